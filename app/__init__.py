@@ -1,0 +1,27 @@
+"""reelmill turns a video archive into a Parquet catalog with search by sentence and thumbnails."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from reelmill.api import Catalog
+    from reelmill.data_catalog.errors import InputError, SurroundingsError
+    from reelmill.models.encoders.contract import ModelError
+    from reelmill.tasks.runs import RunFailedError
+
+__all__ = ["Catalog", "InputError", "ModelError", "RunFailedError", "SurroundingsError"]
+
+# Imported on first use, so that `--help` and the decoder processes start quickly.
+_HOMES = {
+    "Catalog": "api",
+    "InputError": "data_catalog.errors",
+    "ModelError": "models.encoders.contract",
+    "RunFailedError": "tasks.runs",
+    "SurroundingsError": "data_catalog.errors",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'reelmill' has no attribute {name!r}")
+    return getattr(importlib.import_module(f"reelmill.{_HOMES[name]}"), name)

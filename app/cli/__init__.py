@@ -1,0 +1,49 @@
+"""The command line. It imports little until a command runs, so that --help is quick."""
+
+import os
+
+import typer
+
+from reelmill.cli import commands, run
+from reelmill.cli.output import fail
+from reelmill.data_catalog.errors import InputError
+
+app = typer.Typer(
+    help="Turn a video archive into a Parquet catalog with search by sentence and thumbnails.\n\n"
+    "Example: reelmill run ~/videos",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+for command in (
+    run.run,
+    commands.search,
+    commands.thumbnail,
+    commands.status,
+    commands.verify,
+    commands.remove,
+    commands.rollback,
+):
+    app.command()(command)
+
+
+def main() -> None:
+    try:
+        app(prog_name="reelmill")
+    except Exception as error:
+        from reelmill.data_catalog.errors import SurroundingsError
+        from reelmill.models.encoders.contract import ModelError
+
+        if os.environ.get("REELMILL_DEBUG"):
+            raise
+        if isinstance(error, InputError | ModelError):
+            fail(str(error), 2)
+        if isinstance(error, SurroundingsError):
+            fail(str(error), 1)
+        remedy = (
+            "mend that and run again"
+            if isinstance(error, OSError)
+            else "set REELMILL_DEBUG=1 for the traceback"
+        )
+        fail(f"{type(error).__name__}: {error}; {remedy}", 1)

@@ -1,0 +1,53 @@
+"""What every command shares: its common options, and how it prints."""
+
+import json
+import re
+import sys
+from collections.abc import Iterable, Sequence
+from typing import Annotated, Any, NoReturn
+
+import typer
+
+CatalogOption = Annotated[str, typer.Option("--catalog", metavar="DIR", help="The catalog's folder or URL.")]
+JsonOption = Annotated[bool, typer.Option("--json", help="Print one JSON value.")]
+VideoColumnOption = Annotated[
+    str | None, typer.Option(metavar="NAME", help="The file's column that names the video.")
+]
+TextColumnOption = Annotated[
+    str | None, typer.Option(metavar="NAME", help="The file's column that holds the text.")
+]
+
+
+def print_json(value: Any) -> None:
+    print(json.dumps(value, allow_nan=False))
+
+
+def say(text: str = "", *, error: bool = False) -> None:
+    print(_harmless(text), file=sys.stderr if error else sys.stdout)
+
+
+def fail(message: str, status: int) -> NoReturn:
+    say(f"error: {message}", error=True)
+    sys.exit(status)
+
+
+def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    """Never wraps or cuts a cell, so that a path can be copied."""
+    lines = [list(map(str, row)) for row in (header, *rows)]
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    for line in lines:
+        say("  ".join(cell.ljust(width) for cell, width in zip(line, widths, strict=True)).rstrip())
+
+
+def clock(seconds: float) -> str:
+    minutes, whole = divmod(round(seconds), 60)
+    return f"{minutes // 60}:{minutes % 60:02d}:{whole:02d}"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def _harmless(text: str) -> str:
+    """A file name may hold escape codes, which a terminal would obey."""
+    return re.sub("[\x00-\x1f\x7f-\x9f\ud800-\udfff]", lambda found: ascii(found[0])[1:-1], text)

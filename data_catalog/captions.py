@@ -1,0 +1,45 @@
+"""Sentence and caption files: a video, a text and, if need be, a segment."""
+
+from dataclasses import dataclass
+
+from reelmill.data_catalog.errors import InputError
+from reelmill.data_catalog.typed_table import Row, read_table
+
+VIDEO_COLUMNS = ("video_id", "video", "path", "image", "file", "filename")
+TEXT_COLUMNS = ("sentence", "caption", "title", "text")
+SEGMENT_COLUMNS = {"start": ("start_s", "start"), "end": ("end_s", "end")}
+
+
+@dataclass(frozen=True)
+class CaptionFile:
+    path: str
+    video_column: str | None = None
+    text_column: str | None = None
+
+
+@dataclass(frozen=True)
+class Caption:
+    video: str  # as the file names it
+    text: str
+    start_s: float | None = None
+    end_s: float | None = None
+
+
+def read_captions(file: CaptionFile) -> list[Caption]:
+    required = {
+        "video": [file.video_column] if file.video_column else VIDEO_COLUMNS,
+        "text": [file.text_column] if file.text_column else TEXT_COLUMNS,
+    }
+    rows = read_table(file.path, required, SEGMENT_COLUMNS)
+    if not rows:
+        raise InputError(f"{file.path}: there are no rows under the header; add some")
+    return [caption_of(row) for row in rows]
+
+
+def caption_of(row: Row) -> Caption:
+    if not row["video"]:
+        raise row.error("it names no video; fill that in, or delete the row")
+    start_s, end_s = row.seconds("start"), row.seconds("end")
+    if end_s is not None and end_s <= (start_s or 0):
+        raise row.error(f"the segment ends at {end_s:g} s, which is not after its start; correct the times")
+    return Caption(row["video"], " ".join(row["text"].split()), start_s, end_s)

@@ -1,0 +1,113 @@
+"""Finding a video by what people call it: its id, its path, its file name or its stem."""
+
+import difflib
+import functools
+import os
+import unicodedata
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
+
+from reelmill.data_catalog.errors import InputError
+from reelmill.data_catalog.location import is_url
+from reelmill.data_catalog.store import Store, only
+
+Copy = tuple[str, str, bool]  # path, video id, missing
+
+
+class AmbiguousNameError(InputError):
+    pass
+
+
+class VideoNames:
+    def __init__(self, store: Store) -> None:
+        videos = store.read("videos")
+        files = only(store.read("files"), "video_id", videos["video_id"])
+        self._url, self._ids = store.url, set(videos["video_id"].to_pylist())
+        self._copies: list[Copy] = [
+            copy
+            for table in (files, videos)
+            for copy in zip(
+                *(table[name].to_pylist() for name in ("path", "video_id", "missing")), strict=True
+            )
+        ]
+
+    def find(self, name: str) -> str | None:
+        """The video's id, or None. The closest kind of match wins, and a present file beats a missing one."""
+        if name in self._ids:
+            return name
+        for copies in self._matches(name):
+            if copies := [copy for copy in copies if not copy[2]] or copies:
+                distinct = {video_id: path for path, video_id, _ in copies}
+                if len(distinct) == 1:
+                    return copies[0][1]
+                examples = ", ".join(sorted(distinct.values())[:3])
+                raise AmbiguousNameError(
+                    f"{name}: {len(distinct)} videos have this name ({examples}); give the path"
+                )
+        return None
+
+    def require(self, name: str) -> str:
+        if video_id := self.find(name):
+            return video_id
+        close = difflib.get_close_matches(
+            os.path.basename(name), {_file_name(c[0]) for c in self._copies[:5000]}, 1
+        )
+        remedy = f"did you mean {close[0]}?" if close else "give its path, file name or id"
+        raise InputError(f"{name}: no such video in {self._url}; {remedy}")
+
+    def _matches(self, name: str) -> Iterator[list[Copy]]:
+        tail = _slashed(name).removeprefix("./")
+        leaf = _file_name(tail)
+        namesakes = self._by_loose_name.get(_loose(leaf), [])
+        if "/" in tail:
+            absolute = name if is_url(name) else os.path.abspath(os.path.expanduser(name))
+            yield self._by_path.get(absolute, [])
+            namesakes = self._by_loose_ending.get(tuple(map(_loose, tail.split("/")[-2:])), [])
+        for fold in (str, _loose):
+            for form in (str, _without_suffix):
+                yield [c for c in namesakes if f"/{fold(form(_slashed(c[0])))}".endswith(f"/{fold(tail)}")]
+        if tail.isdecimal():  # a spreadsheet drops the zeros of 007
+            yield namesakes
+
+    @functools.cached_property
+    def _by_path(self) -> dict[str, list[Copy]]:
+        return self._grouped(lambda path: [path])
+
+    @functools.cached_property
+    def _by_loose_name(self) -> dict[str, list[Copy]]:
+        return self._grouped(_loose_names)
+
+    @functools.cached_property
+    def _by_loose_ending(self) -> dict[tuple[str, ...], list[Copy]]:
+        """With the folder too, because cameras give the same file names in every folder."""
+        return self._grouped(
+            lambda path: [(_loose(_file_name(os.path.dirname(path))), n) for n in _loose_names(path)]
+        )
+
+    def _grouped(self, keys_of: Callable[[str], Iterable[Any]]) -> dict[Any, list[Copy]]:
+        groups = defaultdict(list)
+        for copy in self._copies:
+            for key in keys_of(copy[0]):
+                groups[key].append(copy)
+        return groups
+
+
+def _slashed(path: str) -> str:
+    return path.replace("\\", "/")
+
+
+def _file_name(path: str) -> str:
+    return _slashed(path).rpartition("/")[2]
+
+
+def _without_suffix(path: str) -> str:
+    return os.path.splitext(path)[0]
+
+
+def _loose(text: str) -> str:
+    return (text.lstrip("0") or "0") if text.isdecimal() else unicodedata.normalize("NFC", text).casefold()
+
+
+def _loose_names(path: str) -> set[str]:
+    return {_loose(_file_name(path)), _loose(_without_suffix(_file_name(path)))}

@@ -1,0 +1,68 @@
+"""The catalog's tables. docs/tables.md describes each column."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+FORMAT_VERSION = 1
+
+_TEXT, _SECONDS, _COUNT, _TIME = pa.string(), pa.float64(), pa.int32(), pa.timestamp("ns", "UTC")
+_FILE = {"source": _TEXT, "path": _TEXT, "size": pa.int64(), "mtime": _TIME}
+_CLIP = {"video_id": _TEXT, "clip": _COUNT}
+_SEGMENT = {"video_id": _TEXT, "start_s": _SECONDS, "end_s": _SECONDS, "sentence": _TEXT}
+_SCORE = {"run_id": _TEXT, "benchmark": _TEXT, "method": _TEXT, "measure": _TEXT, "value": pa.float64()}
+
+# A video's rows stand in one shard, named alike in each of these and in the vector tables.
+SHARDED = {
+    "files": pa.schema({**_FILE, "video_id": _TEXT, "missing": pa.bool_()}),
+    "videos": pa.schema(
+        {
+            "video_id": _TEXT,
+            "path": _TEXT,
+            "duration_s": _SECONDS,
+            "clips": _COUNT,
+            "width": _COUNT,
+            "height": _COUNT,
+            "size": pa.int64(),
+            "codec": _TEXT,
+            "timecode": _TEXT,
+            "truncated": pa.bool_(),
+            "missing": pa.bool_(),
+            "decoder": _TEXT,
+            "encoders": pa.list_(_TEXT),
+        }
+    ),
+    "clips": pa.schema(
+        {**_CLIP, "start_s": _SECONDS, "end_s": _SECONDS, "shot": _COUNT, "contrast": pa.float32()}
+    ),
+    "keyframes": pa.schema({**_CLIP, "time_s": _SECONDS, "jpeg": pa.binary()}),
+    "thumbnails": pa.schema({**_SEGMENT, "clips": pa.list_(_COUNT), "model": _TEXT, "preview": _TEXT}),
+}
+VECTOR_TABLES = ("features", "sentences")  # each holds a folder for every encoder
+
+UNSHARDED = {
+    "rejects": pa.schema({**_FILE, "reason": _TEXT, "message": _TEXT}),
+    "removed": pa.schema({**_FILE, "video_id": _TEXT}),
+    "given_sentences": pa.schema({"name": _TEXT, **_SEGMENT, "given_at": _SECONDS}),
+    "metrics": pa.schema(
+        {**_SCORE, "low": pa.float64(), "high": pa.float64(), "recipe": _TEXT, "scored_at": _TIME}
+    ),
+    "query_scores": pa.schema({**_SCORE, "query_id": _TEXT}),
+}
+SCHEMAS = SHARDED | UNSHARDED
+
+
+def rows(table: str, records: Iterable[Mapping[str, Any]] = ()) -> pa.Table:
+    return pa.Table.from_pylist(list(records), SCHEMAS[table])
+
+
+def vector_column(vectors: np.ndarray) -> pa.Array:
+    return pa.FixedSizeListArray.from_arrays(vectors.astype(np.float16).ravel(), vectors.shape[1])
+
+
+def vector_matrix(column: pa.ChunkedArray) -> np.ndarray:
+    """(rows, dim) float16, without a copy where the column is in one piece."""
+    array = column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
+    return array.flatten().to_numpy().reshape(-1, array.type.list_size)

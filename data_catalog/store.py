@@ -1,0 +1,159 @@
+"""Reading a catalog. Needs no lock: every file is replaced whole, and `videos` says what is committed."""
+
+import functools
+import hashlib
+import json
+import os
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+from pydantic import BaseModel
+
+from reelmill.data_catalog.errors import InputError
+from reelmill.data_catalog.location import Folder, modified_at, normalise
+from reelmill.data_catalog.recipe import Recipe
+from reelmill.data_catalog.schemas import FORMAT_VERSION, SCHEMAS, SHARDED, VECTOR_TABLES
+
+MANIFEST = "reelmill.json"
+FIRST_SHARD = "000000"  # also the one file of an unsharded table
+
+
+class Manifest(BaseModel):
+    format_version: int = FORMAT_VERSION
+    active: Recipe  # what search uses
+    next: Recipe | None = None  # being computed
+    previous: Recipe | None = None
+
+    @property
+    def newest(self) -> Recipe:
+        return self.next or self.active
+
+
+class Store:
+    def __init__(self, url: str) -> None:
+        self.url, self.folder = url, Folder(url)
+        self._kept: dict[tuple[str, str], tuple[str, pa.Table]] = {}
+
+    def exists(self) -> bool:
+        return self.folder.exists(MANIFEST)
+
+    def manifest(self) -> Manifest:
+        try:
+            stored = json.loads(self.folder.read(MANIFEST))
+            if (version := stored["format_version"]) <= FORMAT_VERSION:
+                return Manifest.model_validate(stored)
+        except (FileNotFoundError, NotADirectoryError) as error:
+            raise InputError(
+                f"{self.url}: no catalog here; point --catalog at one, or make it with `reelmill run SOURCE`"
+            ) from error
+        except (ValueError, KeyError, TypeError) as error:
+            raise InputError(
+                f"{self.url}/{MANIFEST}: the file is damaged; restore it from a backup"
+            ) from error
+        raise InputError(
+            f"{self.url}: the catalog has format version {version}, and this reelmill reads up to "
+            f"version {FORMAT_VERSION}; upgrade reelmill"
+        )
+
+    def shards(self, table: str) -> dict[str, str]:
+        """Each shard's name, with a stamp that changes whenever its file does."""
+        listing = sorted(self.folder.listing(table).items())
+        return {name.removesuffix(".parquet"): _stamp(info) for name, info in listing if _is_shard(name)}
+
+    def sharded_tables(self) -> list[str]:
+        folders = [(kind, name) for kind in VECTOR_TABLES for name in self.folder.listing(kind)]
+        return [*SHARDED, *(f"{kind}/{name}" for kind, name in folders if not name.startswith("."))]
+
+    def open_shard(self, table: str, shard: str) -> pq.ParquetFile:
+        """Raises FileNotFoundError if there is none. Later writes do not disturb the open file."""
+        name = f"{table}/{shard}.parquet"
+        try:
+            return pq.ParquetFile(self.map(name))
+        except pa.ArrowInvalid as error:
+            raise InputError(f"{self.url}/{name}: the file is damaged; restore it from a backup") from error
+
+    def row_count(self, table: str, shard: str) -> int:
+        """From the file's footer alone."""
+        with self.folder.fs.open(self.folder.path(f"{table}/{shard}.parquet")) as file:
+            return int(pq.read_metadata(file).num_rows)
+
+    def map(self, name: str) -> pa.NativeFile:
+        if os.path.isabs(self.url):
+            return pa.memory_map(self.folder.path(name))
+        return pa.BufferReader(self.folder.read(name))
+
+    def read_shard(self, table: str, shard: str = FIRST_SHARD, columns: list[str] | None = None) -> pa.Table:
+        try:
+            return self.open_shard(table, shard).read(columns, use_threads=False)
+        except FileNotFoundError:
+            if table not in SCHEMAS:
+                raise
+            return SCHEMAS[table].empty_table().select(columns or SCHEMAS[table].names)
+
+    def read(self, table: str) -> pa.Table:
+        """A whole small table, with a `shard` column. Only the files that changed are read again."""
+        shards = self.shards(table) or {FIRST_SHARD: ""}
+
+        def refresh(shard: str) -> None:
+            rows = self.read_shard(table, shard)
+            self._kept[table, shard] = shards[shard], rows.append_column("shard", pa.repeat(shard, len(rows)))
+
+        if stale := [s for s, stamp in shards.items() if self._kept.get((table, s), (None,))[0] != stamp]:
+            with ThreadPoolExecutor(8) as pool:
+                list(pool.map(refresh, stale))
+        return pa.concat_tables(self._kept[table, shard][1] for shard in shards)
+
+
+@functools.lru_cache(4)
+def _shared(url: str) -> Store:
+    return Store(url)
+
+
+def open_store(location: str | os.PathLike[str]) -> Store:
+    """One for each catalog in a process, so that what was read is not read again."""
+    return _shared(normalise(location))
+
+
+def among(table: pa.Table, column: str, values: Any) -> pa.ChunkedArray:
+    wanted = values if isinstance(values, pa.ChunkedArray | pa.Array) else pa.array(list(values), pa.string())
+    return pc.is_in(table[column], wanted)
+
+
+def only(table: pa.Table, column: str, values: Any) -> pa.Table:
+    return table.filter(among(table, column, values))
+
+
+def without(table: pa.Table, column: str, values: Any) -> pa.Table:
+    return table.filter(pc.invert(among(table, column, values)))
+
+
+def present(table: pa.Table) -> pa.Table:
+    """The rows of `files` or `videos` that are not marked missing."""
+    return table.filter(pc.invert(table["missing"]))
+
+
+def file_stamps(table: pa.Table) -> list[tuple[str, int, int]]:
+    """Path, size and mtime: while these stand, a file counts as unchanged."""
+    columns = table["path"], table["size"], table["mtime"].cast(pa.int64())
+    return list(zip(*(column.to_pylist() for column in columns), strict=True))
+
+
+def has_encoder(videos: pa.Table, encoder: str) -> np.ndarray:
+    """(videos,) bool: whose features from this encoder are committed."""
+    lists = videos["encoders"].combine_chunks()
+    found = np.zeros(len(videos), bool)
+    found[pc.list_parent_indices(lists).filter(pc.equal(lists.flatten(), encoder)).to_numpy()] = True
+    return found
+
+
+def _is_shard(name: str) -> bool:
+    return name.endswith(".parquet") and not name.startswith((".", "_"))
+
+
+def _stamp(info: dict[str, Any]) -> str:
+    facts = info["size"], modified_at(info), info.get("ETag"), info.get("ino")
+    return hashlib.sha256(repr(facts).encode()).hexdigest()[:12]

@@ -1,0 +1,181 @@
+"""Tables as people save them: CSV with any usual separator, JSON Lines, Parquet or a spreadsheet."""
+
+import csv
+import io
+import itertools
+import json
+import math
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import PurePath
+from typing import Any
+
+from reelmill.data_catalog.errors import InputError
+from reelmill.data_catalog.text_file import read_bytes, read_text
+
+Aliases = Mapping[str, Sequence[str]]  # what we call a column -> what its header may say, best first
+Line = tuple[int, Sequence[Any]]
+
+SEPARATORS = ",;\t|"
+HEADER_WITHIN_ROWS = 30
+SPREADSHEETS = {".xlsx", ".xlsm", ".xls", ".ods"}
+
+
+@dataclass(frozen=True)
+class Row:
+    file: str
+    line: int
+    cells: dict[str, str]
+
+    def __getitem__(self, column: str) -> str:
+        return self.cells.get(column, "")
+
+    def error(self, problem: str) -> InputError:
+        return InputError(f"{self.file}, line {self.line}: {problem}")
+
+    def seconds(self, column: str) -> float | None:
+        """From 12.5, 12,5 or 0:00:12.5. None if the cell is empty."""
+        text = self[column]
+        if not text:
+            return None
+        if re.fullmatch(r"[1-9]\d{0,2},\d{3}", text):
+            raise self.error(
+                f"{text} could be {text.replace(',', '')} s or {text.replace(',', '.')} s; write one"
+            )
+        if not re.fullmatch(r"(\d+:){0,2}(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d\d?)?", text):
+            raise self.error(f"{text!r} is not a time; write seconds, as in 12.5, or 0:00:12.5")
+        return sum(
+            float(part) * 60**power for power, part in enumerate(text.replace(",", ".").split(":")[::-1])
+        )
+
+
+class NoHeaderError(InputError):
+    pass
+
+
+def read_table(path: str, required: Aliases, optional: Aliases | None = None) -> list[Row]:
+    """The rows under the first header that names every required column. Blank rows are left out."""
+    first_seen: Sequence[Any] = ()
+    for lines in _readings(path):
+        for _, header in itertools.islice(
+            (line for line in lines if any(map(_text, line[1]))), HEADER_WITHIN_ROWS
+        ):
+            first_seen = max(first_seen, header, key=len)
+            found = _columns(header, {**required, **(optional or {})})
+            if required.keys() <= found.keys():
+                return list(_rows(path, header, found, lines))
+    wanted = " and ".join(f"one of {'/'.join(names)}" for names in required.values())
+    seen = ", ".join(map(_text, first_seen))[:120] or "nothing"
+    raise NoHeaderError(f"{path}: no header row names the columns (found: {seen}); add one with {wanted}")
+
+
+def _rows(path: str, header: Sequence[Any], columns: dict[str, int], lines: Iterable[Line]) -> Iterator[Row]:
+    names = list(map(_key, header))
+    for column in columns.values():
+        if names.count(names[column]) > 1:
+            raise InputError(f"{path}: two columns are called {header[column]}; rename one")
+    for number, values in lines:
+        cells = list(map(_text, values))
+        row = Row(path, number, {name: cells[index] for name, index in columns.items() if index < len(cells)})
+        if any(cells[len(header) :]):
+            raise row.error(
+                "it has more cells than the header; put quotes around text that holds the separator"
+            )
+        if any(row.cells.values()) and not all(_key(row[name]) == names[i] for name, i in columns.items()):
+            yield row  # the second test drops the header that joined files repeat
+
+
+def _columns(header: Sequence[Any], aliases: Aliases) -> dict[str, int]:
+    names = list(map(_key, header))
+    found = {
+        column: [names.index(k) for k in map(_key, choices) if k in names]
+        for column, choices in aliases.items()
+    }
+    return {column: places[0] for column, places in found.items() if places}
+
+
+def _key(header: Any) -> str:
+    return re.sub(r"[\W_]", "", _text(header).casefold())
+
+
+def _text(value: Any) -> str:
+    if value is None or (isinstance(value, float) and math.isnan(value)):
+        return ""
+    return str(int(value) if isinstance(value, float) and value.is_integer() else value).strip()
+
+
+def _readings(path: str) -> Iterator[Iterator[Line]]:
+    """Each way in which the file could be a table: one for each sheet, or for each separator."""
+    suffix = PurePath(path).suffix.lower()
+    if suffix in SPREADSHEETS:
+        yield from _sheets(path)
+    elif suffix == ".parquet":
+        yield _parquet(path)
+    elif suffix in (".jsonl", ".ndjson", ".json"):
+        yield _json_lines(path)
+    else:
+        text = read_text(path)
+        yield from (_separated(path, text, separator) for separator in SEPARATORS)
+
+
+def _separated(path: str, text: str, separator: str) -> Iterator[Line]:
+    lines = io.StringIO(text, newline=None).readlines()
+    dialect: dict[str, Any] = {"delimiter": separator, "skipinitialspace": separator != "\t"}
+    reader, start = csv.reader(lines, **dialect), 0
+    try:
+        for cells in reader:
+            if reader.line_num > start + 1 or '"' in lines[start]:
+                cells = _quoted_cells(lines[start : reader.line_num], dialect)
+            yield start + 1, cells
+            start = reader.line_num
+    except csv.Error as error:
+        raise InputError(
+            f"{path}, line {start + 1}: a quote opens here and never closes; close it"
+        ) from error
+
+
+def _quoted_cells(lines: list[str], dialect: dict[str, Any]) -> list[str]:
+    """Quotes that break the rules within a line were typed as text. Across lines, they would swallow rows."""
+    try:
+        return next(csv.reader(lines, strict=True, **dialect))
+    except csv.Error:
+        if len(lines) > 1:
+            raise
+        return next(csv.reader(lines, quoting=csv.QUOTE_NONE, **dialect))
+
+
+def _sheets(path: str) -> Iterator[Iterator[Line]]:
+    import python_calamine
+
+    try:
+        book = python_calamine.load_workbook(io.BytesIO(read_bytes(path)))
+        for name in book.sheet_names:
+            yield enumerate(book.get_sheet_by_name(name).to_python(skip_empty_area=False), 1)
+    except python_calamine.CalamineError as error:
+        raise InputError(f"{path}: this is not a readable spreadsheet; save it again as .xlsx") from error
+
+
+def _parquet(path: str) -> Iterator[Line]:
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
+    try:
+        columns = pq.ParquetFile(pa.BufferReader(read_bytes(path))).read().to_pydict()
+    except pa.ArrowException as error:
+        raise InputError(f"{path}: this is not a readable Parquet file; write it again") from error
+    return enumerate([list(columns), *zip(*columns.values(), strict=True)])
+
+
+def _json_lines(path: str) -> Iterator[Line]:
+    records = {}
+    for number, line in enumerate(io.StringIO(read_text(path), newline=None), 1):
+        try:
+            if line.strip():
+                records[number] = {_key(key): value for key, value in json.loads(line).items()}
+        except (ValueError, AttributeError, RecursionError) as error:
+            raise InputError(
+                f"{path}, line {number}: not a JSON object; write one object on each line"
+            ) from error
+    header = list(dict.fromkeys(key for record in records.values() for key in record))
+    return iter([(0, header), *((n, [record.get(key) for key in header]) for n, record in records.items())])

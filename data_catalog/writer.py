@@ -1,0 +1,161 @@
+"""Changing a catalog, so that a reader or a crash at any moment finds it whole."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from itertools import chain
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from reelmill.data_catalog.errors import InputError
+from reelmill.data_catalog.lock import WRITERS, Lock
+from reelmill.data_catalog.recipe import Recipe
+from reelmill.data_catalog.schemas import SCHEMAS
+from reelmill.data_catalog.store import FIRST_SHARD, MANIFEST, Manifest, Store, among, only, present, without
+
+UNSETTLED = "_unsettled"  # names each shard that is being edited
+INDEX = "_index"
+ROWS_AT_ONCE = 2048
+BULKY = ("jpeg", "vector")  # compressed already, or noise to a compressor
+
+
+@dataclass(frozen=True)
+class Edit:
+    """Drop the rows whose `key` is one of `drop`, then append `add`."""
+
+    drop: Iterable[str] = ()
+    add: Iterable[pa.Table] = ()
+    key: str = "video_id"
+
+
+class Writer:
+    """Every method but `transaction` is called inside one."""
+
+    def __init__(self, store: Store, lock: Lock) -> None:
+        self.store, self.lock = store, lock
+
+    @contextmanager
+    def transaction(self) -> Iterator[None]:
+        with self.lock.held():
+            for shard in self.store.folder.listing(UNSETTLED):
+                self.settle(shard)
+            yield
+
+    def put(self, name: str, data: bytes) -> None:
+        with self.lock.replacing(name) as file:
+            file.write(data)
+
+    def put_manifest(self, manifest: Manifest) -> None:
+        self.put(MANIFEST, manifest.model_dump_json(indent=2).encode())
+
+    def put_rows(self, table: str, pieces: Iterable[pa.Table], shard: str = FIRST_SHARD) -> None:
+        """Streams `pieces` to the file, so memory does not grow with the shard."""
+        pieces = iter(pieces)
+        first = next(pieces)
+        plain = [name for name in first.column_names if name not in BULKY]
+        options = {
+            "compression": dict.fromkeys(plain, "zstd"),
+            "use_dictionary": plain,
+            "write_statistics": plain,
+        }
+        with (
+            self.lock.replacing(f"{table}/{shard}.parquet") as file,
+            pq.ParquetWriter(file, first.schema, **options) as parquet,
+        ):
+            for piece in chain([first], pieces):
+                if len(piece):
+                    parquet.write_table(piece, ROWS_AT_ONCE)
+
+    def edit(self, table: str, edit: Edit, shard: str = FIRST_SHARD) -> None:
+        drop = pa.array(list(edit.drop), pa.string())
+        self._rewrite(table, shard, lambda rows: without(rows, edit.key, drop), edit.add)
+
+    def edit_shard(self, shard: str, edits: Mapping[str, Edit]) -> None:
+        """`videos` goes last, because writing it commits the rest."""
+        self.put(f"{UNSETTLED}/{shard}", b"")
+        for table, edit in edits.items():
+            if table != "videos":
+                self.edit(table, edit, shard)
+        if edits.keys() & {"videos", "files"}:
+            self._put_videos(shard, edits.get("videos", Edit()))
+        self._mark_settled(shard)
+
+    def delete_videos(self, shard: str, video_ids: Iterable[str]) -> None:
+        """`videos` goes first, which leaves the other rows uncommitted."""
+        self.put(f"{UNSETTLED}/{shard}", b"")
+        self._put_videos(shard, Edit(drop=video_ids))
+        self.settle(shard)
+
+    def settle(self, shard: str) -> None:
+        """Finish an edit that was cut short: drop the uncommitted rows, and let `videos` agree with `files`."""
+        committed = self.store.read_shard("videos", shard)["video_id"]
+        for table in self.store.sharded_tables():
+            if table != "videos" and self.store.folder.exists(f"{table}/{shard}.parquet"):
+                ids = self.store.read_shard(table, shard, ["video_id"])
+                if pc.any(pc.invert(among(ids, "video_id", committed))).as_py():
+                    self._rewrite(table, shard, lambda rows: only(rows, "video_id", committed))
+        for encoder in self.store.folder.listing(INDEX):
+            self.drop_index(encoder, shard)
+        self._put_videos(shard, Edit())
+        self._mark_settled(shard)
+
+    def drop_index(self, encoder: str, shard: str) -> None:
+        for name in self.store.folder.listing(f"{INDEX}/{encoder}/{shard}"):
+            self.store.folder.delete(f"{INDEX}/{encoder}/{shard}/{name}")
+
+    def _mark_settled(self, shard: str) -> None:
+        self.lock.check()
+        self.store.folder.delete(f"{UNSETTLED}/{shard}")
+
+    def _put_videos(self, shard: str, edit: Edit) -> None:
+        videos = pa.concat_tables(
+            [without(self.store.read_shard("videos", shard), edit.key, edit.drop), *edit.add]
+        )
+        copies = present(self.store.read_shard("files", shard))
+        first_copy = copies["path"].take(pc.index_in(videos["video_id"], copies["video_id"]))
+        paths = pc.coalesce(first_copy, videos["path"])
+        for name, values in (("path", paths), ("missing", pc.is_null(first_copy))):
+            videos = videos.set_column(videos.column_names.index(name), name, values)
+        self.put_rows("videos", [videos], shard)
+
+    def _rewrite(
+        self, table: str, shard: str, keep: Callable[[pa.Table], pa.Table], add: Iterable[pa.Table] = ()
+    ) -> None:
+        old: Iterable[pa.Table]
+        try:
+            file = self.store.open_shard(table, shard)
+            batches = file.iter_batches(ROWS_AT_ONCE, use_threads=False)
+            old = chain([file.schema_arrow.empty_table()], (keep(pa.table(batch)) for batch in batches))
+        except FileNotFoundError:
+            old = [SCHEMAS[table].empty_table()] if table in SCHEMAS else []
+        self.put_rows(table, chain(old, add), shard)
+
+
+def check_can_hold_catalog(store: Store) -> None:
+    """A catalog overwrites and deletes files in its folder, so it never shares one."""
+    others = [
+        n for n in store.folder.listing() if n not in (WRITERS, "lost+found", "") and not n.startswith(".")
+    ]
+    if others and not store.exists():
+        raise InputError(f"{store.url}: this is not a catalog, and not empty; give --catalog a new folder")
+
+
+@contextmanager
+def open_writer(store: Store, *, create_with: Recipe | None = None) -> Iterator[Writer]:
+    if create_with is None or store.exists():
+        store.manifest()
+    else:
+        check_can_hold_catalog(store)
+    with Lock(store.folder) as lock:
+        writer = Writer(store, lock)
+        if create_with:
+            with writer.transaction():
+                if not store.exists():
+                    writer.put_manifest(Manifest(active=create_with))
+                # DuckDB refuses a folder with no file in it.
+                for table, schema in SCHEMAS.items():
+                    if not store.shards(table):
+                        writer.put_rows(table, [schema.empty_table()])
+        yield writer

@@ -1,0 +1,54 @@
+"""A run's ending: its record in the catalog, its report, its Prefect artifact, and its verdict."""
+
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+
+from prefect import get_run_logger
+from prefect.artifacts import create_markdown_artifact
+
+from reelmill.data_catalog.writer import Writer
+from reelmill.tasks import runs
+from reelmill.tasks.runs import RunFailedError, RunSummary
+
+
+@contextmanager
+def reported(writer: Writer, summary: RunSummary) -> Iterator[None]:
+    try:
+        yield
+    except BaseException as error:
+        summary.failures.append(str(error) or "the run was interrupted")
+        with suppress(Exception):  # what ended the run matters more, and may be why this fails
+            _publish(writer, summary)
+        raise
+    _publish(writer, summary)
+    if summary.failures:
+        raise RunFailedError(summary)
+
+
+def _publish(writer: Writer, summary: RunSummary) -> None:
+    runs.record(writer, summary)
+    counts = {name: getattr(summary, name) for name in runs.COUNTS}
+    get_run_logger().info(", ".join(f"{value} {name}" for name, value in counts.items()))
+    parts = [
+        f"# reelmill run {summary.run_id}",
+        *(f"**Failed:** {_text(failure)}" for failure in summary.failures),
+        *map(_text, summary.notes),
+        _table(list(counts), [list(counts.values())]),
+        _table(["step", "seconds"], [[step, f"{seconds:.1f}"] for step, seconds in summary.steps_s.items()]),
+        *(_table([kind], [[example] for example in examples]) for kind, examples in summary.examples.items()),
+    ]
+    create_markdown_artifact(
+        "\n\n".join(parts), key="reelmill-run", description="What the run did, step by step"
+    )
+
+
+def _table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> str:
+    lines = [" | ".join(_text(str(cell)) for cell in row) for row in (header, *rows)]
+    lines.insert(1, " | ".join("---" for _ in header))
+    return "\n".join(f"| {line} |" for line in lines)
+
+
+def _text(text: str) -> str:
+    """File names stay text, whatever Markdown or HTML they spell."""
+    return re.sub(r"[\\`*_\[\]<>|&!#~\n\r]|:(?=//)", lambda found: f"&#{ord(found[0])};", text)

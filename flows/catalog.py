@@ -1,0 +1,84 @@
+"""The nightly job: discover, extract, index, pick thumbnails, evaluate."""
+
+import functools
+import os
+from contextlib import ExitStack
+from datetime import datetime
+
+from prefect import flow
+from prefect.runtime import deployment
+from prefect.utilities.annotations import quote
+
+from reelmill.data_catalog.captions import CaptionFile, read_captions
+from reelmill.data_catalog.errors import InputError
+from reelmill.data_catalog.location import is_url
+from reelmill.data_catalog.store import open_store
+from reelmill.data_catalog.writer import open_writer
+from reelmill.flows import worker
+from reelmill.flows.artifact import reported
+from reelmill.flows.cluster import connect
+from reelmill.flows.progress import current_progress
+from reelmill.flows.run import Run
+from reelmill.tasks import recipes
+from reelmill.tasks.discover import Selection, distinct_sources
+from reelmill.tasks.discover import discover as list_source
+from reelmill.tasks.index import build_index
+from reelmill.tasks.runs import RunSummary
+
+discover, index = worker.step(list_source), worker.step(build_index)
+
+
+@flow(name="catalog", persist_result=False)
+def catalog_flow(
+    sources: list[str],
+    catalog: str = "catalog",
+    recipe: str | None = None,
+    sentences: str | None = None,
+    video_column: str | None = None,
+    text_column: str | None = None,
+    since: datetime | None = None,
+    until: datetime | None = None,
+    include: list[str] | None = None,
+    exclude: list[str] | None = None,
+    limit: int | None = None,
+    retry_rejects: bool = False,
+    allow_missing: bool = False,
+    prune: bool = False,
+    scheduler: str | None = None,
+    workers: int | None = None,
+) -> RunSummary:
+    """Bring a catalog up to date with the videos under `sources`."""
+    progress, store = current_progress(), open_store(catalog)
+    selection = Selection(since, until, include or (), exclude or (), limit)
+    selection.check(prune=prune)
+    if deployment.id and not (is_url(catalog) or os.path.isabs(os.path.expanduser(catalog))):
+        raise InputError(
+            f"{catalog}: a worker runs in a temporary folder; give `catalog` as an absolute path or a URL"
+        )
+    with progress.timing("discover"):
+        chosen = recipes.choose_recipe(store, recipe)
+        captions = read_captions(CaptionFile(sentences, video_column, text_column)) if sentences else []
+        listings = [discover(source) for source in distinct_sources(sources)]
+
+    with (
+        open_writer(store, create_with=chosen) as writer,
+        reported(writer, progress.summary),
+        ExitStack() as stack,
+    ):
+        run = Run(writer, chosen, progress)
+        paths = [store.url, *(listing.files[0].path for listing in listings)]
+        cluster = functools.cache(
+            lambda: stack.enter_context(connect(scheduler, workers, chosen.device, paths))
+        )
+        with progress.timing("plan"):
+            plan = run.plan(listings, selection, captions, retry_rejects)
+        with progress.timing("extract"):
+            run.extract(plan, cluster)
+        if selection.is_everything:
+            run.note_losses(listings, allow_missing, prune)
+        with progress.timing("index"):
+            index(quote(writer), recipes.encoder_of(chosen).name)
+        run.go_live()
+        with progress.timing("thumbnails"):
+            run.pick_thumbnails(cluster)
+    return progress.summary

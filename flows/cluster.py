@@ -1,0 +1,150 @@
+"""The Dask cluster that a run works on: a local one, or an existing one whose workers are checked first."""
+
+import importlib.metadata
+import logging
+import time
+from collections.abc import Collection, Iterator
+from contextlib import ExitStack, contextmanager, nullcontext, suppress
+from dataclasses import dataclass, field
+from typing import Any
+
+import dask
+import dask.system
+import distributed
+import pynvml
+from prefect import Task
+from prefect.settings import get_current_settings
+from prefect.utilities.annotations import quote
+from prefect_dask import DaskTaskRunner
+
+from reelmill.data_catalog.errors import InputError, SurroundingsError
+from reelmill.flows import worker
+
+CONNECT_S = 15
+WORKERS_MAY_BE_AWAY_S = 120
+MUST_MATCH = ("reelmill", "av", "prefect")
+
+
+@dataclass
+class Cluster:
+    runner: DaskTaskRunner
+    gpu: bool
+    _last_manned: float = field(default_factory=time.monotonic)
+
+    @property
+    def client(self) -> distributed.Client:
+        return self.runner.client
+
+    def slots(self) -> int:
+        """How many extractions can run at once."""
+        workers = _workers(self.client).values()
+        return int(sum(w["resources"].get("GPU", 0) if self.gpu else w["nthreads"] for w in workers))
+
+    def submit(self, task: Task[..., Any], batch: object, *, on_gpu: bool = False, **parameters: Any) -> distributed.Future:
+        """The future's result is the task's Prefect state."""
+        with dask.annotate(resources={"GPU": 1}) if on_gpu and self.gpu else nullcontext():
+            return self.runner.submit(task, {"batch": worker.Sealed(batch), **parameters}).wrapped_future
+
+    def finished(self, futures: Collection[distributed.Future], timeout_s: float) -> list[distributed.Future]:
+        """Those that are done, as soon as one is. An error, not a wait for ever, once the workers have left."""
+        with suppress(TimeoutError):
+            distributed.wait(list(futures), timeout_s, "FIRST_COMPLETED")
+        if (done := [future for future in futures if future.done()]) or self.slots():
+            self._last_manned = time.monotonic()
+        elif time.monotonic() - self._last_manned > WORKERS_MAY_BE_AWAY_S:
+            raise SurroundingsError(
+                "the cluster has had no worker for two minutes; start some, and run again"
+            )
+        return done
+
+
+@contextmanager
+def connect(scheduler: str | None, workers: int | None, device: str, paths: list[str]) -> Iterator[Cluster]:
+    """`paths` are what every worker must be able to reach."""
+    with ExitStack() as stack:
+        address = scheduler or stack.enter_context(_local_cluster(workers)).scheduler_address
+        try:
+            # The runner prefers the default client to its own address, so make that one ours.
+            stack.enter_context(distributed.Client(address, timeout=CONNECT_S))
+        except (OSError, ValueError) as error:
+            raise SurroundingsError(
+                f"{address}: no Dask scheduler answers; check the address and that it runs"
+            ) from error
+        runner = stack.enter_context(DaskTaskRunner(address=address, client_kwargs={"set_as_default": False}))
+        if scheduler:
+            _check_workers(runner.client, scheduler, paths)
+        has_gpu = any(w["resources"].get("GPU") for w in _workers(runner.client).values())
+        if device == "gpu" and not has_gpu:
+            remedy = 'start a worker with --resources "GPU=1"' if scheduler else "check the NVIDIA driver"
+            raise InputError(
+                f"the recipe says `device: gpu`, and no worker has a GPU; {remedy}, or use `device: auto`"
+            )
+        yield Cluster(runner, has_gpu and device != "cpu")
+
+
+def local_cores() -> int:
+    return int(dask.system.CPU_COUNT)
+
+
+def _local_cluster(threads: int | None) -> distributed.LocalCluster:
+    """One worker, in this process. The model and the decoders leave the GIL alone, so threads lose nothing, and
+    they share one copy of the model, start at once, and can all work on one long video."""
+    threads, gpus = threads or local_cores(), _local_gpus()
+    with dask.config.set(
+        {"distributed.worker.profile.enabled": False, "distributed.admin.tick.interval": "500ms"}
+    ):
+        return distributed.LocalCluster(
+            processes=False,
+            n_workers=1,
+            threads_per_worker=threads,
+            memory_limit=None,
+            resources={"GPU": gpus} if gpus else None,
+            protocol="inproc://",
+            # Dask serves HTTP even with no dashboard, and on every interface unless it is told otherwise.
+            dashboard_address="127.0.0.1:0",
+            scheduler_kwargs={"dashboard": False},
+            worker_dashboard_address="127.0.0.1:0",
+            silence_logs=logging.CRITICAL,
+        )
+
+
+def _local_gpus() -> int:
+    try:
+        pynvml.nvmlInit()
+    except pynvml.NVMLError:
+        return 0
+    import torch  # which, unlike NVML, heeds CUDA_VISIBLE_DEVICES and knows whether it can use the driver
+
+    return int(torch.cuda.device_count()) if torch.cuda.is_available() else 0
+
+
+def _workers(client: distributed.Client) -> dict[str, Any]:
+    return dict(client.scheduler_info(n_workers=-1)["workers"])
+
+
+def _check_workers(client: distributed.Client, scheduler: str, paths: list[str]) -> None:
+    try:
+        client.wait_for_workers(1, timeout=WORKERS_MAY_BE_AWAY_S / 4)
+    except TimeoutError as error:
+        raise SurroundingsError(
+            f"{scheduler}: the cluster has no workers; start one with `dask worker {scheduler}`"
+        ) from error
+
+    def versions() -> dict[str, str]:  # nested, so that it travels by value to a worker that lacks reelmill
+        return {
+            d.name.lower(): d.version
+            for d in importlib.metadata.distributions()
+            if d.name.lower() in MUST_MATCH
+        }
+
+    ours = versions()
+    for address, theirs in client.run(versions).items():
+        for package in MUST_MATCH:
+            if theirs.get(package) != ours[package]:
+                raise SurroundingsError(
+                    f"worker {address} has {package} {theirs.get(package, 'not installed')}, and this machine has "
+                    f"{ours[package]}; install the same on both"
+                )
+    for address, problem in client.run(worker.access_problem, paths, get_current_settings().api.url).items():
+        if problem:
+            raise SurroundingsError(f"worker {address} {problem}")

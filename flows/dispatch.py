@@ -1,0 +1,134 @@
+"""Feeding batches of files to the workers, and committing what comes back."""
+
+import time
+from collections import deque
+from concurrent.futures import CancelledError
+from contextlib import suppress
+
+import distributed
+from prefect.utilities.annotations import quote
+
+from reelmill.data_catalog.errors import SurroundingsError
+from reelmill.data_catalog.writer import Writer
+from reelmill.flows import worker
+from reelmill.flows.cluster import Cluster
+from reelmill.flows.progress import Progress, timed
+from reelmill.tasks.commit import commit as commit_outcomes
+from reelmill.tasks.extract import Order
+from reelmill.tasks.outcomes import Extracted, Outcome, Pending, Recognised, Rejected
+from reelmill.tasks.plan import Job
+
+BATCH_FILES = 64
+BATCH_BYTES = 2 * 1024**3
+COMMIT_EVERY_S = 20
+COMMIT_EVERY_CLIPS = 8192
+FAULTS_IN_A_ROW = 200  # after these, the surroundings are taken to be down
+
+commit = worker.step(commit_outcomes)
+
+
+class Ledger:
+    """Outcomes on their way into the catalog. They count in the summary once they are in."""
+
+    def __init__(self, writer: Writer, progress: Progress) -> None:
+        self._writer, self._progress, self._summary = writer, progress, progress.summary
+        self._held: list[Extracted | Recognised | Rejected] = []
+        self._committed_at = -float("inf")
+        self.early_copies: list[Recognised] = []
+        self.faults = self.faults_in_a_row = 0
+
+    def take(self, outcome: Outcome) -> None:
+        self._progress.advance(outcome.file.path, 1, 0)
+        if isinstance(outcome, Pending):
+            self._summary.pending += 1
+            self._summary.give_example("pending", f"{outcome.file.path}: {outcome.message}")
+            self.faults += outcome.is_fault
+            self.faults_in_a_row += outcome.is_fault
+        else:
+            self._held.append(outcome)
+            self.faults_in_a_row = 0
+
+    def commit_if_due(self) -> None:
+        clips = sum(outcome.facts.clips for outcome in self._held if isinstance(outcome, Extracted))
+        if time.monotonic() - self._committed_at > COMMIT_EVERY_S or clips > COMMIT_EVERY_CLIPS:
+            self.commit()
+
+    def commit(self) -> None:
+        if not self._held:
+            return
+        outcomes, summary = [*self._held, *self.early_copies], self._summary
+        with timed(summary, "commit"):
+            self.early_copies = commit(quote(self._writer), quote(outcomes))
+        self._held, self._committed_at = [], time.monotonic()
+        summary.skipped += sum(isinstance(outcome, Recognised) for outcome in outcomes) - len(
+            self.early_copies
+        )
+        for outcome in outcomes:
+            if isinstance(outcome, Rejected):
+                summary.rejected += 1
+                summary.give_example("rejected", f"{outcome.file.path}: {outcome.message}")
+            elif isinstance(outcome, Extracted):
+                summary.processed += 1
+                summary.clips += outcome.facts.clips
+                summary.footage_s += outcome.facts.duration_s
+                summary.bytes += outcome.file.size
+                if outcome.facts.truncated:
+                    summary.give_example(
+                        "truncated", f"{outcome.file.path}: it ends early; its good clips are kept"
+                    )
+
+
+def extract_all(cluster: Cluster, jobs: list[Job], order: Order, ledger: Ledger, progress: Progress) -> None:
+    progress.expect({job.file.path: job.file.size for job in jobs})
+    cluster.client.subscribe_topic(order.scratch, lambda event: progress.advance(*event[1]))
+    try:
+        _work_off(cluster, deque(jobs), order, ledger)
+    except BaseException:
+        with suppress(Exception):  # keep what is finished, and report what ended the run
+            ledger.commit()
+        raise
+    ledger.commit()
+    # Their originals were rejected or are pending, so each copy must speak for itself.
+    orphans, ledger.early_copies = ledger.early_copies, []
+    _work_off(cluster, deque(Job(copy.file, may_be_known=False) for copy in orphans), order, ledger)
+    ledger.commit()
+
+
+def _work_off(cluster: Cluster, waiting: deque[Job], order: Order, ledger: Ledger) -> None:
+    running: dict[distributed.Future, list[Job]] = {}
+    suspects: deque[Job] = deque()  # they shared a batch with whatever killed a worker
+    while waiting or suspects or running:
+        # Few are queued, so that another run on the same cluster gets its turn.
+        slots = max(1, cluster.slots())
+        while (waiting or suspects) and len(running) <= slots:
+            batch = [suspects.popleft()] if suspects else _next_batch(waiting, slots)
+            running[cluster.submit(worker.extract, batch, on_gpu=True, order=order)] = batch
+        for future in cluster.finished(running, timeout_s=2):
+            batch = running.pop(future)
+            try:
+                result = future.result().result()
+            except distributed.KilledWorker:
+                if len(batch) > 1:
+                    suspects += batch
+                else:
+                    ledger.take(Pending(batch[0].file, "its worker was lost several times"))
+                continue
+            except CancelledError as error:
+                raise SurroundingsError("the Dask scheduler went away; restart it, and run again") from error
+            waiting.extendleft(reversed(result.not_started))
+            for outcome in result.outcomes:
+                ledger.take(outcome)
+        if ledger.faults_in_a_row >= FAULTS_IN_A_ROW:
+            while waiting:
+                ledger.take(Pending(waiting.popleft().file, "not tried, after so many faults in a row"))
+        if running or waiting:
+            ledger.commit_if_due()
+
+
+def _next_batch(waiting: deque[Job], slots: int) -> list[Job]:
+    """Batches shrink towards the end, so that the workers finish together."""
+    count, batch, size = min(BATCH_FILES, -(-len(waiting) // (2 * slots))), [], 0
+    while len(batch) < count and size < BATCH_BYTES:
+        batch.append(waiting.popleft())
+        size += batch[-1].file.size
+    return batch

@@ -1,0 +1,130 @@
+"""The steps of one run of the catalog flow, and what each adds to its summary."""
+
+from collections.abc import Callable, Sequence
+from itertools import islice
+
+import distributed
+from prefect.utilities.annotations import quote
+
+from reelmill.data_catalog.captions import Caption
+from reelmill.data_catalog.errors import InputError
+from reelmill.data_catalog.lock import scratch_of
+from reelmill.data_catalog.recipe import Recipe
+from reelmill.data_catalog.writer import Writer
+from reelmill.flows import worker
+from reelmill.flows.cluster import Cluster
+from reelmill.flows.dispatch import Ledger, extract_all
+from reelmill.flows.progress import Progress
+from reelmill.tasks import checkpoints, recipes, sentences, thumbnails, upkeep
+from reelmill.tasks.discover import Listing, Selection
+from reelmill.tasks.extract import Order
+from reelmill.tasks.outcomes import Pending
+from reelmill.tasks.plan import Plan, make_plan, storable
+from reelmill.tasks.verify import settle_strays
+
+plan_work = worker.step(make_plan)
+
+
+class Run:
+    def __init__(self, writer: Writer, recipe: Recipe, progress: Progress) -> None:
+        self.writer, self.store, self.recipe = writer, writer.store, recipe
+        self.progress, self.summary = progress, progress.summary
+        self.scratch = scratch_of(writer.lock.id)
+        self.summary.recipe = recipe.name
+
+    def plan(
+        self, listings: Sequence[Listing], selection: Selection, captions: list[Caption], retry: bool
+    ) -> Plan:
+        settle_strays(self.writer)
+        checkpoints.discard_abandoned(self.store.folder)
+        recipes.begin(self.writer, self.recipe)
+        if captions:
+            sentences.remember(self.writer, captions)
+        for path in (path for listing in listings for path in listing.unreadable):
+            self.summary.give_example(
+                "unreadable", f"{storable(path)}: cannot be read; check its permissions or link"
+            )
+        encoders = [encoder.name for encoder in recipes.encoders_needed(self.store, self.recipe)]
+        plan: Plan = plan_work(quote(self.store), quote(listings), encoders, selection, retry_rejects=retry)
+        self.summary.skipped += plan.skipped
+        return plan
+
+    def extract(self, plan: Plan, cluster: Callable[[], Cluster]) -> None:
+        ledger, jobs = Ledger(self.writer, self.progress), plan.jobs
+        for outcome in plan.settled:
+            ledger.take(outcome)
+        if jobs:
+            with self.writer.transaction():
+                taken = self.writer.lock.claim([job.file.path for job in jobs])
+            for job in (job for job in jobs if job.file.path in taken):
+                ledger.take(Pending(job.file, "another run is working on it", is_fault=False))
+            jobs = [job for job in jobs if job.file.path not in taken]
+        if jobs:
+            encoders = recipes.encoders_needed(self.store, self.recipe)
+            order = Order(self.store.url, self.recipe, encoders, self.scratch, cluster().gpu)
+            extract_all(cluster(), jobs, order, ledger, self.progress)
+        ledger.commit()
+        self._judge(ledger.faults)
+
+    def note_losses(self, listings: Sequence[Listing], confirmed: bool, prune: bool) -> None:
+        for listing in listings:
+            try:
+                self.summary.missing += upkeep.mark_missing(self.writer, listing, confirmed=confirmed)
+            except InputError as error:
+                self.summary.failures.append(str(error))
+                return
+        # A pending file may be a missing video under a new name.
+        if prune and not self.summary.pending:
+            self.summary.pruned = upkeep.prune(self.writer, [listing.source for listing in listings])
+        elif prune:
+            self.summary.notes.append("Nothing was pruned, because some files are pending.")
+
+    def go_live(self) -> None:
+        if not self.summary.failures:
+            recipes.go_live(self.writer, self.recipe)
+        manifest = self.store.manifest()
+        if manifest.next:
+            left = len(recipes.videos_lacking(self.store, manifest.next))
+            why = f"{left} videos lack its features; run on their sources" if left else "this run failed"
+            self.summary.notes.append(
+                f"Search stays on {manifest.active.name}, not {manifest.next.name}: {why}."
+            )
+
+    def pick_thumbnails(self, cluster: Callable[[], Cluster]) -> None:
+        for row in sentences.match(self.writer):
+            self.summary.unmatched_sentences += 1
+            self.summary.give_example("unmatched_sentences", f"{row.name}: {row.problem}")
+        active = self.store.manifest().active
+        waiting = thumbnails.outdated(self.store, active)
+        running: set[distributed.Future] = set()
+        while True:
+            for batch in islice(waiting, max(0, cluster().slots() + 1 - len(running)) if running else 1):
+                running.add(
+                    cluster().submit(
+                        worker.pick_thumbnails, batch, catalog=self.store.url, recipe=active
+                    )
+                )
+            if not running:
+                return
+            for future in cluster().finished(running, timeout_s=0.5):
+                running.remove(future)
+                picked = future.result().result()
+                thumbnails.store_picks(self.writer, active, picked)
+                self.summary.thumbnails += len(picked.thumbnails)
+
+    def _judge(self, faults: int) -> None:
+        summary, limits = self.summary, self.recipe.limits
+        tried = summary.processed + summary.rejected
+        if summary.rejected > max(limits.rejects_always_allowed, limits.max_reject_share * tried):
+            summary.failures.append(
+                f"{summary.rejected} of {tried} files were rejected, which passes limits.max_reject_share "
+                f"({limits.max_reject_share:.0%}); the `rejects` table says why"
+            )
+        elif summary.rejected and not len(self.store.read("videos")):
+            summary.failures.append(
+                "every file was rejected, so the catalog is empty; the `rejects` table says why"
+            )
+        if faults:
+            summary.failures.append(
+                f"{faults} files could not be fetched or worked on; mend the cause, and run again"
+            )

@@ -1,0 +1,16 @@
+"""Encoders turn pictures and sentences into unit vectors. A new one is a file and a line in FAMILIES."""
+
+import functools
+import importlib
+from typing import cast
+
+from reelmill.models.encoders.contract import Encoder, EncoderId
+
+# Named, not imported, so that a run with nothing to do loads no inference library.
+FAMILIES = {"siglip": "reelmill.models.encoders.siglip:Siglip"}
+
+
+@functools.cache
+def load_encoder(identity: EncoderId) -> Encoder:
+    module, name = FAMILIES[identity.family].split(":")
+    return cast(Encoder, getattr(importlib.import_module(module), name)(identity))

@@ -1,0 +1,74 @@
+"""A small builder for ONNX graphs, with int8 linear layers that need no calibration data."""
+
+from typing import Any
+
+import numpy as np
+import onnx
+from onnx import helper, numpy_helper
+
+Operand = str | np.ndarray | np.generic
+GELU_MINIMUM = 0.17  # in magnitude
+GELU_ZERO_POINT = 20
+
+
+class Graph:
+    def __init__(self, *, int8: bool) -> None:
+        self.int8 = int8
+        self._nodes: list[onnx.NodeProto] = []
+        self._constants: list[onnx.TensorProto] = []
+
+    def multi(self, operator: str, outputs: int, *operands: Operand, **attributes: Any) -> list[str]:
+        domain, _, operator = operator.rpartition(":")
+        names = [f"t{len(self._nodes)}_{i}" for i in range(outputs)]
+        inputs = [self._name(operand) for operand in operands]
+        self._nodes.append(helper.make_node(operator, inputs, names, domain=domain, **attributes))
+        return names
+
+    def __call__(self, operator: str, *operands: Operand, **attributes: Any) -> str:
+        return self.multi(operator, 1, *operands, **attributes)[0]
+
+    def reshape(self, x: str, *shape: int) -> str:
+        return self("Reshape", x, np.array(shape))
+
+    def linear(self, x: str, weight: np.ndarray, bias: np.ndarray) -> str:
+        """Always fp32. `weight` is (out, in), as in torch."""
+        return self("Add", self("MatMul", x, weight.T), bias)
+
+    def heavy_linear(self, x: str, weight: np.ndarray, bias: np.ndarray, *, after_gelu: bool = False) -> str:
+        """In int8, each token gets a scale of its own, because a few are a thousand times the rest."""
+        if not self.int8:
+            return self.linear(x, weight, bias)
+        zero = GELU_ZERO_POINT if after_gelu else 128
+        floor = GELU_MINIMUM * (255 - zero) / zero if after_gelu else 1e-6
+        peak = self("ReduceMax", x if after_gelu else self("Abs", x), np.array([-1]))
+        peak = self("Max", peak, np.float32(floor))
+        coding = np.float32(1 / (255 - zero)), np.uint8(zero)
+        codes = self("QuantizeLinear", self("Mul", x, self("Reciprocal", peak)), *coding)
+        weight_codes, scales = _quantise(weight)
+        product = self(
+            "com.microsoft:MatMulIntegerToFloat", codes, weight_codes.T, coding[0], scales, coding[1]
+        )
+        return self("Add", self("Mul", product, peak), bias)
+
+    def to_bytes(self, given: str, example: np.ndarray, result: str) -> bytes:
+        kind = helper.np_dtype_to_tensor_dtype(example.dtype)
+        inputs = [helper.make_tensor_value_info(given, kind, example.shape)]
+        outputs = [helper.make_tensor_value_info(result, onnx.TensorProto.FLOAT, None)]
+        graph = helper.make_graph(self._nodes, "tower", inputs, outputs, self._constants)
+        opsets = [helper.make_opsetid("", 21), helper.make_opsetid("com.microsoft", 1)]
+        return helper.make_model(graph, opset_imports=opsets, ir_version=10).SerializeToString()
+
+    def _name(self, operand: Operand) -> str:
+        if isinstance(operand, str):
+            return operand
+        values = np.asarray(operand, dtype=np.float32 if operand.dtype.kind == "f" else None)
+        self._constants.append(numpy_helper.from_array(values, f"c{len(self._constants)}"))
+        return self._constants[-1].name
+
+
+def _quantise(weight: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    # Without VNNI, x86 adds neighbouring products in 16 bits and saturates silently. Bounding each
+    # neighbouring pair of weights by 128 rules that out, and costs half a bit rather than a whole one.
+    pairs = np.abs(weight[:, ::2] + weight[:, 1::2]).max(axis=1)
+    scales = np.maximum(np.maximum(np.abs(weight).max(axis=1), pairs), 1e-12) / 127
+    return np.rint(weight / scales[:, None]).astype(np.int8), scales

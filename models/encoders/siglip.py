@@ -1,0 +1,104 @@
+"""SigLIP 2 at a fixed resolution: pictures and sentences in one joint space."""
+
+import functools
+import json
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import psutil
+import safetensors
+import sentencepiece
+
+from reelmill.models.encoders import cpu, hub
+from reelmill.models.encoders.contract import EncoderId, ModelError, PictureModel
+
+if TYPE_CHECKING:
+    import torch
+
+    from reelmill.models.encoders.cuda import Tower
+
+# transformers leaves these out of config.json.
+DEFAULTS = {
+    "num_hidden_layers": 12,
+    "num_attention_heads": 12,
+    "image_size": 224,
+    "max_position_embeddings": 64,
+}
+
+
+class Siglip:
+    def __init__(self, identity: EncoderId) -> None:
+        hub.check_unchanged(identity)
+        self.identity = identity
+        config = json.loads(hub.model_file(identity, "config.json").read_text())
+        if config.get("model_type") != "siglip":
+            raise ModelError(
+                f"{identity.model}: this is a {config.get('model_type')} model; "
+                "name a fixed-resolution SigLIP 2 model, such as google/siglip2-base-patch16-224"
+            )
+        self._config = {tower: DEFAULTS | config.get(f"{tower}_config", {}) for tower in ("vision", "text")}
+        self._checkpoint = hub.model_file(identity, "model.safetensors")
+        self._tokenizer_file = hub.model_file(identity, "tokenizer.model")
+        self.side: int = self._config["vision"]["image_size"]
+
+    def picture_model(self, *, threads: int, gpu: bool, exact: bool) -> PictureModel:
+        if gpu:
+            from reelmill.models.encoders import cuda
+
+            return cuda.on_every_gpu(self.torch_tower, exact=exact)
+        precision = "fp32" if exact else cpu.best_precision(self.identity.name, self.cpu_tower, self.side)
+        return PictureModel([self.cpu_tower(precision)] * threads, 1, "cpu", precision)
+
+    def cpu_tower(self, precision: str) -> cpu.Run:
+        def build() -> bytes:
+            from reelmill.models.encoders.siglip_graph import picture_graph
+
+            return picture_graph(**self._blueprint("vision"), int8=precision == "int8")
+
+        return cpu.converted(f"{self.identity.name}.pictures.{precision}", build)
+
+    def torch_tower(self, device: "torch.device", dtype: "torch.dtype") -> "Tower":
+        import transformers
+
+        transformers.logging.set_verbosity_error()
+        transformers.logging.disable_progress_bar()
+        model = transformers.SiglipVisionModel.from_pretrained(self._checkpoint.parent, dtype=dtype).to(
+            device
+        )
+        return lambda pixels: model(pixel_values=pixels / 127.5 - 1).pooler_output
+
+    def encode_sentences(self, sentences: Sequence[str]) -> np.ndarray:
+        with safetensors.safe_open(self._checkpoint, "numpy") as checkpoint:
+            table = checkpoint.get_slice("text_model.embeddings.token_embedding.weight")
+            row = functools.lru_cache(4096)(lambda token: table[token : token + 1].astype(np.float32))
+            embedded = (np.concatenate([row(token) for token in self.tokens(s)]) for s in sentences)
+            return np.concatenate([self._text_tower(tokens[None]) for tokens in embedded])
+
+    def tokens(self, sentence: str) -> list[int]:
+        """Lower case, ended and padded to full length, as in training."""
+        length, tokenizer = self._config["text"]["max_position_embeddings"], self._tokenizer
+        ids = [*tokenizer.encode(" ".join(sentence.lower().split()))[: length - 1], tokenizer.eos_id()]
+        return ids + [tokenizer.pad_id()] * (length - len(ids))
+
+    @functools.cached_property
+    def _tokenizer(self) -> sentencepiece.SentencePieceProcessor:
+        return sentencepiece.SentencePieceProcessor(model_file=str(self._tokenizer_file))
+
+    @functools.cached_property
+    def _text_tower(self) -> cpu.Run:
+        def build() -> bytes:
+            from reelmill.models.encoders.siglip_graph import text_graph
+
+            return text_graph(**self._blueprint("text"))
+
+        threads = min(psutil.cpu_count(logical=False) or 1, 4)
+        return cpu.converted(f"{self.identity.name}.text", build, threads=threads)
+
+    def _blueprint(self, tower: str) -> dict[str, Any]:
+        checkpoint, config = safetensors.safe_open(self._checkpoint, "numpy"), self._config[tower]
+        return {
+            "weights": lambda name: checkpoint.get_tensor(f"{tower}_model.{name}").astype(np.float32),
+            "layers": config["num_hidden_layers"],
+            "heads": config["num_attention_heads"],
+        }

@@ -1,0 +1,176 @@
+"""SigLIP's two towers (Zhai et al., 2023; Tschannen et al., 2025) as ONNX graphs, straight from the weights.
+
+In fp32 they compute what transformers computes. Three things make the int8 picture tower fast and faithful:
+- Activations are scaled token by token, after moving part of each channel's range between them and the
+  weights, as in SmoothQuant (Xiao et al., 2023) but from the weights alone.
+- The later layers merge similar tokens, as in ToMe (Bolya et al., 2023). We match by distance in the residual
+  stream and not by attention keys, which halves the error, and spare the tokens that the pooling head wants.
+- The head's one query is constant, so its key projection folds into a (dim, heads) matrix.
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+from onnx import TensorProto
+
+from reelmill.models.encoders.onnx_graph import Graph
+
+Weights = Callable[[str], np.ndarray]
+Affine = tuple[np.ndarray, np.ndarray]  # weight (out, in) and bias (out,)
+
+FLOAT, INT64 = TensorProto.FLOAT, TensorProto.INT64
+EPSILON = 1e-6
+BALANCE = 0.125
+# For each layer of the 12-layer, 196-token tower: the most tokens to merge away, and the highest cost to pay.
+# The cost limit spares detailed pictures, such as text. Layer 5 is left alone, because there the model picks
+# the tokens that will hold its summary. Towers of other shapes are untuned and merge nothing.
+MERGES = {
+    (12, 196): {
+        **{2: (16, 3), 3: (16, 3.5), 4: (16, 4)},
+        **{6: (40, 13), 7: (24, 17), 8: (16, 26)},
+        **{9: (20, np.inf), 10: (20, np.inf), 11: (24, np.inf)},
+    }
+}
+HEAD_GUIDES_FROM_LAYER = 9
+FIRST_INT8_LAYER = 1  # on flat pictures, such as title cards, layer 0 alone makes most of the rounding error
+
+
+class _Tower:
+    def __init__(self, weights: Weights, *, layers: int, heads: int, int8: bool) -> None:
+        self.weights, self.layers, self.heads = weights, layers, heads
+        self.graph = Graph(int8=int8)
+        self.positions = weights("embeddings.position_embedding.weight")  # (tokens, dim)
+        self.dim = self.positions.shape[1]
+
+    def affine(self, name: str) -> Affine:
+        return self.weights(f"{name}.weight"), self.weights(f"{name}.bias")
+
+    def norm(self, x: str, name: str) -> str:
+        return self.graph("LayerNormalization", x, *self.affine(name), epsilon=EPSILON)
+
+    def norm_then_linear(self, x: str, norm: str, weight: np.ndarray, bias: np.ndarray) -> str:
+        # Channels that the layer weighs heavily are magnified before rounding, and their weights shrunk.
+        gain = (np.square(weight).mean(axis=0) + 1e-12) ** BALANCE
+        scale, shift = self.affine(norm)
+        normal = self.graph("LayerNormalization", x, scale * gain, shift * gain, epsilon=EPSILON)
+        return self.graph.heavy_linear(normal, weight / gain, bias)
+
+    def attention(self, x: str, layer: int, sizes: str | None = None) -> str:
+        g, name, width = self.graph, f"encoder.layers.{layer}", self.dim // self.heads
+        parts = zip(*(self.affine(f"{name}.self_attn.{part}_proj") for part in "qkv"), strict=True)
+        qkv = self.norm_then_linear(x, f"{name}.layer_norm1", *map(np.concatenate, parts))
+        qkv = g("Transpose", g.reshape(qkv, -1, 3 * self.heads, width), perm=[1, 0, 2])
+        q, k, v = g.multi("Split", 3, qkv, axis=0, num_outputs=3)
+        logits = g("com.microsoft:FusedMatMul", q, k, transB=1, alpha=width**-0.5)  # (heads, tokens, tokens)
+        if sizes:
+            logits = g("Add", logits, g.reshape(g("Log", sizes), -1))
+        mixed = g.reshape(g("Transpose", g("MatMul", g("Softmax", logits), v), perm=[1, 0, 2]), -1, self.dim)
+        return g("Add", x, g.heavy_linear(mixed, *self.affine(f"{name}.self_attn.out_proj")))
+
+    def mlp(self, x: str, layer: int) -> str:
+        g, name = self.graph, f"encoder.layers.{layer}"
+        hidden = self.norm_then_linear(x, f"{name}.layer_norm2", *self.affine(f"{name}.mlp.fc1"))
+        hidden = g("com.microsoft:FastGelu", hidden)
+        return g("Add", x, g.heavy_linear(hidden, *self.affine(f"{name}.mlp.fc2"), after_gelu=True))
+
+
+def text_graph(weights: Weights, *, layers: int, heads: int) -> bytes:
+    """Takes looked-up token embeddings, (tokens, dim): the 256,000-row table stays on disk."""
+    tower = _Tower(weights, layers=layers, heads=heads, int8=False)
+    g = tower.graph
+    x = g("Add", "input", tower.positions)
+    for layer in range(layers):
+        x = tower.attention(x, layer)
+        if layer == layers - 1:
+            x = g("Gather", x, np.array([-1]))  # only the last token is read out
+        x = tower.mlp(x, layer)
+    vector = g.linear(tower.norm(x, "final_layer_norm"), *tower.affine("head"))
+    return g.to_bytes("input", tower.positions, g("LpNormalization", vector))
+
+
+def picture_graph(weights: Weights, *, layers: int, heads: int, int8: bool) -> bytes:
+    """Takes one picture, (side, side, 3) uint8."""
+    tower = _Tower(weights, layers=layers, heads=heads, int8=int8)
+    g, tokens = tower.graph, len(tower.positions)
+    kernel, bias = tower.affine("embeddings.patch_embedding")
+    patch, grid = kernel.shape[-1], round(tokens**0.5)
+    # In boustrophedon order, even and odd tokens form a chessboard, so all four neighbours can merge.
+    order = np.arange(tokens).reshape(grid, grid)
+    order[1::2] = order[1::2, ::-1].copy()
+    patches = g("Transpose", g.reshape("input", grid, patch, grid, patch * 3), perm=[0, 2, 1, 3])
+    patches = g("Cast", g("Gather", g.reshape(patches, tokens, -1), order.ravel()), to=FLOAT)
+    kernel = kernel.transpose(0, 2, 3, 1).reshape(tower.dim, -1)
+    offsets = bias - kernel.sum(axis=1) + tower.positions[order.ravel()]  # pixels map to [-1, 1]
+    x = g.linear(patches, kernel / 127.5, offsets)
+
+    merges = MERGES.get((layers, tokens), {}) if int8 else {}
+    sizes = None  # (tokens, 1): how many patches each token stands for
+    for layer in range(layers):
+        g.int8 = int8 and layer >= FIRST_INT8_LAYER
+        x = tower.attention(x, layer, sizes)
+        if layer in merges:
+            sizes = sizes or g("Identity", np.ones((tokens, 1)))
+            worth = sizes
+            if layer >= HEAD_GUIDES_FROM_LAYER:
+                wanted = g("ReduceMean", _pooling_weights(tower, x, sizes), np.array([0]))
+                worth = g("Sqrt", g("Mul", g.reshape(wanted, -1, 1), sizes))
+            x, sizes = _merge(g, x, sizes, worth, *merges[layer])
+        x = tower.mlp(x, layer)
+    vector = g("LpNormalization", _pool(tower, x, sizes))
+    return g.to_bytes("input", np.zeros((grid * patch, grid * patch, 3), np.uint8), vector)
+
+
+def _merge(g: Graph, x: str, sizes: str, worth: str, most: int, dearest: float) -> tuple[str, str]:
+    """Fold the even tokens that cost least (Ward's criterion) into their nearest odd tokens."""
+    tokens = g("Shape", x, end=1)
+    even, odd = (g("Range", np.int64(first), g("Squeeze", tokens), np.int64(2)) for first in (0, 1))
+
+    def pairwise(column: str) -> str:
+        return g("Add", g("Gather", column, even), g.reshape(g("Gather", column, odd), 1, -1))
+
+    products = g("com.microsoft:FusedMatMul", g("Gather", x, even), g("Gather", x, odd), transB=1, alpha=2.0)
+    distances = g("Sub", pairwise(g("ReduceSumSquare", x, np.array([1]))), products)
+    costs = g("Div", distances, pairwise(g("Reciprocal", worth)))  # (even, odd)
+    cheapest = g("ReduceMin", costs, np.array([1]), keepdims=0)
+    affordable = g("ReduceSum", g("Cast", g("Less", cheapest, np.float32(dearest)), to=INT64))
+    count = g("Min", g("Max", affordable, np.int64(1)), np.int64(most), g("Div", tokens, np.int64(3)))
+    leaving = g.multi("TopK", 2, cheapest, count, largest=0)[1]
+    partners = g("Gather", odd, g("Gather", g("ArgMin", costs, axis=1, keepdims=0), leaving))
+    leaving = g("Gather", even, leaving)
+    gone = g("ScatterElements", g("ConstantOfShape", tokens), leaving, g("Expand", np.float32(1), count))
+    staying = g.multi("TopK", 2, gone, g("Sub", tokens, count), largest=0)[1]
+
+    def summed(values: str) -> str:
+        moved = g("Gather", values, leaving)
+        total = g("ScatterND", values, g.reshape(partners, -1, 1), moved, reduction="add")
+        return g("Gather", total, staying)
+
+    merged_sizes = summed(sizes)
+    return g("Div", summed(g("Mul", x, sizes)), merged_sizes), merged_sizes
+
+
+def _head_projections(tower: _Tower) -> list[Affine]:
+    parts = (np.split(tower.weights(f"head.attention.in_proj_{part}"), 3) for part in ("weight", "bias"))
+    return list(zip(*parts, strict=True))
+
+
+def _pooling_weights(tower: _Tower, x: str, sizes: str | None) -> str:
+    """How much each of the head's attention heads takes from each token, (heads, tokens)."""
+    g, (query, key, _) = tower.graph, _head_projections(tower)
+    probe = (query[0] @ tower.weights("head.probe").ravel() + query[1]).reshape(tower.heads, -1)
+    keys = key[0].reshape(tower.heads, -1, tower.dim)
+    folded = np.einsum("hw,hwd->dh", probe, keys) * probe.shape[1] ** -0.5
+    logits = g("MatMul", tower.norm(x, "post_layernorm"), folded)
+    return g("Softmax", g("Transpose", g("Add", logits, g("Log", sizes)) if sizes else logits))
+
+
+def _pool(tower: _Tower, x: str, sizes: str | None) -> str:
+    g = tower.graph
+    weight, bias = _head_projections(tower)[2]
+    pooled = g("MatMul", _pooling_weights(tower, x, sizes), tower.norm(x, "post_layernorm"))  # (heads, dim)
+    per_head = weight.reshape(tower.heads, -1, tower.dim).transpose(0, 2, 1)
+    values = g("Add", g.reshape(g("MatMul", g.reshape(pooled, tower.heads, 1, -1), per_head), 1, -1), bias)
+    x = g.linear(values, *tower.affine("head.attention.out_proj"))
+    normal = tower.norm(x, "head.layernorm")
+    hidden = g("com.microsoft:FastGelu", g.linear(normal, *tower.affine("head.mlp.fc1")))
+    return g("Add", x, g.linear(hidden, *tower.affine("head.mlp.fc2")))

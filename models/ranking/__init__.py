@@ -1,0 +1,1 @@
+"""From clip similarities to rankings."""

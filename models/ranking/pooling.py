@@ -1,0 +1,31 @@
+"""A video's score from its clips' scores: query-scoring (Bain et al., 2022).
+
+    w = softmax(cos(clips, query) / temperature)        score = cos(sum of w * clips, query)
+
+The paper pools a whole video. We pool each window of 16 clips and take the best, because over hours of
+footage the weights are all but even, and the one scene that matches would drown.
+"""
+
+import numpy as np
+
+TEMPERATURE = 0.1
+WINDOW_CLIPS = 16
+
+
+def video_scores(vectors: np.ndarray, clip_scores: np.ndarray, clips: np.ndarray) -> np.ndarray:
+    """(rows, dim), (rows, queries) and each video's number of rows -> (videos, queries)."""
+    windows = -(-clips // WINDOW_CLIPS)
+    first_window, video = np.cumsum(windows) - windows, np.repeat(np.arange(len(clips)), windows)
+    lengths = np.minimum(clips, WINDOW_CLIPS)[video]
+    # A video's last window is drawn back to full length: a short one would score differently.
+    offsets = np.minimum((np.arange(len(video)) - first_window[video]) * WINDOW_CLIPS, clips[video] - lengths)
+    starts = (np.cumsum(clips) - clips)[video] + offsets
+    pooled = np.empty((len(video), clip_scores.shape[1]), np.float32)
+    for length in np.unique(lengths):
+        chosen = np.flatnonzero(lengths == length)
+        rows = starts[chosen, None] + np.arange(length)
+        members, scores = vectors[rows], clip_scores[rows]  # (windows, length, dim or queries)
+        weights = np.exp(scores / np.float32(TEMPERATURE))  # their sum cancels in the cosine
+        squared_norms = np.einsum("wcq,wcq->wq", members @ members.transpose(0, 2, 1) @ weights, weights)
+        pooled[chosen] = np.einsum("wcq,wcq->wq", weights, scores) / np.sqrt(squared_norms)
+    return np.maximum.reduceat(pooled, first_window)

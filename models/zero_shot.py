@@ -1,0 +1,42 @@
+"""Choosing a thumbnail's clips in a joint picture and text space, with no training."""
+
+import numpy as np
+
+VERSION = 1  # raise it when the choice changes, so that stored thumbnails are made again
+NEIGHBOURS = 4
+LIKENESS_SCALE = 0.1
+MARGIN = 0.02
+SAMPLE_CLIPS = 512
+ALREADY_SHOWN = 0.002
+
+
+def for_sentence(vectors: np.ndarray, sentence: np.ndarray, most: int) -> np.ndarray:
+    """(clips, dim) and (dim,) -> the clips that match about as well as the best does, ascending.
+
+    One frame is a noisy witness, so each clip's cosine is first averaged with those of nearby clips, as far as
+    they look alike.
+    """
+    cosines = vectors @ sentence
+    total, weight = cosines.copy(), np.ones(len(vectors))
+    for step in range(1, min(NEIGHBOURS + 1, len(vectors))):
+        alike = np.exp((np.einsum("cd,cd->c", vectors[step:], vectors[:-step]) - 1) / LIKENESS_SCALE)
+        for here, there in ((slice(step, None), slice(-step)), (slice(-step), slice(step, None))):
+            total[here] += alike * cosines[there]
+            weight[here] += alike
+    scores = total / weight
+    best = np.argsort(-scores, kind="stable")[:most]
+    return np.sort(best[scores[best] >= scores[best[0]] - MARGIN])
+
+
+def representative(vectors: np.ndarray, most: int) -> np.ndarray:
+    """(clips, dim) -> clips such that every clip is like one of them (greedy facility location), ascending."""
+    sample = np.unique(np.linspace(0, len(vectors) - 1, SAMPLE_CLIPS).round().astype(int))
+    likeness = vectors[sample] @ vectors[sample].T
+    chosen, covered = [], np.full(len(sample), -1.0)
+    while len(chosen) < most:
+        gains = np.maximum(likeness - covered, 0).mean(axis=1)
+        if gains.max() < ALREADY_SHOWN:
+            break
+        chosen.append(gains.argmax())
+        covered = np.maximum(covered, likeness[chosen[-1]])
+    return np.sort(sample[chosen])

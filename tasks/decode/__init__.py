@@ -1,0 +1,1 @@
+"""Turning a video file into one picture for each clip."""

@@ -1,0 +1,57 @@
+"""What passes between a decoder and its caller, and the limits on what is decoded."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+CLIP_SECONDS = 2
+
+MAX_PIXELS = 16384 * 8640  # twice 8K, each way
+MAX_HOURS = 48
+MAX_FRAMES = 25_000_000  # 48 hours at 144 frames a second
+MAX_BYTES = 4 * 1024**4
+
+
+class UnusableError(Exception):
+    """The file itself is at fault. `reason` goes to the `rejects` table."""
+
+    def __init__(self, reason: str, message: str) -> None:
+        super().__init__(reason, message)
+        self.reason, self.message = reason, message
+
+
+@dataclass(frozen=True)
+class Request:
+    path: str
+    sides: tuple[int, ...]  # the input sizes of the encoders
+    decoder: str = "pyav"
+    first_clip: int = 0
+
+
+@dataclass(frozen=True)
+class Look:
+    """A keyframe, and what shot marking and thumbnails need to know of it."""
+
+    jpeg: bytes
+    palette: bytes
+    contrast: float
+
+
+@dataclass(frozen=True)
+class Clip:
+    index: int
+    expected_clips: int  # in the whole video
+    time_s: float  # of the frame; before the clip's start if that frame is still on screen
+    look: Look
+    inputs: dict[int, np.ndarray]  # side -> (side, side, 3) uint8; empty if the last clip had this frame
+
+
+@dataclass(frozen=True)
+class VideoFacts:
+    duration_s: float
+    clips: int
+    width: int
+    height: int
+    codec: str
+    truncated: bool
+    timecode: str | None

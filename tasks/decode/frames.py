@@ -1,0 +1,130 @@
+"""Decoding as few frames as will give one for each clip, or every frame of some spans."""
+
+import itertools
+from collections.abc import Callable, Generator, Iterator, Sequence
+from contextlib import closing, suppress
+
+import av
+import numpy as np
+from av.video.frame import VideoFrame
+
+from reelmill.tasks.decode.container import open_video, packets
+from reelmill.tasks.decode.contract import CLIP_SECONDS, UnusableError
+from reelmill.tasks.decode.timeline import TOLERANCE_S, clip_at, scan
+
+Timed = tuple[float, VideoFrame]
+
+# Leaving out frames that nothing refers to can be switched on and off mid-stream in these.
+SKIPS_SAFELY = {"h264", "hevc", "mpeg2video", "mpeg1video"}
+
+
+class PyAvVideo:
+    def __init__(self, path: str, tick: Callable[[], None] = lambda: None) -> None:
+        self._path, self._tick = path, tick
+        self.timeline = scan(path, tick)
+        with open_video(path) as (_, stream):
+            self.pixel_aspect = float(stream.sample_aspect_ratio or 1)
+            self._reorder_depth = stream.codec_context.reorder_depth
+        with closing(self._every_frame()) as frames:
+            first = next(frames, None)
+        if first is None:
+            raise UnusableError("unreadable", "not one of its frames can be decoded; copy it again")
+        self.timeline = self.timeline.from_zero(first[0])
+        self.first_frame = first[1]
+
+    def one_a_clip(self, first_clip: int = 0) -> Iterator[Timed]:
+        """A frame from each clip that has one, from the clip that is on screen as `first_clip` starts."""
+        times = self.timeline.times
+        next_clip = clip_at(np.nanmax(times[times < (first_clip + 1) * CLIP_SECONDS - TOLERANCE_S]))
+        if self.timeline.ordered:
+            wanted = self._wanted(next_clip)
+            with closing(self._decode(self._runs_to(wanted), wanted)) as frames:
+                for packet, frame in zip(wanted, frames, strict=False):
+                    if frame.pts != packet or frame.is_corrupt:
+                        break
+                    next_clip = clip_at(times[packet]) + 1
+                    yield float(times[packet]), frame
+            if next_clip > clip_at(np.nanmax(times)):
+                return
+        # The plan cannot be made, or a keyframe was not what it claimed: decode the rest in full.
+        for time_s, frame in self._every_frame():
+            if clip_at(time_s) >= next_clip:
+                next_clip = clip_at(time_s) + 1
+                yield time_s, frame
+
+    def between(self, spans: Sequence[tuple[float, float]]) -> Iterator[Timed]:
+        """Every frame that starts in one of the spans, and the one on screen as each span starts."""
+        times, shown = self.timeline.times, np.zeros(len(self.timeline.times), bool)
+        for start_s, end_s in spans:
+            on_screen_s = np.nanmax(times[times <= start_s + TOLERANCE_S])
+            shown |= (times >= on_screen_s) & (times < end_s - TOLERANCE_S)
+        pending = np.unique(times[shown])
+        if self.timeline.ordered:
+            wanted = np.flatnonzero(shown)
+            with closing(self._decode(self._runs_to(wanted), wanted)) as frames:
+                for frame in frames:
+                    if not len(pending) or times[frame.pts] != pending[0]:
+                        break
+                    yield float(pending[0]), frame
+                    pending = pending[1:]
+        if len(pending):
+            left = set(pending.tolist())
+            in_reach = itertools.takewhile(lambda timed: timed[0] <= pending[-1], self._every_frame())
+            yield from (timed for timed in in_reach if timed[0] in left)
+
+    def _wanted(self, first_clip: int) -> np.ndarray:
+        """Each clip's cheapest packet: a keyframe, or else the one that comes first in the file."""
+        times = self.timeline.times
+        shown = np.flatnonzero(times >= first_clip * CLIP_SECONDS - TOLERANCE_S)
+        clips = (times[shown] + TOLERANCE_S) // CLIP_SECONDS
+        order = np.lexsort((shown, ~self.timeline.keyframes[shown], clips))
+        return shown[order[np.unique(clips[order], return_index=True)[1]]]
+
+    def _runs_to(self, wanted: np.ndarray) -> np.ndarray:
+        """Which packets to decode: those from each wanted packet's keyframe up to it."""
+        times = self.timeline.times
+        keyframes = np.union1d([0], np.flatnonzero(self.timeline.keyframes))
+        group = np.searchsorted(keyframes, wanted, side="right") - 1
+        # In an open GOP, a frame shown before its keyframe leans on the GOP before.
+        group -= (times[wanted] < times[keyframes[group]]) & (group > 0)
+        edges = np.zeros(len(times) + 1, np.int32)
+        np.add.at(edges, keyframes[group], 1)
+        np.add.at(edges, wanted + 1, -1)
+        return np.cumsum(edges[:-1]) > 0
+
+    def _every_frame(self) -> Generator[Timed]:
+        times = self.timeline.times
+        with closing(self._decode(np.ones(len(times), bool))) as frames:
+            if self.timeline.ordered:
+                timed = ((times[frame.pts], frame) for frame in frames if frame.pts is not None)
+                yield from ((float(time_s), frame) for time_s, frame in timed if not np.isnan(time_s))
+            else:
+                in_order, rank = np.sort(times[~np.isnan(times)]), -1
+                for frame in frames:
+                    # Packets that give no frame must not make every later frame early.
+                    rank = max(rank + 1, (frame.pts or 0) - 2 * self._reorder_depth)
+                    yield float(in_order[min(rank, len(in_order) - 1)]), frame
+
+    def _decode(self, feed: np.ndarray, wanted: np.ndarray | None = None) -> Generator[VideoFrame]:
+        """The wanted frames (or all), each with its packet's number as its `pts`."""
+        keep = feed if wanted is None else np.isin(np.arange(len(feed)), wanted)
+        with open_video(self._path) as (container, stream):
+            codec, may_skip = stream.codec_context, self.timeline.codec in SKIPS_SAFELY
+
+            def frames_of(packet: av.Packet | None) -> list[VideoFrame]:
+                with suppress(av.FFmpegError):  # a damaged packet costs its own frame
+                    return [f for f in codec.decode(packet) if f.pts is None or keep[f.pts]]
+                return []
+
+            last = np.flatnonzero(feed)[-1]
+            for number, packet in zip(range(last + 1), packets(container, stream), strict=False):
+                self._tick()
+                if not feed[number]:
+                    continue
+                packet.pts = packet.dts = number
+                if may_skip:
+                    codec.skip_frame = "DEFAULT" if keep[number] else "NONREF"
+                yield from frames_of(packet)
+                if number == last or not feed[number + 1]:
+                    yield from frames_of(None)
+                    codec.flush_buffers()

@@ -1,0 +1,30 @@
+"""Tone mapping from BT.2100 (PQ and HLG) to BT.709. Signals are (..., 3), from 0 to 1."""
+
+import numpy as np
+
+REFERENCE_WHITE_NITS = 203  # BT.2408
+BT2020_TO_BT709 = np.array(  # BT.2407
+    [[1.6605, -0.5876, -0.0728], [-0.1246, 1.1329, -0.0083], [-0.0182, -0.1006, 1.1187]], np.float32
+)
+BT2020_LUMA = np.array([0.2627, 0.6780, 0.0593], np.float32)
+KNEE = 0.75  # of reference white; brighter light is compressed rather than clipped
+
+
+def pq_to_sdr(signal: np.ndarray) -> np.ndarray:
+    power = signal ** (32 / 2523)
+    nits = 10000 * (np.maximum(power - 107 / 128, 0) / (2413 / 128 - 2392 / 128 * power)) ** (8192 / 1305)
+    return _to_sdr(nits)
+
+
+def hlg_to_sdr(signal: np.ndarray) -> np.ndarray:
+    bright = (np.exp((signal - 0.55991073) / 0.17883277) + 0.28466892) / 12
+    scene = np.where(signal <= 0.5, signal**2 / 3, bright)
+    return _to_sdr(1000 * scene * (scene @ BT2020_LUMA)[..., None] ** 0.2)
+
+
+def _to_sdr(nits: np.ndarray) -> np.ndarray:
+    light = np.maximum(nits @ BT2020_TO_BT709.T / REFERENCE_WHITE_NITS, 0)
+    # Scaling the three channels alike keeps the hue.
+    peak = np.maximum(light.max(axis=-1, keepdims=True), KNEE)
+    light *= (KNEE + (1 - KNEE) * np.tanh((peak - KNEE) / (1 - KNEE))) / peak
+    return np.rint(255 * light ** (1 / 2.4)).astype(np.uint8)

@@ -1,0 +1,1 @@
+"""Scoring search and thumbnails against labels."""

@@ -1,0 +1,203 @@
+"""From source files to keyframes and vectors, on one worker."""
+
+import time
+from collections import deque
+from collections.abc import Callable, Sequence
+from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
+from contextlib import closing, suppress
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pyarrow as pa
+
+from reelmill.data_catalog.recipe import Recipe
+from reelmill.data_catalog.schemas import vector_column
+from reelmill.data_catalog.store import only, open_store
+from reelmill.models.encoders.batcher import Batcher, shared_batcher
+from reelmill.models.encoders.contract import EncoderId, ModelError
+from reelmill.tasks import checkpoints
+from reelmill.tasks.decode.contract import CLIP_SECONDS, Clip, Request, UnusableError
+from reelmill.tasks.decode.process import DecoderDiedError, decode
+from reelmill.tasks.discover import look_again
+from reelmill.tasks.fetch import content_id, local_copy
+from reelmill.tasks.outcomes import Extracted, Outcome, Pending, Recognised, Rejected
+from reelmill.tasks.plan import Job
+
+BATCH_SECONDS = 20  # after this a batch starts no more files, so that results reach the catalog steadily
+CHECKPOINT_SECONDS = 45
+CHECKPOINT_CLIPS = 512
+RECENT_SECONDS = 300
+REPORT_EVERY_CLIPS = 8
+
+
+@dataclass(frozen=True)
+class Order:
+    """What every batch of a run has in common."""
+
+    catalog: str
+    recipe: Recipe
+    encoders: tuple[EncoderId, ...]
+    scratch: str  # a folder of the catalog, for this run alone
+    gpu: bool = False
+
+
+@dataclass(frozen=True)
+class Host:
+    """The worker, as a step sees it."""
+
+    threads: int = 1
+    report: Callable[[str, float, float], None] = lambda path, share_done, footage_s: None
+    is_cancelled: Callable[[], bool] = lambda: False
+
+
+@dataclass(frozen=True)
+class BatchResult:
+    outcomes: list[Outcome]
+    not_started: list[Job]
+
+
+def load_models(order: Order, host: Host) -> dict[str, Batcher]:
+    exact = order.recipe.encoder.precision == "fp32"
+    return {
+        e.name: shared_batcher(e, threads=host.threads, gpu=order.gpu, exact=exact) for e in order.encoders
+    }
+
+
+def extract_batch(jobs: Sequence[Job], order: Order, host: Host) -> BatchResult:
+    waiting, outcomes = deque(jobs), []
+    deadline = time.monotonic() + BATCH_SECONDS
+
+    def work(_: int) -> None:
+        while (
+            waiting and (time.monotonic() < deadline or len(waiting) == len(jobs)) and not host.is_cancelled()
+        ):
+            try:
+                job = waiting.popleft()
+            except IndexError:
+                return
+            outcomes.append(_Extraction(job, order, host).outcome())
+
+    # A GPU runs one task, which must keep every core decoding. On a CPU there is a task for each thread;
+    # a lone one takes two files, so that it has work while the next is fetched.
+    decoders = max(2, host.threads) if order.gpu or host.threads == 1 else 1
+    with ThreadPoolExecutor(decoders, "reelmill-decode") as pool:
+        list(pool.map(work, range(decoders)))
+    return BatchResult(outcomes, list(waiting))
+
+
+class _Extraction:
+    def __init__(self, job: Job, order: Order, host: Host) -> None:
+        self._job, self._file, self._order, self._host = job, job.file, order, host
+        self._store = open_store(order.catalog)
+
+    def outcome(self) -> Outcome:
+        try:
+            self._check_unchanged()
+            with local_copy(self._file.path) as path:
+                return self._read(path)
+        except _ChangedError:
+            return Pending(self._file, "it changed during the run", is_fault=False)
+        except (ModelError, ImportError, CancelledError):
+            raise
+        except Exception as error:  # whatever is the file's own fault is an UnusableError, and caught below
+            return Pending(self._file, f"{type(error).__name__}: {error}")
+
+    def _read(self, path: str) -> Outcome:
+        video_id = content_id(path)
+        encoders, decoder = self._still_needed(video_id)
+        result: Outcome = Recognised(self._file, video_id)
+        if encoders:
+            try:
+                try:
+                    result = self._encode(path, video_id, encoders, decoder)
+                except DecoderDiedError:
+                    result = self._encode(path, video_id, encoders, decoder)
+            except UnusableError as error:
+                checkpoints.discard(self._store.folder, video_id)
+                self._check_unchanged()
+                if content_id(path) != video_id:  # a failing disk or mount looks like damage to a decoder
+                    raise OSError("it reads differently each time; check the disk") from error
+                return Rejected(self._file, error.reason, error.message)
+        try:
+            self._check_unchanged()
+        except _ChangedError:
+            checkpoints.discard(self._store.folder, video_id)
+            raise
+        recent = abs(time.time() - self._file.mtime / 1e9) < RECENT_SECONDS
+        if isinstance(result, Extracted) and result.facts.truncated and recent:
+            return Pending(
+                self._file, "it is new and ends early, so it may still be arriving", is_fault=False
+            )
+        return result
+
+    def _check_unchanged(self) -> None:
+        if look_again(self._file) != self._file:
+            raise _ChangedError
+
+    def _still_needed(self, video_id: str) -> tuple[list[str], str]:
+        """The encoders that this content lacks, and the decoder that will pick the same frames as before."""
+        encoders, decoder = [encoder.name for encoder in self._order.encoders], self._order.recipe.decoder
+        if not self._job.may_be_known:
+            return encoders, decoder
+        if len(only(self._store.read("removed"), "video_id", [video_id])):
+            return [], decoder
+        for video in only(self._store.read("videos"), "video_id", [video_id]).to_pylist():
+            encoders, decoder = [name for name in encoders if name not in video["encoders"]], video["decoder"]
+        return (encoders if encoders and self._is_first_copy(video_id) else []), decoder
+
+    def _is_first_copy(self, video_id: str) -> bool:
+        marker, path = f"{self._order.scratch}/{video_id}", self._file.path.encode()
+        with suppress(FileExistsError):
+            self._store.folder.write(marker, path, exclusive=True)
+            return True
+        return self._store.folder.read(marker) == path
+
+    def _encode(self, path: str, video_id: str, encoders: list[str], decoder: str) -> Extracted:
+        models = {
+            name: model for name, model in load_models(self._order, self._host).items() if name in encoders
+        }
+        saved = checkpoints.Checkpoints(self._store.folder, video_id, [decoder, *encoders])
+        request = Request(path, tuple({model.side for model in models.values()}), decoder, saved.clips)
+        limits, saved_at = self._order.recipe.limits, time.monotonic()
+        clips: list[_Encoding] = []
+        vectors: dict[str, Future[np.ndarray]] = {}
+        with closing(
+            decode(request, timeout_s=limits.decoder_timeout_s, memory_gib=limits.decoder_memory_gib)
+        ) as replies:
+            while isinstance(reply := next(replies), Clip):
+                if self._host.is_cancelled():
+                    raise CancelledError
+                if reply.inputs:
+                    vectors = {name: model.submit(reply.inputs[model.side]) for name, model in models.items()}
+                clips.append((replace(reply, inputs={}), vectors))
+                if (done := reply.index + 1) % REPORT_EVERY_CLIPS == 0:
+                    self._host.report(self._file.path, done / reply.expected_clips, done * CLIP_SECONDS)
+                if len(clips) >= CHECKPOINT_CLIPS or time.monotonic() - saved_at > CHECKPOINT_SECONDS:
+                    saved.save(_clip_table(clips))
+                    clips, saved_at = [], time.monotonic()
+        tail = _clip_table(clips) if clips else None
+        self._host.report(self._file.path, 1, reply.duration_s)
+        made_with = {
+            name: (batcher.model.device, batcher.model.precision) for name, batcher in models.items()
+        }
+        return Extracted(self._file, video_id, reply, decoder, made_with, saved.names, tail)
+
+
+class _ChangedError(Exception):
+    pass
+
+
+_Encoding = tuple[Clip, dict[str, Future[np.ndarray]]]
+
+
+def _clip_table(clips: list[_Encoding]) -> pa.Table:
+    columns = {
+        "clip": pa.array([clip.index for clip, _ in clips], pa.int32()),
+        "time_s": pa.array([clip.time_s for clip, _ in clips], pa.float64()),
+        "jpeg": [clip.look.jpeg for clip, _ in clips],
+        "palette": [clip.look.palette for clip, _ in clips],
+        "contrast": pa.array([clip.look.contrast for clip, _ in clips], pa.float32()),
+    }
+    for name in clips[0][1]:
+        columns[name] = vector_column(np.stack([vectors[name].result() for _, vectors in clips]))
+    return pa.table(columns)

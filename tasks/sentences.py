@@ -1,0 +1,63 @@
+"""The sentences that a catalog remembers for its videos."""
+
+import time
+from dataclasses import dataclass
+from typing import Any
+
+from reelmill.data_catalog.captions import Caption
+from reelmill.data_catalog.names import AmbiguousNameError, VideoNames
+from reelmill.data_catalog.schemas import rows
+from reelmill.data_catalog.writer import Edit, Writer
+
+TABLE = "given_sentences"
+
+
+@dataclass(frozen=True)
+class Unmatched:
+    name: str
+    problem: str
+
+
+def remember(writer: Writer, captions: list[Caption]) -> None:
+    """Kept before any video is read, so that a run cut short does not lose them. `match` finds their videos."""
+    now = time.time()
+    given = [
+        {"name": c.video, "sentence": c.text, "start_s": c.start_s, "end_s": c.end_s, "given_at": now}
+        for c in captions
+    ]
+    with writer.transaction():
+        writer.edit(TABLE, Edit({caption.video for caption in captions}, [rows(TABLE, given)], "name"))
+
+
+def match(writer: Writer) -> list[Unmatched]:
+    """Tie each row to the video that now has its name. Returns the rows that have no use.
+
+    Later rows replace a video's earlier ones. A row whose name has gone, as after a rename, keeps its video.
+    """
+    with writer.transaction():
+        store = writer.store
+        stored = store.read_shard(TABLE).to_pylist()
+        if not stored:
+            return []
+        names, videos = VideoNames(store), store.read("videos")
+        durations = dict(zip(videos["video_id"].to_pylist(), videos["duration_s"].to_pylist(), strict=True))
+        matched: list[dict[str, Any]] = []
+        unmatched, newest = [], {}
+        for row in stored:
+            video_id, problem = row["video_id"], "no video has this name"
+            try:
+                video_id = names.find(row["name"]) or video_id
+            except AmbiguousNameError:
+                problem = "several videos have this name; give the path"
+            matched.append({**row, "video_id": video_id})
+            newest[video_id] = max(row["given_at"], newest.get(video_id, 0))
+            if video_id not in durations:
+                unmatched.append(Unmatched(row["name"], problem))
+            elif (row["start_s"] or 0) >= durations[video_id]:
+                unmatched.append(Unmatched(row["name"], "the segment starts after the video ends"))
+        matched = [
+            row for row in matched if not row["video_id"] or row["given_at"] == newest[row["video_id"]]
+        ]
+        if matched != stored:
+            writer.put_rows(TABLE, [rows(TABLE, matched)])
+    return unmatched

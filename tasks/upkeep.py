@@ -1,0 +1,135 @@
+"""Videos leaving the catalog: marked missing, pruned or removed."""
+
+import os
+import re
+from collections.abc import Sequence
+from pathlib import PurePath
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from reelmill.data_catalog import schemas
+from reelmill.data_catalog.errors import InputError
+from reelmill.data_catalog.location import filesystem
+from reelmill.data_catalog.schemas import SCHEMAS
+from reelmill.data_catalog.store import Store, only, present, without
+from reelmill.data_catalog.writer import Edit, Writer
+from reelmill.tasks import checkpoints
+from reelmill.tasks.discover import Listing
+from reelmill.tasks.plan import storable
+
+REPORTS = "reports"
+LOSS_ALWAYS_ALLOWED, LOSS_SHARE_ALLOWED, LOSS_NEVER_ALLOWED = 4, 0.2, 1000
+
+
+def vanished(store: Store, listing: Listing, table: str = "files") -> pa.Table:
+    """The rows under the source whose file the listing would have shown, and did not."""
+    rows = _under(store.read(table), listing.source)
+    rows = without(
+        present(rows) if table == "files" else rows, "path", (storable(f.path) for f in listing.files)
+    )
+    for unreadable in listing.unreadable:
+        rows = without(rows, "path", _under(rows, unreadable)["path"])
+    return rows
+
+
+def mark_missing(writer: Writer, listing: Listing, *, confirmed: bool) -> int:
+    """Returns how many videos have no copy left. Call it after extraction, when moved files are known."""
+    with writer.transaction():
+        store = writer.store
+        gone, files = vanished(store, listing), present(store.read("files"))
+        # Another run may have added a file since the listing was made.
+        gone = without(gone, "path", [path for path in gone["path"].to_pylist() if _exists(path)])
+        lost = len(
+            without(gone, "video_id", without(files, "path", gone["path"])["video_id"])["video_id"].unique()
+        )
+        had = len(_under(files, listing.source)["video_id"].unique())
+        if not confirmed and lost > min(
+            max(LOSS_ALWAYS_ALLOWED, LOSS_SHARE_ALLOWED * had), LOSS_NEVER_ALLOWED
+        ):
+            raise InputError(
+                f"{listing.source}: {lost} of its {had} videos are gone, so none was marked missing; "
+                "if a mount has dropped, restore it, and otherwise confirm with --allow-missing"
+            )
+        for shard in gone["shard"].unique().to_pylist():
+            rows = only(gone, "shard", [shard]).drop_columns(["shard", "missing"])
+            marked = rows.append_column("missing", pa.repeat(True, len(rows)))
+            writer.edit_shard(shard, {"files": Edit(rows["path"].to_pylist(), [marked], "path")})
+        if paths := vanished(store, listing, "rejects")["path"].to_pylist():
+            writer.edit("rejects", Edit(paths, key="path"))
+    return lost
+
+
+def prune(writer: Writer, sources: Sequence[str]) -> int:
+    """Delete what is marked missing under these sources. Returns how many videos went."""
+    with writer.transaction():
+        missing = {}
+        for table in ("videos", "files"):
+            rows = writer.store.read(table)
+            missing[table] = pa.concat_tables(
+                _under(rows.filter(rows["missing"]), source) for source in sources
+            )
+        _purge(writer, missing["videos"])
+        for shard in missing["files"]["shard"].unique().to_pylist():
+            writer.edit_shard(shard, {"files": Edit(missing["files"]["path"].to_pylist(), key="path")})
+    return len(missing["videos"]["video_id"].unique())
+
+
+def remove(writer: Writer, video_id: str) -> list[str]:
+    """Purge a video and bar its content. Returns the paths that it had."""
+    with writer.transaction():
+        video, files = (
+            only(writer.store.read(table), "video_id", [video_id]) for table in ("videos", "files")
+        )
+        # An edited file's old content has no row in `files`, and must be barred all the same.
+        stand_in = schemas.rows("removed", video.select(["video_id", "path", "size"]).to_pylist())
+        barred = files.select(SCHEMAS["removed"].names) if len(files) else stand_in
+        writer.edit("removed", Edit([video_id], [barred]))
+        _purge(writer, video)
+    return list(barred["path"].to_pylist())
+
+
+def readmit(writer: Writer, name: str) -> list[str]:
+    """Lift the bar on a removed video, so that the next run takes it again."""
+    with writer.transaction():
+        removed = writer.store.read("removed")
+        ids = {
+            row["video_id"]
+            for row in removed.select(["video_id", "path"]).to_pylist()
+            if name in (row["video_id"], row["path"], (path := PurePath(row["path"])).name, path.stem)
+            or os.path.abspath(name) == row["path"]
+        }
+        if len(ids) != 1:
+            raise InputError(
+                f"{name}: {len(ids)} removed videos have this name; give an id from the `removed` table"
+            )
+        writer.edit("removed", Edit(ids))
+    return list(only(removed, "video_id", ids)["path"].to_pylist())
+
+
+def _purge(writer: Writer, videos: pa.Table) -> None:
+    folder, ids = writer.store.folder, videos["video_id"].to_pylist()
+    if not ids:
+        return
+    # `videos` is last to lose them, so that a purge cut short can be asked for again.
+    writer.edit("given_sentences", Edit(ids))
+    for video_id in folder.listing(checkpoints.CHECKPOINTS).keys() & ids:
+        checkpoints.discard(folder, video_id)
+    for report in folder.listing(REPORTS):
+        shown = re.findall(rb'data-video="(\w+)"', folder.read(f"{REPORTS}/{report}"))
+        if {video_id.decode() for video_id in shown}.intersection(ids):
+            folder.delete(f"{REPORTS}/{report}")
+    for shard in videos["shard"].unique().to_pylist():
+        writer.delete_videos(shard, ids)
+
+
+def _under(table: pa.Table, folder: str) -> pa.Table:
+    folder = storable(folder)
+    return table.filter(
+        pc.or_(pc.starts_with(table["path"], f"{folder.rstrip('/')}/"), pc.equal(table["path"], folder))
+    )
+
+
+def _exists(path: str) -> bool:
+    fs, inner = filesystem(path)
+    return bool(fs.isfile(inner))
