@@ -7,9 +7,19 @@ if TYPE_CHECKING:
     from reelmill.api import Catalog
     from reelmill.data_catalog.errors import InputError, SurroundingsError
     from reelmill.models.encoders.contract import ModelError
+    from reelmill.scoring import compare_runs, evaluate_avs, evaluate_thumbnails
     from reelmill.tasks.runs import RunFailedError
 
-__all__ = ["Catalog", "InputError", "ModelError", "RunFailedError", "SurroundingsError"]
+__all__ = [
+    "Catalog",
+    "InputError",
+    "ModelError",
+    "RunFailedError",
+    "SurroundingsError",
+    "compare_runs",
+    "evaluate_avs",
+    "evaluate_thumbnails",
+]
 
 # Imported on first use, so that `--help` and the decoder processes start quickly.
 _HOMES = {
@@ -18,6 +28,9 @@ _HOMES = {
     "ModelError": "models.encoders.contract",
     "RunFailedError": "tasks.runs",
     "SurroundingsError": "data_catalog.errors",
+    "compare_runs": "scoring",
+    "evaluate_avs": "scoring",
+    "evaluate_thumbnails": "scoring",
 }
 
 

@@ -33,13 +33,17 @@ def read_captions(file: CaptionFile) -> list[Caption]:
     rows = read_table(file.path, required, SEGMENT_COLUMNS)
     if not rows:
         raise InputError(f"{file.path}: there are no rows under the header; add some")
-    return [caption_of(row) for row in rows]
+    return [_caption(row) for row in rows]
 
 
-def caption_of(row: Row) -> Caption:
+def _caption(row: Row) -> Caption:
     if not row["video"]:
         raise row.error("it names no video; fill that in, or delete the row")
+    return Caption(row["video"], " ".join(row["text"].split()), *segment_of(row))
+
+
+def segment_of(row: Row) -> tuple[float | None, float | None]:
     start_s, end_s = row.seconds("start"), row.seconds("end")
     if end_s is not None and end_s <= (start_s or 0):
         raise row.error(f"the segment ends at {end_s:g} s, which is not after its start; correct the times")
-    return Caption(row["video"], " ".join(row["text"].split()), start_s, end_s)
+    return start_s, end_s

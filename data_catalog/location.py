@@ -43,9 +43,7 @@ def filesystem(location: str) -> tuple[fsspec.AbstractFileSystem, str]:
 
 def modified_at(info: dict[str, Any]) -> float:
     """Seconds since the epoch, from the details of an fsspec listing."""
-    stamp = next(
-        (info[key] for key in ("mtime", "LastModified", "last_modified", "created") if info.get(key)), 0
-    )
+    stamp = next((info[key] for key in ("mtime", "LastModified", "last_modified", "created") if info.get(key)), 0)
     return stamp.timestamp() if isinstance(stamp, datetime) else float(stamp)
 
 
@@ -64,9 +62,7 @@ class Folder:
         """The details of each child, by its name. Empty if there is no such folder."""
         while True:
             try:
-                return {
-                    info["name"].rpartition("/")[2]: info for info in self.fs.ls(self.path(name), detail=True)
-                }
+                return {info["name"].rpartition("/")[2]: info for info in self.fs.ls(self.path(name), detail=True)}
             except FileNotFoundError:
                 if not self.exists(name):  # else a child went while it was being listed
                     return {}

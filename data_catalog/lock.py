@@ -30,9 +30,7 @@ _HOST = hashlib.sha256(socket.gethostname().encode()).hexdigest()[:8]
 
 class LockLostError(SurroundingsError):
     def __init__(self, url: str) -> None:
-        super().__init__(
-            f"{url}: this run stalled and another took its lock, so it committed nothing more; run again"
-        )
+        super().__init__(f"{url}: this run stalled and another took its lock, so it committed nothing more; run again")
 
 
 class Lock:
@@ -59,9 +57,7 @@ class Lock:
             while not self._bid():
                 self._folder.delete(self._file("lock"))
                 if time.monotonic() > deadline:
-                    raise SurroundingsError(
-                        f"{self._folder.url}: another run keeps the lock; stop it, or wait"
-                    )
+                    raise SurroundingsError(f"{self._folder.url}: another run keeps the lock; stop it, or wait")
                 time.sleep(random.uniform(0.02, 0.4))
             yield
         finally:

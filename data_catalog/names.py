@@ -27,9 +27,7 @@ class VideoNames:
         self._copies: list[Copy] = [
             copy
             for table in (files, videos)
-            for copy in zip(
-                *(table[name].to_pylist() for name in ("path", "video_id", "missing")), strict=True
-            )
+            for copy in zip(*(table[name].to_pylist() for name in ("path", "video_id", "missing")), strict=True)
         ]
 
     def find(self, name: str) -> str | None:
@@ -42,17 +40,13 @@ class VideoNames:
                 if len(distinct) == 1:
                     return copies[0][1]
                 examples = ", ".join(sorted(distinct.values())[:3])
-                raise AmbiguousNameError(
-                    f"{name}: {len(distinct)} videos have this name ({examples}); give the path"
-                )
+                raise AmbiguousNameError(f"{name}: {len(distinct)} videos have this name ({examples}); give the path")
         return None
 
     def require(self, name: str) -> str:
         if video_id := self.find(name):
             return video_id
-        close = difflib.get_close_matches(
-            os.path.basename(name), {_file_name(c[0]) for c in self._copies[:5000]}, 1
-        )
+        close = difflib.get_close_matches(os.path.basename(name), {_file_name(c[0]) for c in self._copies[:5000]}, 1)
         remedy = f"did you mean {close[0]}?" if close else "give its path, file name or id"
         raise InputError(f"{name}: no such video in {self._url}; {remedy}")
 
@@ -81,9 +75,7 @@ class VideoNames:
     @functools.cached_property
     def _by_loose_ending(self) -> dict[tuple[str, ...], list[Copy]]:
         """With the folder too, because cameras give the same file names in every folder."""
-        return self._grouped(
-            lambda path: [(_loose(_file_name(os.path.dirname(path))), n) for n in _loose_names(path)]
-        )
+        return self._grouped(lambda path: [(_loose(_file_name(os.path.dirname(path))), n) for n in _loose_names(path)])
 
     def _grouped(self, keys_of: Callable[[str], Iterable[Any]]) -> dict[Any, list[Copy]]:
         groups = defaultdict(list)

@@ -52,9 +52,7 @@ class _Section(BaseModel):
     def _keys_as_typed(cls, given: Any) -> Any:
         if not isinstance(given, dict):
             return given
-        return {
-            re.sub("[- ]", "_", str(key).lower()): value for key, value in given.items() if value is not None
-        }
+        return {re.sub("[- ]", "_", str(key).lower()): value for key, value in given.items() if value is not None}
 
 
 class EncoderSettings(_Section):
@@ -79,7 +77,7 @@ BENCHMARK_FILES = {
     "retrieval": ("captions",),
     "stitched": ("captions",),
     "thumbnails": ("annotations",),
-    "avs": ("topics", "qrels"),
+    "avs": ("topics", "qrels", "shots"),
 }
 
 
@@ -172,9 +170,7 @@ def _explain(problem: Any) -> str:
     if problem["type"] == "extra_forbidden":
         known, leaf = _all_keys(Recipe), key.rpartition(".")[2]
         likely = [k for k in known if k.endswith(f".{leaf}")] or difflib.get_close_matches(key, known, 1)
-        remedy = (
-            f"did you mean `{likely[0]}`?" if likely else f"the keys are {', '.join(Recipe.model_fields)}"
-        )
+        remedy = f"did you mean `{likely[0]}`?" if likely else f"the keys are {', '.join(Recipe.model_fields)}"
         return f"unknown key `{key}`; {remedy}"
     if problem["type"] == "model_type":
         return f"`{key}` takes keys of its own: {', '.join(k for k in _all_keys(Recipe) if k.startswith(f'{key}.'))}"

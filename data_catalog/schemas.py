@@ -34,9 +34,7 @@ SHARDED = {
             "encoders": pa.list_(_TEXT),
         }
     ),
-    "clips": pa.schema(
-        {**_CLIP, "start_s": _SECONDS, "end_s": _SECONDS, "shot": _COUNT, "contrast": pa.float32()}
-    ),
+    "clips": pa.schema({**_CLIP, "start_s": _SECONDS, "end_s": _SECONDS, "shot": _COUNT, "contrast": pa.float32()}),
     "keyframes": pa.schema({**_CLIP, "time_s": _SECONDS, "jpeg": pa.binary()}),
     "thumbnails": pa.schema({**_SEGMENT, "clips": pa.list_(_COUNT), "model": _TEXT, "preview": _TEXT}),
 }
@@ -46,10 +44,8 @@ UNSHARDED = {
     "rejects": pa.schema({**_FILE, "reason": _TEXT, "message": _TEXT}),
     "removed": pa.schema({**_FILE, "video_id": _TEXT}),
     "given_sentences": pa.schema({"name": _TEXT, **_SEGMENT, "given_at": _SECONDS}),
-    "metrics": pa.schema(
-        {**_SCORE, "low": pa.float64(), "high": pa.float64(), "recipe": _TEXT, "scored_at": _TIME}
-    ),
-    "query_scores": pa.schema({**_SCORE, "query_id": _TEXT}),
+    "metrics": pa.schema({**_SCORE, "low": pa.float64(), "high": pa.float64(), "recipe": _TEXT, "scored_at": _TIME}),
+    "query_scores": pa.schema({**_SCORE, "query_id": _TEXT, "group": _TEXT}),
 }
 SCHEMAS = SHARDED | UNSHARDED
 

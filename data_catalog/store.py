@@ -51,9 +51,7 @@ class Store:
                 f"{self.url}: no catalog here; point --catalog at one, or make it with `reelmill run SOURCE`"
             ) from error
         except (ValueError, KeyError, TypeError) as error:
-            raise InputError(
-                f"{self.url}/{MANIFEST}: the file is damaged; restore it from a backup"
-            ) from error
+            raise InputError(f"{self.url}/{MANIFEST}: the file is damaged; restore it from a backup") from error
         raise InputError(
             f"{self.url}: the catalog has format version {version}, and this reelmill reads up to "
             f"version {FORMAT_VERSION}; upgrade reelmill"

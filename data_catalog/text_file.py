@@ -12,15 +12,11 @@ def read_bytes(path: str, limit: int = MAX_BYTES) -> bytes:
     fs, inner = filesystem(normalise(path))
     try:
         if (fs.size(inner) or 0) > limit:
-            raise InputError(
-                f"{path}: it is over the limit of {limit // 1024**2} MiB for such a file; split it"
-            )
+            raise InputError(f"{path}: it is over the limit of {limit // 1024**2} MiB for such a file; split it")
         with fs.open(inner) as file:
             return bytes(file.read(limit))
     except OSError as error:
-        raise InputError(
-            f"{path}: cannot read it ({error.strerror or 'not found'}); check the path"
-        ) from error
+        raise InputError(f"{path}: cannot read it ({error.strerror or 'not found'}); check the path") from error
 
 
 def read_text(path: str, limit: int = MAX_BYTES) -> str:

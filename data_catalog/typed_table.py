@@ -40,14 +40,10 @@ class Row:
         if not text:
             return None
         if re.fullmatch(r"[1-9]\d{0,2},\d{3}", text):
-            raise self.error(
-                f"{text} could be {text.replace(',', '')} s or {text.replace(',', '.')} s; write one"
-            )
+            raise self.error(f"{text} could be {text.replace(',', '')} s or {text.replace(',', '.')} s; write one")
         if not re.fullmatch(r"(\d+:){0,2}(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d\d?)?", text):
             raise self.error(f"{text!r} is not a time; write seconds, as in 12.5, or 0:00:12.5")
-        return sum(
-            float(part) * 60**power for power, part in enumerate(text.replace(",", ".").split(":")[::-1])
-        )
+        return sum(float(part) * 60**power for power, part in enumerate(text.replace(",", ".").split(":")[::-1]))
 
 
 class NoHeaderError(InputError):
@@ -58,9 +54,7 @@ def read_table(path: str, required: Aliases, optional: Aliases | None = None) ->
     """The rows under the first header that names every required column. Blank rows are left out."""
     first_seen: Sequence[Any] = ()
     for lines in _readings(path):
-        for _, header in itertools.islice(
-            (line for line in lines if any(map(_text, line[1]))), HEADER_WITHIN_ROWS
-        ):
+        for _, header in itertools.islice((line for line in lines if any(map(_text, line[1]))), HEADER_WITHIN_ROWS):
             first_seen = max(first_seen, header, key=len)
             found = _columns(header, {**required, **(optional or {})})
             if required.keys() <= found.keys():
@@ -79,19 +73,14 @@ def _rows(path: str, header: Sequence[Any], columns: dict[str, int], lines: Iter
         cells = list(map(_text, values))
         row = Row(path, number, {name: cells[index] for name, index in columns.items() if index < len(cells)})
         if any(cells[len(header) :]):
-            raise row.error(
-                "it has more cells than the header; put quotes around text that holds the separator"
-            )
+            raise row.error("it has more cells than the header; put quotes around text that holds the separator")
         if any(row.cells.values()) and not all(_key(row[name]) == names[i] for name, i in columns.items()):
             yield row  # the second test drops the header that joined files repeat
 
 
 def _columns(header: Sequence[Any], aliases: Aliases) -> dict[str, int]:
     names = list(map(_key, header))
-    found = {
-        column: [names.index(k) for k in map(_key, choices) if k in names]
-        for column, choices in aliases.items()
-    }
+    found = {column: [names.index(k) for k in map(_key, choices) if k in names] for column, choices in aliases.items()}
     return {column: places[0] for column, places in found.items() if places}
 
 
@@ -130,9 +119,7 @@ def _separated(path: str, text: str, separator: str) -> Iterator[Line]:
             yield start + 1, cells
             start = reader.line_num
     except csv.Error as error:
-        raise InputError(
-            f"{path}, line {start + 1}: a quote opens here and never closes; close it"
-        ) from error
+        raise InputError(f"{path}, line {start + 1}: a quote opens here and never closes; close it") from error
 
 
 def _quoted_cells(lines: list[str], dialect: dict[str, Any]) -> list[str]:
@@ -174,8 +161,6 @@ def _json_lines(path: str) -> Iterator[Line]:
             if line.strip():
                 records[number] = {_key(key): value for key, value in json.loads(line).items()}
         except (ValueError, AttributeError, RecursionError) as error:
-            raise InputError(
-                f"{path}, line {number}: not a JSON object; write one object on each line"
-            ) from error
+            raise InputError(f"{path}, line {number}: not a JSON object; write one object on each line") from error
     header = list(dict.fromkeys(key for record in records.values() for key in record))
     return iter([(0, header), *((n, [record.get(key) for key in header]) for n, record in records.items())])

@@ -110,9 +110,7 @@ class Writer:
         self.store.folder.delete(f"{UNSETTLED}/{shard}")
 
     def _put_videos(self, shard: str, edit: Edit) -> None:
-        videos = pa.concat_tables(
-            [without(self.store.read_shard("videos", shard), edit.key, edit.drop), *edit.add]
-        )
+        videos = pa.concat_tables([without(self.store.read_shard("videos", shard), edit.key, edit.drop), *edit.add])
         copies = present(self.store.read_shard("files", shard))
         first_copy = copies["path"].take(pc.index_in(videos["video_id"], copies["video_id"]))
         paths = pc.coalesce(first_copy, videos["path"])
@@ -135,9 +133,7 @@ class Writer:
 
 def check_can_hold_catalog(store: Store) -> None:
     """A catalog overwrites and deletes files in its folder, so it never shares one."""
-    others = [
-        n for n in store.folder.listing() if n not in (WRITERS, "lost+found", "") and not n.startswith(".")
-    ]
+    others = [n for n in store.folder.listing() if n not in (WRITERS, "lost+found", "") and not n.startswith(".")]
     if others and not store.exists():
         raise InputError(f"{store.url}: this is not a catalog, and not empty; give --catalog a new folder")
 

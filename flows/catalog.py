@@ -1,22 +1,18 @@
 """The nightly job: discover, extract, index, pick thumbnails, evaluate."""
 
 import functools
-import os
 from contextlib import ExitStack
 from datetime import datetime
 
 from prefect import flow
-from prefect.runtime import deployment
 from prefect.utilities.annotations import quote
 
 from reelmill.data_catalog.captions import CaptionFile, read_captions
-from reelmill.data_catalog.errors import InputError
-from reelmill.data_catalog.location import is_url
-from reelmill.data_catalog.store import open_store
 from reelmill.data_catalog.writer import open_writer
 from reelmill.flows import worker
 from reelmill.flows.artifact import reported
 from reelmill.flows.cluster import connect
+from reelmill.flows.deployed import lasting_store
 from reelmill.flows.progress import current_progress
 from reelmill.flows.run import Run
 from reelmill.tasks import recipes
@@ -48,13 +44,9 @@ def catalog_flow(
     workers: int | None = None,
 ) -> RunSummary:
     """Bring a catalog up to date with the videos under `sources`."""
-    progress, store = current_progress(), open_store(catalog)
+    progress, store = current_progress(), lasting_store(catalog)
     selection = Selection(since, until, include or (), exclude or (), limit)
     selection.check(prune=prune)
-    if deployment.id and not (is_url(catalog) or os.path.isabs(os.path.expanduser(catalog))):
-        raise InputError(
-            f"{catalog}: a worker runs in a temporary folder; give `catalog` as an absolute path or a URL"
-        )
     with progress.timing("discover"):
         chosen = recipes.choose_recipe(store, recipe)
         captions = read_captions(CaptionFile(sentences, video_column, text_column)) if sentences else []
@@ -62,14 +54,12 @@ def catalog_flow(
 
     with (
         open_writer(store, create_with=chosen) as writer,
-        reported(writer, progress.summary),
+        reported(writer, progress.summary) as results,
         ExitStack() as stack,
     ):
         run = Run(writer, chosen, progress)
         paths = [store.url, *(listing.files[0].path for listing in listings)]
-        cluster = functools.cache(
-            lambda: stack.enter_context(connect(scheduler, workers, chosen.device, paths))
-        )
+        cluster = functools.cache(lambda: stack.enter_context(connect(scheduler, workers, chosen.device, paths)))
         with progress.timing("plan"):
             plan = run.plan(listings, selection, captions, retry_rejects)
         with progress.timing("extract"):
@@ -78,6 +68,7 @@ def catalog_flow(
             run.note_losses(listings, allow_missing, prune)
         with progress.timing("index"):
             index(quote(writer), recipes.encoder_of(chosen).name)
+        results.update(run.evaluate())
         run.go_live()
         with progress.timing("thumbnails"):
             run.pick_thumbnails(cluster)

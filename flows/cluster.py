@@ -14,7 +14,6 @@ import distributed
 import pynvml
 from prefect import Task
 from prefect.settings import get_current_settings
-from prefect.utilities.annotations import quote
 from prefect_dask import DaskTaskRunner
 
 from reelmill.data_catalog.errors import InputError, SurroundingsError
@@ -40,7 +39,9 @@ class Cluster:
         workers = _workers(self.client).values()
         return int(sum(w["resources"].get("GPU", 0) if self.gpu else w["nthreads"] for w in workers))
 
-    def submit(self, task: Task[..., Any], batch: object, *, on_gpu: bool = False, **parameters: Any) -> distributed.Future:
+    def submit(
+        self, task: Task[..., Any], batch: object, *, on_gpu: bool = False, **parameters: Any
+    ) -> distributed.Future:
         """The future's result is the task's Prefect state."""
         with dask.annotate(resources={"GPU": 1}) if on_gpu and self.gpu else nullcontext():
             return self.runner.submit(task, {"batch": worker.Sealed(batch), **parameters}).wrapped_future
@@ -52,9 +53,7 @@ class Cluster:
         if (done := [future for future in futures if future.done()]) or self.slots():
             self._last_manned = time.monotonic()
         elif time.monotonic() - self._last_manned > WORKERS_MAY_BE_AWAY_S:
-            raise SurroundingsError(
-                "the cluster has had no worker for two minutes; start some, and run again"
-            )
+            raise SurroundingsError("the cluster has had no worker for two minutes; start some, and run again")
         return done
 
 
@@ -76,9 +75,7 @@ def connect(scheduler: str | None, workers: int | None, device: str, paths: list
         has_gpu = any(w["resources"].get("GPU") for w in _workers(runner.client).values())
         if device == "gpu" and not has_gpu:
             remedy = 'start a worker with --resources "GPU=1"' if scheduler else "check the NVIDIA driver"
-            raise InputError(
-                f"the recipe says `device: gpu`, and no worker has a GPU; {remedy}, or use `device: auto`"
-            )
+            raise InputError(f"the recipe says `device: gpu`, and no worker has a GPU; {remedy}, or use `device: auto`")
         yield Cluster(runner, has_gpu and device != "cpu")
 
 
@@ -90,9 +87,7 @@ def _local_cluster(threads: int | None) -> distributed.LocalCluster:
     """One worker, in this process. The model and the decoders leave the GIL alone, so threads lose nothing, and
     they share one copy of the model, start at once, and can all work on one long video."""
     threads, gpus = threads or local_cores(), _local_gpus()
-    with dask.config.set(
-        {"distributed.worker.profile.enabled": False, "distributed.admin.tick.interval": "500ms"}
-    ):
+    with dask.config.set({"distributed.worker.profile.enabled": False, "distributed.admin.tick.interval": "500ms"}):
         return distributed.LocalCluster(
             processes=False,
             n_workers=1,
@@ -131,11 +126,7 @@ def _check_workers(client: distributed.Client, scheduler: str, paths: list[str])
         ) from error
 
     def versions() -> dict[str, str]:  # nested, so that it travels by value to a worker that lacks reelmill
-        return {
-            d.name.lower(): d.version
-            for d in importlib.metadata.distributions()
-            if d.name.lower() in MUST_MATCH
-        }
+        return {d.name.lower(): d.version for d in importlib.metadata.distributions() if d.name.lower() in MUST_MATCH}
 
     ours = versions()
     for address, theirs in client.run(versions).items():

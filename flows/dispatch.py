@@ -12,11 +12,12 @@ from reelmill.data_catalog.errors import SurroundingsError
 from reelmill.data_catalog.writer import Writer
 from reelmill.flows import worker
 from reelmill.flows.cluster import Cluster
-from reelmill.flows.progress import Progress, timed
+from reelmill.flows.progress import Progress
 from reelmill.tasks.commit import commit as commit_outcomes
 from reelmill.tasks.extract import Order
 from reelmill.tasks.outcomes import Extracted, Outcome, Pending, Recognised, Rejected
 from reelmill.tasks.plan import Job
+from reelmill.tasks.runs import timed
 
 BATCH_FILES = 64
 BATCH_BYTES = 2 * 1024**3
@@ -60,9 +61,7 @@ class Ledger:
         with timed(summary, "commit"):
             self.early_copies = commit(quote(self._writer), quote(outcomes))
         self._held, self._committed_at = [], time.monotonic()
-        summary.skipped += sum(isinstance(outcome, Recognised) for outcome in outcomes) - len(
-            self.early_copies
-        )
+        summary.skipped += sum(isinstance(outcome, Recognised) for outcome in outcomes) - len(self.early_copies)
         for outcome in outcomes:
             if isinstance(outcome, Rejected):
                 summary.rejected += 1
@@ -73,9 +72,7 @@ class Ledger:
                 summary.footage_s += outcome.facts.duration_s
                 summary.bytes += outcome.file.size
                 if outcome.facts.truncated:
-                    summary.give_example(
-                        "truncated", f"{outcome.file.path}: it ends early; its good clips are kept"
-                    )
+                    summary.give_example("truncated", f"{outcome.file.path}: it ends early; its good clips are kept")
 
 
 def extract_all(cluster: Cluster, jobs: list[Job], order: Order, ledger: Ledger, progress: Progress) -> None:

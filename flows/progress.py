@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 
-from reelmill.tasks.runs import RunSummary
+from reelmill.tasks.runs import RunSummary, timed
 
 
 @dataclass
@@ -38,15 +38,6 @@ class Progress:
         self.step, self.step_began = step, time.monotonic()
         with timed(self.summary, step):
             yield
-
-
-@contextmanager
-def timed(summary: RunSummary, step: str) -> Iterator[None]:
-    began = time.monotonic()
-    try:
-        yield
-    finally:
-        summary.steps_s[step] = round(summary.steps_s.get(step, 0) + time.monotonic() - began, 3)
 
 
 # Not a flow parameter, because Prefect copies those and stores them.

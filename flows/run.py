@@ -14,9 +14,11 @@ from reelmill.data_catalog.writer import Writer
 from reelmill.flows import worker
 from reelmill.flows.cluster import Cluster
 from reelmill.flows.dispatch import Ledger, extract_all
+from reelmill.flows.evaluate import evaluate
 from reelmill.flows.progress import Progress
 from reelmill.tasks import checkpoints, recipes, sentences, thumbnails, upkeep
 from reelmill.tasks.discover import Listing, Selection
+from reelmill.tasks.evaluate.history import Results
 from reelmill.tasks.extract import Order
 from reelmill.tasks.outcomes import Pending
 from reelmill.tasks.plan import Plan, make_plan, storable
@@ -32,18 +34,14 @@ class Run:
         self.scratch = scratch_of(writer.lock.id)
         self.summary.recipe = recipe.name
 
-    def plan(
-        self, listings: Sequence[Listing], selection: Selection, captions: list[Caption], retry: bool
-    ) -> Plan:
+    def plan(self, listings: Sequence[Listing], selection: Selection, captions: list[Caption], retry: bool) -> Plan:
         settle_strays(self.writer)
         checkpoints.discard_abandoned(self.store.folder)
         recipes.begin(self.writer, self.recipe)
         if captions:
             sentences.remember(self.writer, captions)
         for path in (path for listing in listings for path in listing.unreadable):
-            self.summary.give_example(
-                "unreadable", f"{storable(path)}: cannot be read; check its permissions or link"
-            )
+            self.summary.give_example("unreadable", f"{storable(path)}: cannot be read; check its permissions or link")
         encoders = [encoder.name for encoder in recipes.encoders_needed(self.store, self.recipe)]
         plan: Plan = plan_work(quote(self.store), quote(listings), encoders, selection, retry_rejects=retry)
         self.summary.skipped += plan.skipped
@@ -79,6 +77,14 @@ class Run:
         elif prune:
             self.summary.notes.append("Nothing was pruned, because some files are pending.")
 
+    def evaluate(self) -> Results:
+        """A recipe that is still being computed is not scored, because its gaps would count as misses."""
+        unfinished = self.store.manifest().next and len(recipes.videos_lacking(self.store, self.recipe))
+        if unfinished or not self.recipe.benchmarks:
+            return {}
+        with self.progress.timing("evaluate"):
+            return evaluate(quote(self.writer), self.recipe, quote(self.summary))
+
     def go_live(self) -> None:
         if not self.summary.failures:
             recipes.go_live(self.writer, self.recipe)
@@ -86,9 +92,7 @@ class Run:
         if manifest.next:
             left = len(recipes.videos_lacking(self.store, manifest.next))
             why = f"{left} videos lack its features; run on their sources" if left else "this run failed"
-            self.summary.notes.append(
-                f"Search stays on {manifest.active.name}, not {manifest.next.name}: {why}."
-            )
+            self.summary.notes.append(f"Search stays on {manifest.active.name}, not {manifest.next.name}: {why}.")
 
     def pick_thumbnails(self, cluster: Callable[[], Cluster]) -> None:
         for row in sentences.match(self.writer):
@@ -99,11 +103,7 @@ class Run:
         running: set[distributed.Future] = set()
         while True:
             for batch in islice(waiting, max(0, cluster().slots() + 1 - len(running)) if running else 1):
-                running.add(
-                    cluster().submit(
-                        worker.pick_thumbnails, batch, catalog=self.store.url, recipe=active
-                    )
-                )
+                running.add(cluster().submit(worker.pick_thumbnails, batch, catalog=self.store.url, recipe=active))
             if not running:
                 return
             for future in cluster().finished(running, timeout_s=0.5):
@@ -121,10 +121,6 @@ class Run:
                 f"({limits.max_reject_share:.0%}); the `rejects` table says why"
             )
         elif summary.rejected and not len(self.store.read("videos")):
-            summary.failures.append(
-                "every file was rejected, so the catalog is empty; the `rejects` table says why"
-            )
+            summary.failures.append("every file was rejected, so the catalog is empty; the `rejects` table says why")
         if faults:
-            summary.failures.append(
-                f"{faults} files could not be fetched or worked on; mend the cause, and run again"
-            )
+            summary.failures.append(f"{faults} files could not be fetched or worked on; mend the cause, and run again")

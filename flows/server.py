@@ -57,9 +57,7 @@ def _check_reachable(url: str) -> None:
 def _quiet_console() -> Iterator[None]:
     """The caller reports progress and errors itself. Logs still reach Prefect's UI."""
     loggers = [logging.getLogger(name) for name in (None, "prefect", "distributed")]
-    consoles = [
-        h for logger in loggers for h in logger.handlers if h.name == "console" or loggers[2] is logger
-    ]
+    consoles = [h for logger in loggers for h in logger.handlers if h.name == "console" or loggers[2] is logger]
 
     def mute(_: logging.LogRecord) -> bool:
         return False

@@ -38,9 +38,7 @@ def commit(writer: Writer, outcomes: Sequence[Extracted | Recognised | Rejected]
         usable = [outcome for outcome in outcomes if not isinstance(outcome, Rejected)]
         barred = set(store.read("removed")["video_id"].to_pylist())
         kept_out = [outcome for outcome in usable if outcome.video_id in barred]
-        work, early, mismatched = _assign(
-            store, [outcome for outcome in usable if outcome.video_id not in barred]
-        )
+        work, early, mismatched = _assign(store, [outcome for outcome in usable if outcome.video_id not in barred])
         rejected += mismatched
 
         # A path's old row goes before its new one comes, so that no reader sees both.
@@ -48,9 +46,7 @@ def commit(writer: Writer, outcomes: Sequence[Extracted | Recognised | Rejected]
         _forget_old_rows(writer, moving, [outcome.file for outcome in [*kept_out, *rejected]])
         paths = [*moving, *(outcome.file.path for outcome in [*kept_out, *rejected])]
         if rejected or len(only(store.read("rejects"), "path", paths)):
-            added = rows(
-                "rejects", ({**asdict(r.file), "reason": r.reason, "message": r.message} for r in rejected)
-            )
+            added = rows("rejects", ({**asdict(r.file), "reason": r.reason, "message": r.message} for r in rejected))
             writer.edit("rejects", Edit(paths, [added], "path"))
         if kept_out:
             writer.edit("removed", Edit(add=[_file_rows("removed", kept_out)]))
@@ -66,9 +62,7 @@ def _assign(
     store: Store, outcomes: list[Extracted | Recognised]
 ) -> tuple[dict[str, _ShardWork], list[Recognised], list[Rejected]]:
     videos = store.read("videos")
-    known = {
-        row["video_id"]: row for row in only(videos, "video_id", (o.video_id for o in outcomes)).to_pylist()
-    }
+    known = {row["video_id"]: row for row in only(videos, "video_id", (o.video_id for o in outcomes)).to_pylist()}
     open_shard = max(store.shards("videos"), default=FIRST_SHARD)
     filled = pc.sum(only(videos, "shard", [open_shard])["clips"]).as_py() or 0
     work: dict[str, _ShardWork] = defaultdict(_ShardWork)
@@ -87,9 +81,7 @@ def _assign(
                 video = known[outcome.video_id] = {**_video_row(outcome), "shard": open_shard}
                 work[open_shard].new.append(outcome)
             elif video["clips"] != outcome.facts.clips:
-                message = (
-                    f"it now decodes to {outcome.facts.clips} clips, not {video['clips']}; remove and add it"
-                )
+                message = f"it now decodes to {outcome.facts.clips} clips, not {video['clips']}; remove and add it"
                 mismatched.append(Rejected(outcome.file, "inconsistent", message))
                 continue
             for encoder in sorted(outcome.made_with.keys() - video["encoders"]):
@@ -114,9 +106,7 @@ def _forget_old_rows(writer: Writer, moving: dict[str, str], unusable: list[Sour
 
 def _edits(store: Store, work: _ShardWork) -> dict[str, Edit]:
     def edit(videos: list[Extracted], tables_of: Callable[[Extracted], Iterable[pa.Table]]) -> Edit:
-        return Edit(
-            [video.video_id for video in videos], _joined(t for video in videos for t in tables_of(video))
-        )
+        return Edit([video.video_id for video in videos], _joined(t for video in videos for t in tables_of(video)))
 
     edits = {}
     if work.new:
@@ -157,9 +147,7 @@ def _clip_rows(store: Store, video: Extracted) -> pa.Table:
 def _feature_rows(store: Store, encoder: str, video: Extracted) -> Iterator[pa.Table]:
     for piece in _with_id(store, video, ["clip", encoder]):
         device, precision = (pa.repeat(text, len(piece)) for text in video.made_with[encoder])
-        yield pa.table(
-            [*piece.columns, device, precision], ["video_id", "clip", "vector", "device", "precision"]
-        )
+        yield pa.table([*piece.columns, device, precision], ["video_id", "clip", "vector", "device", "precision"])
 
 
 def _with_id(store: Store, video: Extracted, columns: list[str]) -> Iterator[pa.Table]:

@@ -49,21 +49,15 @@ class Selection:
 
     def check(self, *, prune: bool) -> None:
         if self.since and self.until and self.since.timestamp() >= self.until.timestamp():
-            raise InputError(
-                "`since` is not before `until`, so no file can match; `until` itself is left out"
-            )
+            raise InputError("`since` is not before `until`, so no file can match; `until` itself is left out")
         if self.limit is not None and self.limit < 0:
             raise InputError(f"the limit is {self.limit}; give a number of files")
         if prune and not self.is_everything:
-            raise InputError(
-                "only a whole listing tells what is missing; prune without dates, globs or a limit"
-            )
+            raise InputError("only a whole listing tells what is missing; prune without dates, globs or a limit")
 
     def admits(self, file: SourceFile) -> bool:
         mtime_s = file.mtime / 1e9
-        if (self.since and mtime_s < self.since.timestamp()) or (
-            self.until and mtime_s >= self.until.timestamp()
-        ):
+        if (self.since and mtime_s < self.since.timestamp()) or (self.until and mtime_s >= self.until.timestamp()):
             return False
         return (not self.include or _matches(file, self.include)) and not _matches(file, self.exclude)
 
@@ -134,9 +128,7 @@ def _list_remote(source: str) -> Listing:
     except FileNotFoundError as error:
         raise InputError(f"{source}: no such bucket or folder; check the URL") from error
     except Exception as error:  # each store's client has errors of its own
-        raise SurroundingsError(
-            f"{source}: cannot list it ({error}); check the network and the credentials"
-        ) from error
+        raise SurroundingsError(f"{source}: cannot list it ({error}); check the network and the credentials") from error
     catalogs = tuple(path.removesuffix(MANIFEST) for path in found if path.endswith(f"/{MANIFEST}"))
     listing = Listing(source)
     for path, info in found.items():

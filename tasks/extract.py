@@ -58,9 +58,7 @@ class BatchResult:
 
 def load_models(order: Order, host: Host) -> dict[str, Batcher]:
     exact = order.recipe.encoder.precision == "fp32"
-    return {
-        e.name: shared_batcher(e, threads=host.threads, gpu=order.gpu, exact=exact) for e in order.encoders
-    }
+    return {e.name: shared_batcher(e, threads=host.threads, gpu=order.gpu, exact=exact) for e in order.encoders}
 
 
 def extract_batch(jobs: Sequence[Job], order: Order, host: Host) -> BatchResult:
@@ -68,9 +66,7 @@ def extract_batch(jobs: Sequence[Job], order: Order, host: Host) -> BatchResult:
     deadline = time.monotonic() + BATCH_SECONDS
 
     def work(_: int) -> None:
-        while (
-            waiting and (time.monotonic() < deadline or len(waiting) == len(jobs)) and not host.is_cancelled()
-        ):
+        while waiting and (time.monotonic() < deadline or len(waiting) == len(jobs)) and not host.is_cancelled():
             try:
                 job = waiting.popleft()
             except IndexError:
@@ -125,9 +121,7 @@ class _Extraction:
             raise
         recent = abs(time.time() - self._file.mtime / 1e9) < RECENT_SECONDS
         if isinstance(result, Extracted) and result.facts.truncated and recent:
-            return Pending(
-                self._file, "it is new and ends early, so it may still be arriving", is_fault=False
-            )
+            return Pending(self._file, "it is new and ends early, so it may still be arriving", is_fault=False)
         return result
 
     def _check_unchanged(self) -> None:
@@ -153,9 +147,7 @@ class _Extraction:
         return self._store.folder.read(marker) == path
 
     def _encode(self, path: str, video_id: str, encoders: list[str], decoder: str) -> Extracted:
-        models = {
-            name: model for name, model in load_models(self._order, self._host).items() if name in encoders
-        }
+        models = {name: model for name, model in load_models(self._order, self._host).items() if name in encoders}
         saved = checkpoints.Checkpoints(self._store.folder, video_id, [decoder, *encoders])
         request = Request(path, tuple({model.side for model in models.values()}), decoder, saved.clips)
         limits, saved_at = self._order.recipe.limits, time.monotonic()
@@ -177,9 +169,7 @@ class _Extraction:
                     clips, saved_at = [], time.monotonic()
         tail = _clip_table(clips) if clips else None
         self._host.report(self._file.path, 1, reply.duration_s)
-        made_with = {
-            name: (batcher.model.device, batcher.model.precision) for name, batcher in models.items()
-        }
+        made_with = {name: (batcher.model.device, batcher.model.precision) for name, batcher in models.items()}
         return Extracted(self._file, video_id, reply, decoder, made_with, saved.names, tail)
 
 

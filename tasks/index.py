@@ -4,6 +4,7 @@ It is only a cache. A file is named after the state of the Parquet that it came 
 none for the present state, search reads the Parquet.
 """
 
+import functools
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -26,9 +27,17 @@ class Block:
     first_rows: np.ndarray  # (videos,) where each one's clips start in `vectors`
     vectors: np.ndarray  # (rows, dim) float16, with rows of other videos among them
 
-    @property
+    @functools.cached_property
     def clips(self) -> np.ndarray:
         return self.videos["clips"].to_numpy()
+
+    @property
+    def shard(self) -> str:
+        return str(self.videos["shard"][0].as_py())
+
+    def first_rows_in(self, table: pa.Table) -> np.ndarray:
+        """Where each video's clips start in another table of this shard."""
+        return pc.index_in(self.videos["video_id"], table["video_id"]).to_numpy()
 
     def rows(self) -> np.ndarray:
         """The videos' rows in `vectors`, video after video."""
@@ -37,7 +46,7 @@ class Block:
         )
 
     def of(self, video: int) -> np.ndarray:
-        return self.vectors[self.first_rows[video] :][: self.clips[video]].astype(np.float32)
+        return self.vectors[self.first_rows[video] :][: self.clips[video]]
 
 
 def build_index(writer: Writer, encoder: str) -> int:
@@ -78,9 +87,7 @@ def blocks(store: Store, encoder: str, videos: pa.Table) -> Iterator[Block]:
         firsts = np.flatnonzero(table["clip"].to_numpy() == 0)
         places = pc.index_in(here["video_id"], table["video_id"].take(firsts))
         if len(found := places.drop_null()):  # fewer if a video was removed a moment ago
-            yield Block(
-                here.filter(places.is_valid()), firsts[found.to_numpy()], vector_matrix(table["vector"])
-            )
+            yield Block(here.filter(places.is_valid()), firsts[found.to_numpy()], vector_matrix(table["vector"]))
 
 
 def _name(encoder: str, shard: str, stamp: str) -> str:

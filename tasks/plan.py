@@ -58,24 +58,18 @@ def make_plan(
             plan.skipped += 1
         elif name != file.path:
             renamed = SourceFile(storable(file.source), name, file.size, file.mtime)
-            plan.settled.append(
-                Rejected(renamed, "bad_name", "its path is not UTF-8, which Parquet needs; rename it")
-            )
+            plan.settled.append(Rejected(renamed, "bad_name", "its path is not UTF-8, which Parquet needs; rename it"))
         elif file.size == 0:
             plan.settled.append(Rejected(file, "empty", "the file is empty; copy it again"))
         elif file.size > MAX_BYTES:
-            plan.settled.append(
-                Rejected(file, "too_large", f"it passes the limit of {MAX_BYTES >> 40} TiB; split it")
-            )
+            plan.settled.append(Rejected(file, "too_large", f"it passes the limit of {MAX_BYTES >> 40} TiB; split it"))
         else:
             to_read.append(file)
 
     # Newest first, so that a long run has recent footage searchable soonest.
     to_read = sorted(to_read, key=lambda file: -file.mtime)[: selection.limit]
     if to_read:
-        sizes = Counter(
-            [*videos["size"].to_pylist(), *removed["size"].to_pylist(), *(file.size for file in to_read)]
-        )
+        sizes = Counter([*videos["size"].to_pylist(), *removed["size"].to_pylist(), *(file.size for file in to_read)])
         plan.jobs = [Job(file, sizes[file.size] > 1) for file in to_read]
     return plan
 

@@ -66,9 +66,7 @@ def roll_back(writer: Writer) -> Recipe:
             writer.put_manifest(manifest.model_copy(update={"next": None}))
             return manifest.active
         if not manifest.previous:
-            raise InputError(
-                f"{writer.store.url}: the catalog has had only one recipe, so there is none to go back to"
-            )
+            raise InputError(f"{writer.store.url}: the catalog has had only one recipe, so there is none to go back to")
         if len(videos_lacking(writer.store, manifest.previous)):
             writer.put_manifest(manifest.model_copy(update={"next": manifest.previous}))
             return manifest.active

@@ -38,9 +38,7 @@ def check_target(store: Store, out: Path) -> None:
     if out.exists():
         namesakes = store.read("files").filter(pc.equal(store.read("files")["size"], out.stat().st_size))
         if any(os.path.exists(path) and out.samefile(path) for path in namesakes["path"].to_pylist()):
-            raise InputError(
-                f"{out}: this is a video of the archive, and would be overwritten; choose another name"
-            )
+            raise InputError(f"{out}: this is a video of the archive, and would be overwritten; choose another name")
 
 
 def render(store: Store, video_id: str, spans: Sequence[Span], out: Path) -> None:
@@ -73,9 +71,7 @@ def _original(store: Store, video_id: str) -> Iterator[str]:
             yield path
             return
     name = only(store.read("videos"), "video_id", [video_id])["path"][0].as_py()
-    raise InputError(
-        f"{name}: the file has gone or changed since it was catalogued; restore it, or run reelmill again"
-    )
+    raise InputError(f"{name}: the file has gone or changed since it was catalogued; restore it, or run reelmill again")
 
 
 def _at_steady_rate(
@@ -86,9 +82,7 @@ def _at_steady_rate(
     for start_s, end_s in spans:
         for step in range(max(1, math.ceil((end_s - start_s) * rate - TOLERANCE_S))):
             shown = None
-            while coming and (
-                coming[0] <= start_s + step / rate + TOLERANCE_S or (picture is None and not shown)
-            ):
+            while coming and (coming[0] <= start_s + step / rate + TOLERANCE_S or (picture is None and not shown)):
                 shown, coming = coming, next(frames, None)
             if shown:
                 picture = paint(shown[1])

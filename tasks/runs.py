@@ -1,7 +1,10 @@
 """What a run did, and the catalog's memory of it."""
 
 import json
+import time
 import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field
 from datetime import UTC, datetime
 from typing import Any
@@ -55,6 +58,15 @@ class RunFailedError(SurroundingsError):
 
     def __str__(self) -> str:
         return "; ".join(self.summary.failures)
+
+
+@contextmanager
+def timed(summary: RunSummary, step: str) -> Iterator[None]:
+    began = time.monotonic()
+    try:
+        yield
+    finally:
+        summary.steps_s[step] = round(summary.steps_s.get(step, 0) + time.monotonic() - began, 3)
 
 
 def record(writer: Writer, summary: RunSummary) -> None:

@@ -12,13 +12,14 @@ from reelmill.data_catalog.store import Store
 from reelmill.models.encoders import load_encoder
 from reelmill.models.encoders.contract import EncoderId
 from reelmill.models.ranking.pooling import video_scores
-from reelmill.tasks.decode.contract import CLIP_SECONDS
+from reelmill.tasks.decode.contract import CLIP_SECONDS, MAX_HOURS
 from reelmill.tasks.index import Block, blocks, searchable
 
 By = Literal["clip", "video"]
 MAX_TOP = 100_000
 MAX_QUERY_CHARACTERS = 10_000
 QUERIES_AT_ONCE = 512
+MAX_CLIPS = MAX_HOURS * 3600  # more than any video has, so that a video and a clip make one number
 
 
 class Hit(TypedDict):
@@ -38,6 +39,28 @@ class Scored:
     queries: slice
     clip_scores: np.ndarray  # (clips, queries)
     scores: np.ndarray  # (clips or videos, queries)
+
+
+class Leaders:
+    """The best candidates so far for one query, by number. Of two that tie, the one met first stays ahead."""
+
+    def __init__(self, top: int) -> None:
+        if not 1 <= top <= MAX_TOP:
+            raise InputError(f"top is {top}; give a number from 1 to {MAX_TOP:,}")
+        self._top, self._scores, self._numbers = top, np.empty(0, np.float32), np.empty(0, np.int64)
+
+    def contenders(self, scores: np.ndarray) -> np.ndarray:
+        """The rows of `scores` that could get in."""
+        rows = np.flatnonzero(scores > (self._scores[-1] if len(self._scores) == self._top else -np.inf))
+        return rows[np.argsort(-scores[rows], kind="stable")[: self._top]]
+
+    def admit(self, scores: np.ndarray, numbers: np.ndarray) -> None:
+        scores, numbers = np.append(self._scores, scores), np.append(self._numbers, numbers.astype(np.int64))
+        order = np.argsort(-scores, kind="stable")[: self._top]
+        self._scores, self._numbers = scores[order], numbers[order]
+
+    def standings(self) -> list[tuple[float, int]]:
+        return list(zip(self._scores.astype(float).round(6).tolist(), self._numbers.tolist(), strict=True))
 
 
 def encode_queries(encoder: EncoderId, queries: Sequence[str]) -> np.ndarray:
@@ -64,18 +87,11 @@ def score(store: Store, encoder: str, videos: pa.Table, queries: np.ndarray, by:
 def search(store: Store, encoder: EncoderId, queries: Sequence[str], *, by: By, top: int) -> list[list[Hit]]:
     if by not in ("clip", "video"):
         raise InputError(f"by is {by!r}; give clip or video")
-    if not 1 <= top <= MAX_TOP:
-        raise InputError(f"top is {top}; give a number from 1 to {MAX_TOP:,}")
-    return rank(
-        store, encoder.name, searchable(store, encoder.name), encode_queries(encoder, queries), by, top
-    )
+    return rank(store, encoder.name, searchable(store, encoder.name), encode_queries(encoder, queries), by, top)
 
 
-def rank(
-    store: Store, encoder: str, videos: pa.Table, queries: np.ndarray, by: By, top: int
-) -> list[list[Hit]]:
-    # For each query, the best so far, as columns of score, row in `met`, and clip.
-    best = [np.empty((3, 0)) for _ in queries]
+def rank(store: Store, encoder: str, videos: pa.Table, queries: np.ndarray, by: By, top: int) -> list[list[Hit]]:
+    leaders = [Leaders(top) for _ in queries]
     met: list[pa.Table] = []
     first_video = 0
     for scored in score(store, encoder, videos, queries, by):
@@ -84,34 +100,29 @@ def rank(
             first_video += len(met[-1]) if met else 0
             met.append(scored.block.videos)
         starts = np.cumsum(clips) - clips
-        for column, query in enumerate(range(len(queries))[scored.queries]):
-            scores, kept = scored.scores[:, column], best[query]
-            rows = np.flatnonzero(scores > (kept[0, -1] if kept.shape[1] == top else -np.inf))
-            if not len(rows):
-                continue
-            rows = rows[np.argsort(-scores[rows], kind="stable")[:top]]
+        for column, best in enumerate(leaders[scored.queries]):
+            rows = best.contenders(scored.scores[:, column])
             if by == "video":
                 video = rows
                 clip = np.array([scored.clip_scores[starts[v] :, column][: clips[v]].argmax() for v in rows])
             else:
                 video = np.searchsorted(starts, rows, side="right") - 1
                 clip = rows - starts[video]
-            kept = np.hstack([kept, [scores[rows], first_video + video, clip]])
-            best[query] = kept[:, np.argsort(-kept[0], kind="stable")[:top]]
+            best.admit(scored.scores[rows, column], (first_video + video) * MAX_CLIPS + clip)
     table = pa.concat_tables(met or [videos]).select(["video_id", "path", "duration_s"]).combine_chunks()
-    return [_hits(table, found) for found in best]
+    return [_hits(table, best.standings()) for best in leaders]
 
 
-def _hits(videos: pa.Table, found: np.ndarray) -> list[Hit]:
-    chosen = videos.take(found[1].astype(np.int64)).to_pylist()
+def _hits(videos: pa.Table, standings: list[tuple[float, int]]) -> list[Hit]:
+    chosen = videos.take(pa.array([number // MAX_CLIPS for _, number in standings], pa.int64())).to_pylist()
     return [
         Hit(
             video_id=video["video_id"],
             path=video["path"],
-            clip=int(clip),
-            start_s=clip * CLIP_SECONDS,
-            end_s=min((clip + 1) * CLIP_SECONDS, video["duration_s"]),
-            score=round(value, 6),
+            clip=(clip := number % MAX_CLIPS),
+            start_s=float(clip * CLIP_SECONDS),
+            end_s=min((clip + 1.0) * CLIP_SECONDS, video["duration_s"]),
+            score=value,
         )
-        for video, value, clip in zip(chosen, found[0].tolist(), found[2].tolist(), strict=True)
+        for video, (value, number) in zip(chosen, standings, strict=True)
     ]

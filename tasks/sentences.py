@@ -22,8 +22,7 @@ def remember(writer: Writer, captions: list[Caption]) -> None:
     """Kept before any video is read, so that a run cut short does not lose them. `match` finds their videos."""
     now = time.time()
     given = [
-        {"name": c.video, "sentence": c.text, "start_s": c.start_s, "end_s": c.end_s, "given_at": now}
-        for c in captions
+        {"name": c.video, "sentence": c.text, "start_s": c.start_s, "end_s": c.end_s, "given_at": now} for c in captions
     ]
     with writer.transaction():
         writer.edit(TABLE, Edit({caption.video for caption in captions}, [rows(TABLE, given)], "name"))
@@ -55,9 +54,7 @@ def match(writer: Writer) -> list[Unmatched]:
                 unmatched.append(Unmatched(row["name"], problem))
             elif (row["start_s"] or 0) >= durations[video_id]:
                 unmatched.append(Unmatched(row["name"], "the segment starts after the video ends"))
-        matched = [
-            row for row in matched if not row["video_id"] or row["given_at"] == newest[row["video_id"]]
-        ]
+        matched = [row for row in matched if not row["video_id"] or row["given_at"] == newest[row["video_id"]]]
         if matched != stored:
             writer.put_rows(TABLE, [rows(TABLE, matched)])
     return unmatched

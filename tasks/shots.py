@@ -15,9 +15,7 @@ def palette(picture: Image.Image) -> bytes:
 
 def mark_shots(palettes: Sequence[bytes]) -> np.ndarray:
     """Each clip's shot, counted from 0."""
-    cells = (
-        np.frombuffer(b"".join(palettes), np.uint8).reshape(len(palettes), GRID * GRID, 3).astype(np.int16)
-    )
+    cells = np.frombuffer(b"".join(palettes), np.uint8).reshape(len(palettes), GRID * GRID, 3).astype(np.int16)
     moved = np.abs(np.diff(cells, axis=0)).mean(axis=(1, 2))
     # Motion shifts colours about but keeps their amounts, which sorting compares. A cut changes both.
     recoloured = np.abs(np.diff(np.sort(cells, axis=1), axis=0)).mean(axis=(1, 2))

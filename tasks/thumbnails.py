@@ -5,11 +5,10 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from reelmill.data_catalog.recipe import Recipe
 from reelmill.data_catalog.schemas import rows, vector_column, vector_matrix
@@ -41,6 +40,14 @@ class Batch:
 
 
 @dataclass(frozen=True)
+class Footage:
+    video_id: str
+    duration_s: float
+    vectors: np.ndarray  # (clips, dim) float16
+    contrast: np.ndarray  # (clips,)
+
+
+@dataclass(frozen=True)
 class Picked:
     shard: str
     thumbnails: pa.Table
@@ -62,12 +69,9 @@ def subjects_of(store: Store, videos: pa.Table) -> dict[str, list[Subject]]:
     for row in only(store.read("given_sentences"), "video_id", videos["video_id"]).to_pylist():
         video_id, start_s = row["video_id"], row["start_s"] or 0.0
         if start_s < durations[video_id]:
-            given[video_id][
-                Subject(video_id, start_s, row["end_s"] or durations[video_id], row["sentence"])
-            ] = None
+            given[video_id][Subject(video_id, start_s, row["end_s"] or durations[video_id], row["sentence"])] = None
     return {
-        v: list(given[v]) if v in given else [Subject(v, 0.0, duration_s, "")]
-        for v, duration_s in durations.items()
+        v: list(given[v]) if v in given else [Subject(v, 0.0, duration_s, "")] for v, duration_s in durations.items()
     }
 
 
@@ -100,9 +104,7 @@ def pick_batch(catalog: str, recipe: Recipe, batch: Batch) -> Picked:
     return Picked(batch.shard, rows("thumbnails", thumbnails), sentences)
 
 
-def encodings_of(
-    store: Store, recipe: Recipe, subjects: Sequence[Subject], shard: str
-) -> dict[str, np.ndarray]:
+def encodings_of(store: Store, recipe: Recipe, subjects: Sequence[Subject], shard: str) -> dict[str, np.ndarray]:
     """In float16, as they are stored, so that a choice is the same from a fresh encoding and a stored one."""
     encoder, encodings = encoder_of(recipe), {}
     with suppress(FileNotFoundError):
@@ -114,41 +116,51 @@ def encodings_of(
     return encodings
 
 
+def pick_for(store: Store, recipe: Recipe, subjects: Sequence[Subject]) -> dict[Subject, list[int]]:
+    """For subjects of any shard. Those whose video is not in the catalog are left out."""
+    videos = only(store.read("videos"), "video_id", (subject.video_id for subject in subjects))
+    shards = dict(zip(videos["video_id"].to_pylist(), videos["shard"].to_pylist(), strict=True))
+    picked = {}
+    for shard in set(shards.values()):
+        here = [subject for subject in subjects if shards.get(subject.video_id) == shard]
+        picked.update(pick(store, recipe, here, encodings_of(store, recipe, here, shard)))
+    return picked
+
+
 def pick(
-    store: Store,
-    recipe: Recipe,
-    subjects: Sequence[Subject],
-    encodings: Mapping[str, np.ndarray],
-    most: int = 0,
+    store: Store, recipe: Recipe, subjects: Sequence[Subject], encodings: Mapping[str, np.ndarray], most: int = 0
 ) -> dict[Subject, list[int]]:
     """Subjects whose video has no features are left out."""
     by_video, picked, encoder = defaultdict(list), {}, encoder_of(recipe).name
     for subject in subjects:
         by_video[subject.video_id].append(subject)
     videos = only(store.read("videos"), "video_id", by_video)
-    for block in blocks(store, encoder, videos.filter(has_encoder(videos, encoder))):
-        clips = store.read_shard("clips", block.videos["shard"][0].as_py(), ["video_id", "contrast"])
-        first_rows, contrasts = (
-            pc.index_in(block.videos["video_id"], clips["video_id"]),
-            clips["contrast"].to_numpy(),
-        )
-        for index, video in enumerate(block.videos.select(["video_id", "duration_s", "clips"]).to_pylist()):
-            vectors, contrast = block.of(index), contrasts[first_rows[index].as_py() :]
-            for subject in by_video[video["video_id"]]:
-                under = _clips_under(subject, video)
-                sentence = encodings[subject.sentence] if subject.sentence else None
-                picked[subject] = choose(
-                    vectors[under], contrast[under], sentence, most or recipe.thumbnails.max_clips
-                )
+    for video in footage(store, encoder, videos.filter(has_encoder(videos, encoder))):
+        for subject in by_video[video.video_id]:
+            under, sentence = _clips_under(subject, video), encodings.get(subject.sentence)
+            picked[subject] = choose(
+                video.vectors[under], video.contrast[under], sentence, most or recipe.thumbnails.max_clips
+            )
     return picked
+
+
+def footage(store: Store, encoder: str, videos: pa.Table) -> Iterator[Footage]:
+    for block in blocks(store, encoder, videos):
+        clips = store.read_shard("clips", block.shard, ["video_id", "contrast"])
+        first_rows, contrast = block.first_rows_in(clips), clips["contrast"].to_numpy()
+        for index, video in enumerate(block.videos.select(["video_id", "duration_s", "clips"]).to_pylist()):
+            yield Footage(
+                video["video_id"], video["duration_s"], block.of(index), contrast[first_rows[index] :][: video["clips"]]
+            )
 
 
 def choose(vectors: np.ndarray, contrast: np.ndarray, sentence: np.ndarray | None, most: int) -> list[int]:
     """Blank clips are chosen only where there is nothing else."""
     fit = np.flatnonzero(contrast >= min(BLANK_CONTRAST, contrast.max() / 2))
+    vectors = vectors[fit].astype(np.float32)
     if sentence is None:
-        return list(fit[zero_shot.representative(vectors[fit], most)].tolist())
-    return list(fit[zero_shot.for_sentence(vectors[fit], sentence.astype(np.float32), most)].tolist())
+        return list(fit[zero_shot.representative(vectors, most)].tolist())
+    return list(fit[zero_shot.for_sentence(vectors, sentence.astype(np.float32), most)].tolist())
 
 
 def store_picks(writer: Writer, recipe: Recipe, picked: Picked) -> None:
@@ -168,9 +180,9 @@ def first_clip_under(subject: Subject) -> int:
     return int(subject.start_s / CLIP_SECONDS + 0.5)
 
 
-def _clips_under(subject: Subject, video: Mapping[str, Any]) -> np.ndarray:
+def _clips_under(subject: Subject, video: Footage) -> np.ndarray:
     """For each of the segment's clips, the video's clip that holds its middle."""
-    if subject.start_s == 0 and subject.end_s == video["duration_s"]:
-        return np.arange(video["clips"])
-    count = segment_clips(subject.start_s, min(subject.end_s, video["duration_s"]))
-    return np.minimum(first_clip_under(subject) + np.arange(count), video["clips"] - 1)
+    if subject.start_s == 0 and subject.end_s == video.duration_s:
+        return np.arange(len(video.vectors))
+    count = segment_clips(subject.start_s, min(subject.end_s, video.duration_s))
+    return np.minimum(first_clip_under(subject) + np.arange(count), len(video.vectors) - 1)

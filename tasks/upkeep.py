@@ -25,9 +25,7 @@ LOSS_ALWAYS_ALLOWED, LOSS_SHARE_ALLOWED, LOSS_NEVER_ALLOWED = 4, 0.2, 1000
 def vanished(store: Store, listing: Listing, table: str = "files") -> pa.Table:
     """The rows under the source whose file the listing would have shown, and did not."""
     rows = _under(store.read(table), listing.source)
-    rows = without(
-        present(rows) if table == "files" else rows, "path", (storable(f.path) for f in listing.files)
-    )
+    rows = without(present(rows) if table == "files" else rows, "path", (storable(f.path) for f in listing.files))
     for unreadable in listing.unreadable:
         rows = without(rows, "path", _under(rows, unreadable)["path"])
     return rows
@@ -40,13 +38,9 @@ def mark_missing(writer: Writer, listing: Listing, *, confirmed: bool) -> int:
         gone, files = vanished(store, listing), present(store.read("files"))
         # Another run may have added a file since the listing was made.
         gone = without(gone, "path", [path for path in gone["path"].to_pylist() if _exists(path)])
-        lost = len(
-            without(gone, "video_id", without(files, "path", gone["path"])["video_id"])["video_id"].unique()
-        )
+        lost = len(without(gone, "video_id", without(files, "path", gone["path"])["video_id"])["video_id"].unique())
         had = len(_under(files, listing.source)["video_id"].unique())
-        if not confirmed and lost > min(
-            max(LOSS_ALWAYS_ALLOWED, LOSS_SHARE_ALLOWED * had), LOSS_NEVER_ALLOWED
-        ):
+        if not confirmed and lost > min(max(LOSS_ALWAYS_ALLOWED, LOSS_SHARE_ALLOWED * had), LOSS_NEVER_ALLOWED):
             raise InputError(
                 f"{listing.source}: {lost} of its {had} videos are gone, so none was marked missing; "
                 "if a mount has dropped, restore it, and otherwise confirm with --allow-missing"
@@ -66,9 +60,7 @@ def prune(writer: Writer, sources: Sequence[str]) -> int:
         missing = {}
         for table in ("videos", "files"):
             rows = writer.store.read(table)
-            missing[table] = pa.concat_tables(
-                _under(rows.filter(rows["missing"]), source) for source in sources
-            )
+            missing[table] = pa.concat_tables(_under(rows.filter(rows["missing"]), source) for source in sources)
         _purge(writer, missing["videos"])
         for shard in missing["files"]["shard"].unique().to_pylist():
             writer.edit_shard(shard, {"files": Edit(missing["files"]["path"].to_pylist(), key="path")})
@@ -78,9 +70,7 @@ def prune(writer: Writer, sources: Sequence[str]) -> int:
 def remove(writer: Writer, video_id: str) -> list[str]:
     """Purge a video and bar its content. Returns the paths that it had."""
     with writer.transaction():
-        video, files = (
-            only(writer.store.read(table), "video_id", [video_id]) for table in ("videos", "files")
-        )
+        video, files = (only(writer.store.read(table), "video_id", [video_id]) for table in ("videos", "files"))
         # An edited file's old content has no row in `files`, and must be barred all the same.
         stand_in = schemas.rows("removed", video.select(["video_id", "path", "size"]).to_pylist())
         barred = files.select(SCHEMAS["removed"].names) if len(files) else stand_in
@@ -100,9 +90,7 @@ def readmit(writer: Writer, name: str) -> list[str]:
             or os.path.abspath(name) == row["path"]
         }
         if len(ids) != 1:
-            raise InputError(
-                f"{name}: {len(ids)} removed videos have this name; give an id from the `removed` table"
-            )
+            raise InputError(f"{name}: {len(ids)} removed videos have this name; give an id from the `removed` table")
         writer.edit("removed", Edit(ids))
     return list(only(removed, "video_id", ids)["path"].to_pylist())
 
@@ -113,6 +101,9 @@ def _purge(writer: Writer, videos: pa.Table) -> None:
         return
     # `videos` is last to lose them, so that a purge cut short can be asked for again.
     writer.edit("given_sentences", Edit(ids))
+    for run_id in writer.store.shards("query_scores"):
+        if len(only(writer.store.read_shard("query_scores", run_id, ["group"]), "group", ids)):
+            writer.edit("query_scores", Edit(ids, key="group"), run_id)
     for video_id in folder.listing(checkpoints.CHECKPOINTS).keys() & ids:
         checkpoints.discard(folder, video_id)
     for report in folder.listing(REPORTS):

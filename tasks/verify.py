@@ -26,10 +26,7 @@ def verify(store: Store) -> Verdict:
     verdict, tables = Verdict(), store.sharded_tables()
     seen: dict[str, Counter[str]] = {"video_id": Counter(), "path": Counter()}
     for shard in sorted({shard for table in tables for shard in store.shards(table)}):
-        read = {
-            table: _read(store, table, shard, verdict)
-            for table in sorted(tables, key=lambda t: t != "videos")
-        }
+        read = {table: _read(store, table, shard, verdict) for table in sorted(tables, key=lambda t: t != "videos")}
         if (videos := read.pop("videos")) is None:
             continue
         verdict.videos += len(videos)
@@ -40,9 +37,7 @@ def verify(store: Store) -> Verdict:
             if rows is not None:
                 verdict.uncommitted_rows += len(without(rows, "video_id", videos["video_id"]))
                 rows = only(rows, "video_id", videos["video_id"])
-                verdict.problems += [
-                    f"{table}/{shard}.parquet: {text}" for text in _check(table, rows, videos)
-                ]
+                verdict.problems += [f"{table}/{shard}.parquet: {text}" for text in _check(table, rows, videos)]
                 if table == "files":
                     seen["path"].update(rows["path"].to_pylist())
     for table in UNSHARDED:
@@ -92,7 +87,5 @@ def _check(table: str, rows: pa.Table, videos: pa.Table) -> Iterator[str]:
         keys = rows.group_by(["video_id", "start_s", "end_s", "sentence"]).aggregate([])
         if len(keys) < len(rows):
             yield "a video, segment and sentence have more than one row"
-    if kind == "files" and (
-        stray := without(present(videos), "video_id", rows["video_id"])["path"].to_pylist()
-    ):
+    if kind == "files" and (stray := without(present(videos), "video_id", rows["video_id"])["path"].to_pylist()):
         yield f"{stray[0]} has no row"

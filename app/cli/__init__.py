@@ -4,7 +4,7 @@ import os
 
 import typer
 
-from reelmill.cli import commands, run
+from reelmill.cli import commands, evaluate, run
 from reelmill.cli.output import fail
 from reelmill.data_catalog.errors import InputError
 
@@ -26,6 +26,7 @@ for command in (
     commands.rollback,
 ):
     app.command()(command)
+app.add_typer(evaluate.app, name="evaluate")
 
 
 def main() -> None:
@@ -41,9 +42,5 @@ def main() -> None:
             fail(str(error), 2)
         if isinstance(error, SurroundingsError):
             fail(str(error), 1)
-        remedy = (
-            "mend that and run again"
-            if isinstance(error, OSError)
-            else "set REELMILL_DEBUG=1 for the traceback"
-        )
+        remedy = "mend that and run again" if isinstance(error, OSError) else "set REELMILL_DEBUG=1 for the traceback"
         fail(f"{type(error).__name__}: {error}; {remedy}", 1)

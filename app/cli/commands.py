@@ -7,6 +7,7 @@ import typer
 
 import reelmill
 from reelmill.cli.output import CatalogOption, JsonOption, clock, counted, print_json, print_table, say
+from reelmill.data_catalog.errors import InputError
 
 VideoArgument = Annotated[str, typer.Argument(help="Its id, path, file name or stem.")]
 
@@ -17,19 +18,34 @@ class By(StrEnum):
 
 
 def search(
-    query: Annotated[str, typer.Argument(help="What is on screen.")],
+    query: Annotated[str | None, typer.Argument(help="What is on screen.")] = None,
     catalog: CatalogOption = "catalog",
-    by: Annotated[
-        By, typer.Option(case_sensitive=False, help="Rank clips, or videos with their best clip.")
-    ] = By.clip,
-    top: Annotated[int, typer.Option(metavar="N", help="How many results.")] = 10,
+    by: Annotated[By, typer.Option(case_sensitive=False, help="Rank clips, or videos with their best clip.")] = By.clip,
+    top: Annotated[int | None, typer.Option(metavar="N", min=1, help="Default: 10, or 1000 with --queries.")] = None,
+    queries: Annotated[str | None, typer.Option(metavar="FILE", help="Rank a file of `<id> sentence` topics.")] = None,
+    out: Annotated[str | None, typer.Option(metavar="FILE", help="Write their run: .parquet, .trec or .xml.")] = None,
+    shots: Annotated[str | None, typer.Option(metavar="FILE", help="Rank the shots of this reference.")] = None,
     as_json: JsonOption = False,
 ) -> None:
     """Find clips or videos by a sentence.
 
     Example: reelmill search "a dog on a beach" --by video --top 5
     """
-    hits = reelmill.Catalog(catalog).search(query, by=by.value, top=top)
+    if (query is None) == (queries is None) or (query and (out or shots)):
+        raise InputError("give a query in quotes, or else --queries FILE, which --out and --shots go with")
+    if queries:
+        results = reelmill.Catalog(catalog).search_topics(queries, by=by.value, top=top or 1000, shots=shots, out=out)
+        if as_json:
+            print_json(results)
+        elif out:
+            say(f"Wrote {counted(len(results), 'result')} to {out}")
+        else:
+            from reelmill.data_catalog.trec import trec_line
+
+            for result in results:
+                say(trec_line(result))
+        return
+    hits = reelmill.Catalog(catalog).search(query or "", by=by.value, top=top or 10)
     if as_json:
         print_json(hits)
     elif hits:
@@ -41,13 +57,9 @@ def search(
 
 def thumbnail(
     video: VideoArgument,
-    sentence: Annotated[
-        str | None, typer.Argument(help="Default: the video's own sentence, if it has one.")
-    ] = None,
+    sentence: Annotated[str | None, typer.Argument(help="Default: the video's own sentence, if it has one.")] = None,
     catalog: CatalogOption = "catalog",
-    out: Annotated[
-        str | None, typer.Option(metavar="FILE", help="Render to .mp4, .webp, .gif or .jpg.")
-    ] = None,
+    out: Annotated[str | None, typer.Option(metavar="FILE", help="Render to .mp4, .webp, .gif or .jpg.")] = None,
     as_json: JsonOption = False,
 ) -> None:
     """Pick a video's thumbnail clips, and render them.
@@ -86,10 +98,7 @@ def status(catalog: CatalogOption = "catalog", as_json: JsonOption = False) -> N
     say()
     print_table(
         ["run (UTC)", *counts, "outcome"],
-        (
-            [run["run_id"], *(run[name] for name in counts), "; ".join(run["failures"]) or "ok"]
-            for run in state["runs"]
-        ),
+        ([run["run_id"], *(run[name] for name in counts), "; ".join(run["failures"]) or "ok"] for run in state["runs"]),
     )
 
 
@@ -106,18 +115,14 @@ def verify(catalog: CatalogOption = "catalog", as_json: JsonOption = False) -> N
             say(problem)
         say(f"Checked {counted(verdict['videos'], 'video')}: {counted(len(verdict['problems']), 'problem')}.")
         if verdict["uncommitted_rows"]:
-            say(
-                f"{counted(verdict['uncommitted_rows'], 'row')} of an unfinished commit will go in the next run."
-            )
+            say(f"{counted(verdict['uncommitted_rows'], 'row')} of an unfinished commit will go in the next run.")
     raise typer.Exit(0 if verdict["ok"] else 1)
 
 
 def remove(
     video: VideoArgument,
     catalog: CatalogOption = "catalog",
-    undo: Annotated[
-        bool, typer.Option("--undo", help="Let the next run take a removed video again.")
-    ] = False,
+    undo: Annotated[bool, typer.Option("--undo", help="Let the next run take a removed video again.")] = False,
     as_json: JsonOption = False,
 ) -> None:
     """Purge a video from the catalog, and keep it out. The source file is not touched.
@@ -144,6 +149,4 @@ def rollback(catalog: CatalogOption = "catalog", as_json: JsonOption = False) ->
         return
     say(f"Search uses recipe {result['recipe']}.")
     if upcoming := result["next_recipe"]:
-        say(
-            f"It switches to {upcoming['name']} when a run has encoded {counted(upcoming['videos_left'], 'newer video')}."
-        )
+        say(f"It switches to {upcoming['name']} once a run encodes {counted(upcoming['videos_left'], 'newer video')}.")

@@ -3,19 +3,15 @@
 import json
 import re
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Annotated, Any, NoReturn
 
 import typer
 
 CatalogOption = Annotated[str, typer.Option("--catalog", metavar="DIR", help="The catalog's folder or URL.")]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print one JSON value.")]
-VideoColumnOption = Annotated[
-    str | None, typer.Option(metavar="NAME", help="The file's column that names the video.")
-]
-TextColumnOption = Annotated[
-    str | None, typer.Option(metavar="NAME", help="The file's column that holds the text.")
-]
+VideoColumnOption = Annotated[str | None, typer.Option(metavar="NAME", help="The file's column that names the video.")]
+TextColumnOption = Annotated[str | None, typer.Option(metavar="NAME", help="The file's column that holds the text.")]
 
 
 def print_json(value: Any) -> None:
@@ -31,12 +27,25 @@ def fail(message: str, status: int) -> NoReturn:
     sys.exit(status)
 
 
-def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+def print_table(header: Sequence[str], rows: Iterable[Sequence[object]], *, error: bool = False) -> None:
     """Never wraps or cuts a cell, so that a path can be copied."""
     lines = [list(map(str, row)) for row in (header, *rows)]
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
     for line in lines:
-        say("  ".join(cell.ljust(width) for cell, width in zip(line, widths, strict=True)).rstrip())
+        say("  ".join(cell.ljust(width) for cell, width in zip(line, widths, strict=True)).rstrip(), error=error)
+
+
+def print_scores(figures: Sequence[Mapping[str, Any]], *, error: bool = False) -> None:
+    def number(figure: Mapping[str, Any], key: str) -> str:
+        return "-" if figure[key] is None else f"{figure[key]:{'g' if figure['measure'] == 'median_rank' else '.4f'}}"
+
+    if figures:
+        labels = [key for key in ("benchmark", "method", "measure") if key in figures[0]]
+        rows = (
+            [*(f[key] for key in labels), number(f, "value"), f"{number(f, 'low')} to {number(f, 'high')}"]
+            for f in figures
+        )
+        print_table([*labels, "value", "95% interval"], rows, error=error)
 
 
 def clock(seconds: float) -> str:

@@ -21,6 +21,7 @@ from reelmill.cli.output import (
     counted,
     fail,
     print_json,
+    print_scores,
     say,
 )
 
@@ -39,12 +40,8 @@ def _option(metavar: str, help: str) -> Any:
 def run(
     sources: Annotated[list[str], typer.Argument(metavar="SOURCE...", help="Folders, files or URLs.")],
     catalog: CatalogOption = "catalog",
-    recipe: Annotated[
-        str | None, _option("NAME|FILE", "Default: the catalog's own, or else `default`.")
-    ] = None,
-    sentences: Annotated[
-        str | None, _option("FILE", "A table of videos and sentences, for thumbnails.")
-    ] = None,
+    recipe: Annotated[str | None, _option("NAME|FILE", "Default: the catalog's own, or else `default`.")] = None,
+    sentences: Annotated[str | None, _option("FILE", "A table of videos and sentences, for thumbnails.")] = None,
     video_column: VideoColumnOption = None,
     text_column: TextColumnOption = None,
     since: Annotated[str | None, _option("DATE", "Only files modified on or after this.")] = None,
@@ -53,17 +50,11 @@ def run(
     exclude: Annotated[list[str] | None, _option("GLOB", "No files that match. Repeatable.")] = None,
     limit: Annotated[int | None, _option("N", "Read at most this many files, newest first.")] = None,
     retry_rejects: Annotated[bool, typer.Option("--retry-rejects", help="Try rejected files again.")] = False,
-    allow_missing: Annotated[
-        bool, typer.Option("--allow-missing", help="Confirm a large loss of videos.")
-    ] = False,
+    allow_missing: Annotated[bool, typer.Option("--allow-missing", help="Confirm a large loss of videos.")] = False,
     prune: Annotated[bool, typer.Option("--prune", help="Delete the rows of missing videos.")] = False,
     scheduler: Annotated[str | None, _option("ADDRESS", "Work on this Dask cluster.")] = None,
-    workers: Annotated[
-        int | None, typer.Option(metavar="N", min=1, help="Local workers. Default: one a core.")
-    ] = None,
-    dry_run: Annotated[
-        bool, typer.Option("--dry-run", help="Say what would be done, and change nothing.")
-    ] = False,
+    workers: Annotated[int | None, typer.Option(metavar="N", min=1, help="Local workers. Default: one a core.")] = None,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Say what would be done, and change nothing.")] = False,
     as_json: JsonOption = False,
 ) -> None:
     """Bring a catalog up to date with an archive.
@@ -121,12 +112,9 @@ def _print_summary(summary: "RunSummary", *, aside: bool) -> None:
     line = f"Processed {counted(summary.processed, 'video')} ({counted(summary.clips, 'clip')}"
     if summary.footage_s:
         line += f", {clock(summary.footage_s)} of footage, {summary.footage_s / took_s:,.1f}x real time"
-    extras = [
-        f"{name} {count:,}" for name in ("pending", "missing", "pruned") if (count := getattr(summary, name))
-    ]
+    extras = [f"{name} {count:,}" for name in ("pending", "missing", "pruned") if (count := getattr(summary, name))]
     say(
-        ", ".join([f"{line})", f"skipped {summary.skipped:,}", f"rejected {summary.rejected:,}", *extras])
-        + ".",
+        ", ".join([f"{line})", f"skipped {summary.skipped:,}", f"rejected {summary.rejected:,}", *extras]) + ".",
         error=aside,
     )
     for kind, examples in summary.examples.items():
@@ -134,6 +122,7 @@ def _print_summary(summary: "RunSummary", *, aside: bool) -> None:
         say(f"{kind.replace('_', ' ').capitalize()} ({count:,}):", error=aside)
         for example in examples[:EXAMPLES_SHOWN] + ["..."] * (count > EXAMPLES_SHOWN):
             say(f"  {example}", error=aside)
+    print_scores(summary.scores, error=aside)
     for note in summary.notes:
         say(note, error=aside)
     if summary.report:
@@ -184,9 +173,7 @@ def _progress_line(progress: "Progress") -> str:
     if progress.step != "extract" or not progress.files:
         return f"{progress.step}: {clock(elapsed_s)}"
     if not progress.bytes_done:
-        return (
-            f"extract: loading the model for {counted(progress.files, 'video')} (the first run downloads it)"
-        )
+        return f"extract: loading the model for {counted(progress.files, 'video')} (the first run downloads it)"
     left_s = elapsed_s * (progress.bytes / progress.bytes_done - 1)
     return (
         f"extract: {progress.files_done:,}/{progress.files:,} videos, {progress.footage_s / 3600:.2f} h of footage, "

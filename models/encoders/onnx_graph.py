@@ -45,9 +45,7 @@ class Graph:
         coding = np.float32(1 / (255 - zero)), np.uint8(zero)
         codes = self("QuantizeLinear", self("Mul", x, self("Reciprocal", peak)), *coding)
         weight_codes, scales = _quantise(weight)
-        product = self(
-            "com.microsoft:MatMulIntegerToFloat", codes, weight_codes.T, coding[0], scales, coding[1]
-        )
+        product = self("com.microsoft:MatMulIntegerToFloat", codes, weight_codes.T, coding[0], scales, coding[1])
         return self("Add", self("Mul", product, peak), bias)
 
     def to_bytes(self, given: str, example: np.ndarray, result: str) -> bytes:

@@ -63,9 +63,7 @@ class Siglip:
 
         transformers.logging.set_verbosity_error()
         transformers.logging.disable_progress_bar()
-        model = transformers.SiglipVisionModel.from_pretrained(self._checkpoint.parent, dtype=dtype).to(
-            device
-        )
+        model = transformers.SiglipVisionModel.from_pretrained(self._checkpoint.parent, dtype=dtype).to(device)
         return lambda pixels: model(pixel_values=pixels / 127.5 - 1).pooler_output
 
     def encode_sentences(self, sentences: Sequence[str]) -> np.ndarray:

@@ -26,9 +26,15 @@ BALANCE = 0.125
 # the tokens that will hold its summary. Towers of other shapes are untuned and merge nothing.
 MERGES = {
     (12, 196): {
-        **{2: (16, 3), 3: (16, 3.5), 4: (16, 4)},
-        **{6: (40, 13), 7: (24, 17), 8: (16, 26)},
-        **{9: (20, np.inf), 10: (20, np.inf), 11: (24, np.inf)},
+        2: (16, 3),
+        3: (16, 3.5),
+        4: (16, 4),
+        6: (40, 13),
+        7: (24, 17),
+        8: (16, 26),
+        9: (20, np.inf),
+        10: (20, np.inf),
+        11: (24, np.inf),
     }
 }
 HEAD_GUIDES_FROM_LAYER = 9

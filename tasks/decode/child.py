@@ -36,11 +36,7 @@ def main() -> None:
         except (UnusableError, ImportError) as error:
             send(error)
         except Exception as error:
-            send(
-                UnusableError(
-                    "unreadable", f"decoding failed ({error}); check that it plays, or copy it again"
-                )
-            )
+            send(UnusableError("unreadable", f"decoding failed ({error}); check that it plays, or copy it again"))
 
 
 if __name__ == "__main__":

@@ -25,9 +25,7 @@ def read_clips(request: Request, tick: Callable[[], None] = lambda: None) -> Ite
     timeline, painter = video.timeline, Painter(video.first_frame, video.pixel_aspect)
     expected_clips = timeline.clips
     decord = request.decoder == "decord"
-    frames = (
-        decord_frames.one_a_clip(request.path, timeline) if decord else video.one_a_clip(request.first_clip)
-    )
+    frames = decord_frames.one_a_clip(request.path, timeline) if decord else video.one_a_clip(request.first_clip)
 
     def painted(time_s: float, frame: VideoFrame) -> Clip:
         inputs = {side: painter.paint(frame, side, side, upright=decord) for side in request.sides}
@@ -53,9 +51,7 @@ def read_clips(request: Request, tick: Callable[[], None] = lambda: None) -> Ite
     yield from shown_until(last, clips)
     duration_s = round(min(timeline.end_s, clips * CLIP_SECONDS), 6)
     truncated = timeline.truncated or lost_tail
-    yield VideoFacts(
-        duration_s, clips, painter.width, painter.height, timeline.codec, truncated, timeline.timecode
-    )
+    yield VideoFacts(duration_s, clips, painter.width, painter.height, timeline.codec, truncated, timeline.timecode)
 
 
 def _look(keyframe: np.ndarray) -> Look:

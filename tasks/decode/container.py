@@ -44,9 +44,7 @@ def packets(container: InputContainer, *streams: VideoStream) -> Iterator[av.Pac
 
 def _main_stream(container: InputContainer) -> VideoStream:
     if container.format.name in NOT_VIDEO_FORMATS or container.format.name.endswith("_pipe"):
-        raise UnusableError(
-            "unreadable", "it holds text or a still image, not video; move it out of the source"
-        )
+        raise UnusableError("unreadable", "it holds text or a still image, not video; move it out of the source")
     streams = [s for s in container.streams.video if not s.disposition & Disposition.attached_pic]
     if not streams:
         raise UnusableError("no_video", "it has no video stream; move it out of the source")

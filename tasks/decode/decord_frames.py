@@ -22,6 +22,4 @@ def one_a_clip(path: str, timeline: Timeline) -> Iterator[Timed]:
         for number in np.unique([clip_at(time_s) for time_s in times], return_index=True)[1]:
             yield float(times[number]), VideoFrame.from_ndarray(reader[int(number)].asnumpy(), "rgb24")
     except (RuntimeError, decord.DECORDError) as error:
-        raise UnusableError(
-            "unreadable", "decord cannot read it; use `decoder: pyav` in the recipe"
-        ) from error
+        raise UnusableError("unreadable", "decord cannot read it; use `decoder: pyav` in the recipe") from error

@@ -53,9 +53,7 @@ class _Process:
                 if reply is not None:
                     yield reply
         except (EOFError, BrokenPipeError, pickle.UnpicklingError):
-            crash = DecoderDiedError(
-                "crashed", f"the decoder crashed (status {self._child.wait()}); {REMEDY}"
-            )
+            crash = DecoderDiedError("crashed", f"the decoder crashed (status {self._child.wait()}); {REMEDY}")
             raise self._verdict or crash from None
 
     @contextmanager
@@ -67,9 +65,7 @@ class _Process:
             while not done.wait(WATCH_EVERY_S) and not self._verdict:
                 strikes = strikes + 1 if time.monotonic() - (self._silent_since or 1e18) > timeout_s else 0
                 if strikes > 1:
-                    self._verdict = DecoderDiedError(
-                        "hung", f"the decoder stalled for {timeout_s:g} s; {REMEDY}"
-                    )
+                    self._verdict = DecoderDiedError("hung", f"the decoder stalled for {timeout_s:g} s; {REMEDY}")
                 elif self.memory_bytes() > memory_gib * 1024**3:
                     message = f"the decoder needed over {memory_gib:g} GiB; raise limits.decoder_memory_gib"
                     self._verdict = DecoderDiedError("out_of_memory", message)

@@ -1,0 +1,78 @@
+"""Timing a whole command, with the memory of all its processes, and the footage that benchmarks share."""
+
+import json
+import os
+import platform
+import signal
+import subprocess
+import sys
+import tempfile
+import time
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+import psutil
+
+DATA = Path(os.environ.get("REELMILL_DATA") or Path(__file__).resolve().parents[2] / "shared" / "data")
+FILM = DATA / "footage" / "agent327_720p_80s.mp4"
+REELMILL = [sys.executable, "-m", "reelmill"]
+NO_TELEMETRY = {"DO_NOT_TRACK": "1", "DAFT_ANALYTICS_ENABLED": "0", "HF_HUB_DISABLE_TELEMETRY": "1"}
+
+
+@dataclass(frozen=True)
+class Measured:
+    seconds: float
+    peak_gib: float
+    output: str
+    finished: bool = True
+
+    @property
+    def json(self):
+        return json.loads(self.output)
+
+
+def measure(command, *, give_up_s=float("inf"), poll_s=0.5) -> Measured:
+    """Memory is the sum of resident sets, which counts shared pages more than once."""
+    with tempfile.TemporaryFile("w+") as output, tempfile.TemporaryFile("w+") as errors:
+        began, peak, finished = time.perf_counter(), 0, True
+        child = subprocess.Popen(
+            list(map(str, command)), stdout=output, stderr=errors, env=os.environ | NO_TELEMETRY, process_group=0
+        )
+        while child.poll() is None:
+            with suppress(psutil.Error):
+                family = psutil.Process(child.pid)
+                peak = max(peak, sum(p.memory_info().rss for p in (family, *family.children(recursive=True))))
+            if time.perf_counter() - began > give_up_s:
+                os.killpg(child.pid, signal.SIGKILL)
+                finished = False
+            until = time.perf_counter() + poll_s
+            while child.poll() is None and time.perf_counter() < until:
+                time.sleep(0.01)
+        seconds = time.perf_counter() - began
+        output.seek(0)
+        errors.seek(0)
+        if child.returncode and finished:
+            sys.exit(f"{command} failed:\n{errors.read()[-3000:]}")
+        return Measured(seconds, peak / 1024**3, output.read(), finished)
+
+
+def reelmill(*arguments, **options) -> Measured:
+    return measure([*REELMILL, *arguments, "--json"], **options)
+
+
+def ffmpeg(*arguments) -> None:
+    subprocess.run(["ffmpeg", "-v", "error", "-y", *map(str, arguments)], check=True)
+
+
+def distinct_copies(original: Path, folder: Path, count: int) -> None:
+    """The same frames under different tags, so that no two files have the same bytes."""
+    folder.mkdir(parents=True, exist_ok=True)
+    for number in range(count):
+        copy = folder / f"{original.stem}_{number:02d}.mp4"
+        if not copy.exists():
+            ffmpeg("-i", original, "-c", "copy", "-metadata", f"title={folder.name} {number}", copy)
+
+
+def describe_machine() -> None:
+    print(f"{platform.machine()}, {psutil.cpu_count()} cores, Python {platform.python_version()}", flush=True)

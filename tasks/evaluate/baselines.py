@@ -1,0 +1,35 @@
+"""Thumbnails chosen without seeing the video. A method that does not beat these has shown nothing."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence, Set
+
+import numpy as np
+
+CLIPS = 5
+RANDOM_DRAWS = 20
+
+Tries = list[list[set[int]]]  # for each query, one or more predictions
+
+
+def content_free(lengths: Sequence[int], seed: int) -> dict[str, Tries]:
+    random = np.random.default_rng(seed)
+    return {
+        "random": [
+            [set(random.choice(n, min(CLIPS, n), replace=False).tolist()) for _ in range(RANDOM_DRAWS)] for n in lengths
+        ],
+        "first-5": [[set(range(min(CLIPS, n)))] for n in lengths],
+    }
+
+
+def position_prior(lengths: Sequence[int], training: Iterable[tuple[int, Sequence[Set[int]]]]) -> Tries:
+    """The positions most often chosen in training segments of the same length, or else of the nearest."""
+    counts: dict[int, Counter[int]] = defaultdict(Counter)
+    for length, choices in training:
+        counts[length].update(clip for choice in choices for clip in choice)
+
+    def best(length: int) -> set[int]:
+        votes = counts[min(counts, key=lambda known: (abs(known - length), known))]
+        return set(sorted(range(length), key=lambda clip: -votes[clip])[:CLIPS])
+
+    by_length = {length: best(length) for length in set(lengths)}
+    return [[by_length[length]] for length in lengths]

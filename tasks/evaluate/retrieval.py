@@ -1,0 +1,105 @@
+"""Scoring search against captions: where does each caption's own video, or clip, rank?"""
+
+import math
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+import pyarrow as pa
+
+from reelmill.data_catalog.captions import Caption, CaptionFile, read_captions
+from reelmill.data_catalog.errors import InputError
+from reelmill.data_catalog.names import VideoNames
+from reelmill.data_catalog.store import Store, only
+from reelmill.models.encoders.contract import EncoderId
+from reelmill.tasks.decode.contract import CLIP_SECONDS
+from reelmill.tasks.evaluate import recall
+from reelmill.tasks.evaluate.scores import Exhibit, Scores, distinct_ids
+from reelmill.tasks.index import searchable
+from reelmill.tasks.search import By, Scored, encode_queries, rank, score
+
+WORST_SHOWN = 8
+ABSENT_NAMED = 20
+
+Query = tuple[Caption, str | None]  # with its video's id, if that can be searched
+
+
+def captioned(store: Store, encoder: str, file: CaptionFile) -> tuple[list[Query], pa.Table]:
+    """The rows that have a text, and every searchable video that the file names, with a text or without."""
+    captions, videos, names = read_captions(file), searchable(store, encoder), VideoNames(store)
+    live = set(videos["video_id"].to_pylist())
+    ids = {name: found if (found := names.find(name)) in live else None for name in {c.video for c in captions}}
+    queries = [(caption, ids[caption.video]) for caption in captions if caption.text]
+    if not any(video_id for _, video_id in queries):
+        raise InputError(
+            f"{file.path}: none of its captions is for a video in {store.url} (the first names "
+            f"{captions[0].video!r}); check the video column, or run reelmill on those videos"
+        )
+    return queries, only(videos, "video_id", filter(None, ids.values()))
+
+
+def absentees(names: Sequence[str]) -> dict[str, object]:
+    return {"absent": len(names), "absent_videos": list(dict.fromkeys(names))[:ABSENT_NAMED]}
+
+
+def evaluate_retrieval(store: Store, encoder: EncoderId, file: CaptionFile, *, by: By, frozen: bool) -> Scores:
+    """With `frozen`, only the videos that the file names compete, however the archive grows."""
+    queries, named = captioned(store, encoder.name, file)
+    candidates = named if frozen else searchable(store, encoder.name)
+    found = [row for row, (_, video_id) in enumerate(queries) if video_id]
+    vectors = encode_queries(encoder, [queries[row][0].text for row in found])
+    ranks = np.full(len(queries), np.inf)
+    ranks[found] = exact_ranks(store, encoder.name, candidates, [queries[row] for row in found], vectors, by)
+
+    worst = np.argsort(-ranks[found], kind="stable")[: min(WORST_SHOWN, np.count_nonzero(ranks[found] > 1))]
+    exhibits = []
+    for place, hits in zip(worst, rank(store, encoder.name, candidates, vectors[worst], by, 3), strict=True):
+        caption, video_id = queries[found[place]]
+        wanted = rank(store, encoder.name, only(named, "video_id", [video_id]), vectors[[place]], "clip", 1)[0]
+        clip = wanted[0]["clip"] if caption.start_s is None else int(caption.start_s // CLIP_SECONDS)
+        pictures = [(f"found {number}", hit["video_id"], hit["clip"]) for number, hit in enumerate(hits, 1)]
+        outcome = f"rank {ranks[found[place]]:,.0f}"
+        exhibits.append(Exhibit(caption.text, outcome, [("wanted", wanted[0]["video_id"], clip), *pictures]))
+
+    count = len(candidates) if by == "video" else int(candidates["clips"].to_numpy().sum())
+    details = {
+        "candidates": count,
+        **absentees([caption.video for caption, video_id in queries if not video_id]),
+        "curve": recall.curve(ranks, count),
+    }
+    query_ids = distinct_ids(f"{caption.video}: {caption.text}" for caption, _ in queries)
+    groups = [video_id or caption.video for caption, video_id in queries]
+    return Scores(f"search-by-{by}", query_ids, groups, recall.per_query(ranks), details, exhibits)
+
+
+def exact_ranks(
+    store: Store, encoder: str, candidates: pa.Table, queries: Sequence[Query], vectors: np.ndarray, by: By
+) -> np.ndarray:
+    """Two passes, neither of which keeps a score: the first finds each right answer's, the second its rivals."""
+    right, ranks = np.full(len(queries), np.inf, np.float32), np.ones(len(queries))
+    for scored in score(store, encoder, only(candidates, "video_id", {v for _, v in queries}), vectors, by):
+        for column, rows in _right_answers(scored, queries, by):
+            right[scored.queries.start + column] = scored.scores[rows, column].max()
+    for scored in score(store, encoder, candidates, vectors, by):
+        for column, rows in _right_answers(scored, queries, by):
+            scored.scores[rows, column] = -np.inf
+        ranks[scored.queries] += recall.rivals(scored.scores, right[scored.queries])
+    return np.where(np.isfinite(right), ranks, np.inf)
+
+
+def _right_answers(scored: Scored, queries: Sequence[Query], by: By) -> Iterator[tuple[int, slice]]:
+    """By clip, any clip that overlaps the caption's segment is right; with no segment, any of the video's."""
+    places = {video_id: place for place, video_id in enumerate(scored.block.videos["video_id"].to_pylist())}
+    clips = scored.block.clips
+    starts = np.cumsum(clips) - clips
+    for column, (caption, video_id) in enumerate(queries[scored.queries]):
+        if (place := places.get(video_id)) is None:
+            continue
+        if by == "video":
+            yield column, slice(place, place + 1)
+            continue
+        first = int((caption.start_s or 0) // CLIP_SECONDS)
+        end = min(clips[place], math.ceil(caption.end_s / CLIP_SECONDS)) if caption.end_s else clips[place]
+        if caption.start_s is not None and caption.end_s is None:  # a moment, not a stretch
+            end = min(end, first + 1)
+        if first < end:
+            yield column, slice(starts[place] + first, starts[place] + end)

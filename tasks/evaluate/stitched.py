@@ -1,0 +1,78 @@
+"""The stitched benchmark, where position says nothing.
+
+For each caption, a run of 2 to 5 clips from its video is joined with such runs from 7 other videos, in random
+order. The right thumbnail is its own video's clips. That measures relevance to the sentence, not taste.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from reelmill.data_catalog.captions import CaptionFile
+from reelmill.data_catalog.errors import InputError
+from reelmill.data_catalog.recipe import Recipe
+from reelmill.data_catalog.store import Store
+from reelmill.tasks import thumbnails
+from reelmill.tasks.evaluate import baselines, overlap
+from reelmill.tasks.evaluate.retrieval import absentees, captioned
+from reelmill.tasks.evaluate.scores import Scores, distinct_ids
+from reelmill.tasks.evaluate.thumbnails import PRODUCT
+from reelmill.tasks.recipes import encoder_of
+from reelmill.tasks.search import encode_queries
+
+VIDEOS = 8
+SHORTEST_RUN, LONGEST_RUN = 2, 5
+
+
+@dataclass(frozen=True)
+class Stitch:
+    runs: list[tuple[int, slice]]  # a video's number, and its clips
+    truth: set[int]
+
+
+def stitch(own: int, clips: np.ndarray, random: np.random.Generator) -> Stitch:
+    """`clips` is each video's number of clips."""
+    others = random.choice(len(clips) - 1, VIDEOS - 1, replace=False)
+    runs, truth, position = [], set(), 0
+    for video in random.permutation([own, *(others + (others >= own))]).tolist():
+        length = min(random.integers(SHORTEST_RUN, LONGEST_RUN + 1), clips[video])
+        start = random.integers(clips[video] - length + 1)
+        runs.append((video, slice(start, start + length)))
+        if video == own:
+            truth = set(range(position, position + length))
+        position += length
+    return Stitch(runs, truth)
+
+
+def evaluate_stitched(
+    store: Store, recipe: Recipe, file: CaptionFile, *, seed: int = 0, draws: int = 5
+) -> list[Scores]:
+    encoder = encoder_of(recipe)
+    queries, videos = captioned(store, encoder.name, file)
+    if len(videos) < VIDEOS or draws < 1:
+        raise InputError(f"{file.path}: stitching needs {VIDEOS} catalogued videos and a draw; it names {len(videos)}")
+    # In the order of their ids, so that the same videos give the same stitches in any catalog.
+    footage = sorted(thumbnails.footage(store, encoder.name, videos), key=lambda video: video.video_id)
+    place, clips = {video.video_id: n for n, video in enumerate(footage)}, np.array([len(v.vectors) for v in footage])
+    usable = [(caption, video_id) for caption, video_id in queries if video_id]
+    sentences = encode_queries(encoder, [caption.text for caption, _ in usable])
+
+    random, picks, truths, lengths = np.random.default_rng(seed), [], [], []
+    for (_, video_id), sentence in zip(usable, sentences, strict=True):
+        for _ in range(draws):
+            made = stitch(place[video_id], clips, random)
+            vectors = np.concatenate([footage[video].vectors[run] for video, run in made.runs])
+            contrast = np.concatenate([footage[video].contrast[run] for video, run in made.runs])
+            picks.append([set(thumbnails.choose(vectors, contrast, sentence, recipe.thumbnails.max_clips))])
+            truths.append([made.truth])
+            lengths.append(len(vectors))
+
+    query_ids, groups = distinct_ids(f"{c.video}: {c.text}" for c, _ in queries), [v or c.video for c, v in queries]
+    found = [row for row, (_, video_id) in enumerate(queries) if video_id]
+    results = []
+    for method, tries in {PRODUCT: picks, **baselines.content_free(lengths, seed)}.items():
+        values = {measure: np.zeros(len(queries)) for measure in overlap.MEASURES}
+        for measure, per_draw in overlap.per_query(tries, truths).items():
+            values[measure][found] = per_draw.reshape(-1, draws).mean(axis=1)
+        results.append(Scores(method, query_ids, groups, values, absentees([c.video for c, v in queries if not v])))
+    return results

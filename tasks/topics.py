@@ -1,0 +1,99 @@
+"""Ranking a file of topics in one batch, in a collection's own shot ids if it has them."""
+
+from collections import defaultdict
+from typing import Any
+
+import numpy as np
+
+from reelmill.data_catalog.errors import InputError
+from reelmill.data_catalog.names import VideoNames
+from reelmill.data_catalog.store import Store, only
+from reelmill.data_catalog.trec import Shot, read_shots, read_topics
+from reelmill.models.encoders.contract import EncoderId
+from reelmill.tasks.evaluate.infap import DEPTH
+from reelmill.tasks.index import Block, searchable
+from reelmill.tasks.search import By, Leaders, encode_queries, score, search
+
+
+def rank_topics(
+    store: Store,
+    encoder: EncoderId,
+    topics_file: str,
+    *,
+    by: By = "clip",
+    top: int = DEPTH,
+    shots_file: str | None = None,
+) -> list[dict[str, Any]]:
+    """One result for each topic and rank. Without shots, a clip's id is `<video id>_<clip>`."""
+    topics = read_topics(topics_file)
+    rankings: list[list[dict[str, Any]]]
+    if shots_file:
+        rankings = _rank_shots(store, encoder, list(topics.values()), shots_file, top)
+    else:
+        rankings = [
+            [{"shot_id": hit["video_id"] + (f"_{hit['clip']}" if by == "clip" else ""), **hit} for hit in hits]
+            for hits in search(store, encoder, list(topics.values()), by=by, top=top)
+        ]
+    return [
+        {"topic": topic, "rank": rank, **result}
+        for topic, ranking in zip(topics, rankings, strict=True)
+        for rank, result in enumerate(ranking, 1)
+    ]
+
+
+def _rank_shots(
+    store: Store, encoder: EncoderId, queries: list[str], shots_file: str, top: int
+) -> list[list[dict[str, Any]]]:
+    """A shot scores as the best keyframe in it, or as the nearest one if it has none."""
+    names, by_name = VideoNames(store), defaultdict(list)
+    for shot in read_shots(shots_file):
+        by_name[shot.video].append(shot)
+    shots: dict[str | None, list[Shot]] = defaultdict(list)
+    for name, its_shots in by_name.items():
+        shots[names.find(name)] += its_shots
+    videos = only(searchable(store, encoder.name), "video_id", filter(None, shots))
+    if not len(videos):
+        raise InputError(f"{shots_file}: it names no video of {store.url}; check its video column")
+    leaders = [Leaders(top) for _ in queries]
+    met: list[tuple[str, Shot]] = []
+    for scored in score(store, encoder.name, videos, encode_queries(encoder, queries), "clip"):
+        if scored.queries.start == 0:
+            first = len(met)
+            met += [
+                (video_id, shot) for video_id in scored.block.videos["video_id"].to_pylist() for shot in shots[video_id]
+            ]
+            bounds = _clip_bounds(store, scored.block, shots)
+        padded = np.vstack([scored.scores, scored.scores[-1:]])  # reduceat needs a row at the last bound
+        for scores, best in zip(np.maximum.reduceat(padded, bounds)[::2].T, leaders[scored.queries], strict=True):
+            rows = best.contenders(scores)
+            best.admit(scores[rows], first + rows)
+    return [
+        [
+            {
+                "shot_id": (shot := met[row][1]).id,
+                "video_id": met[row][0],
+                "start_s": shot.start_s,
+                "end_s": shot.end_s,
+                "score": value,
+            }
+            for value, row in best.standings()
+        ]
+        for best in leaders
+    ]
+
+
+def _clip_bounds(store: Store, block: Block, shots: dict[str | None, list[Shot]]) -> np.ndarray:
+    """Each shot's first and end row among the block's clips, in turn."""
+    keyframes = store.read_shard("keyframes", block.shard, ["video_id", "time_s"])
+    all_times, firsts = keyframes["time_s"].to_numpy(), block.first_rows_in(keyframes)
+    bounds, offset = [], 0
+    for video_id, first, clips in zip(block.videos["video_id"].to_pylist(), firsts, block.clips, strict=True):
+        times = all_times[first : first + clips]
+        for shot in shots[video_id]:
+            start, end = np.searchsorted(times, [shot.start_s, shot.end_s])
+            if start == end:
+                start = np.abs(times - (shot.start_s + shot.end_s) / 2).argmin()
+                end = start + 1
+            bounds += [offset + start, offset + end]
+        offset += clips
+    return np.array(bounds)
