@@ -15,7 +15,7 @@ import reelmill
 FILMS = {
     "space.mp4": ["astronaut", "rocket", "hubble_deep_field"],
     "morning.mp4": ["coffee", "chelsea", "page"],
-    "outdoors.mp4": ["camera", "grass", "brick"],
+    "things.mp4": ["camera", "coins", "immunohistochemistry"],
 }
 QUERY = "a cat"
 WIDTH, HEIGHT, RATE, SCENE_SECONDS = 640, 360, 24, 4

@@ -126,7 +126,11 @@ def _check_workers(client: distributed.Client, scheduler: str, paths: list[str])
         ) from error
 
     def versions() -> dict[str, str]:  # nested, so that it travels by value to a worker that lacks reelmill
-        return {d.name.lower(): d.version for d in importlib.metadata.distributions() if d.name.lower() in MUST_MATCH}
+        return {
+            name: found.version
+            for name in MUST_MATCH
+            for found in list(importlib.metadata.distributions(name=name))[:1]
+        }
 
     ours = versions()
     for address, theirs in client.run(versions).items():

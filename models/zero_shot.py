@@ -4,8 +4,8 @@ import numpy as np
 
 VERSION = 1  # raise it when the choice changes, so that stored thumbnails are made again
 NEIGHBOURS = 4
-LIKENESS_SCALE = 0.1
-MARGIN = 0.02
+LIKENESS_SCALE = 0.15
+MARGIN = 0.03
 SAMPLE_CLIPS = 512
 ALREADY_SHOWN = 0.002
 

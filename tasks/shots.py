@@ -6,7 +6,8 @@ import numpy as np
 from PIL import Image
 
 GRID = 8
-CUT_DISTANCE = 22  # mean difference in 8-bit levels; see docs/architecture.md
+# A cut changes the typical cell by this many 8-bit levels, plus this share of the pictures' own variation.
+CUT_LEVELS, CUT_SHARE = 6, 0.5
 
 
 def palette(picture: Image.Image) -> bytes:
@@ -16,7 +17,8 @@ def palette(picture: Image.Image) -> bytes:
 def mark_shots(palettes: Sequence[bytes]) -> np.ndarray:
     """Each clip's shot, counted from 0."""
     cells = np.frombuffer(b"".join(palettes), np.uint8).reshape(len(palettes), GRID * GRID, 3).astype(np.int16)
-    moved = np.abs(np.diff(cells, axis=0)).mean(axis=(1, 2))
-    # Motion shifts colours about but keeps their amounts, which sorting compares. A cut changes both.
-    recoloured = np.abs(np.diff(np.sort(cells, axis=1), axis=0)).mean(axis=(1, 2))
-    return np.concatenate([[0], np.cumsum((moved + recoloured) / 2 > CUT_DISTANCE)])
+    # The median ignores a person walking in, and the share lets a dark film cut as readily as a bright one.
+    change = np.median(np.abs(np.diff(cells, axis=0)).mean(axis=2), axis=1)
+    variation = np.abs(cells - cells.mean(axis=1, keepdims=True)).mean(axis=(1, 2))
+    cuts = change > CUT_LEVELS + CUT_SHARE * (variation[1:] + variation[:-1]) / 2
+    return np.concatenate([[0], np.cumsum(cuts)])

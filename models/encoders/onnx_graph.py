@@ -30,11 +30,11 @@ class Graph:
     def reshape(self, x: str, *shape: int) -> str:
         return self("Reshape", x, np.array(shape))
 
-    def linear(self, x: str, weight: np.ndarray, bias: np.ndarray) -> str:
+    def linear(self, x: str, weight: np.ndarray, bias: Operand) -> str:
         """Always fp32. `weight` is (out, in), as in torch."""
         return self("Add", self("MatMul", x, weight.T), bias)
 
-    def heavy_linear(self, x: str, weight: np.ndarray, bias: np.ndarray, *, after_gelu: bool = False) -> str:
+    def heavy_linear(self, x: str, weight: np.ndarray, bias: Operand, *, after_gelu: bool = False) -> str:
         """In int8, each token gets a scale of its own, because a few are a thousand times the rest."""
         if not self.int8:
             return self.linear(x, weight, bias)
@@ -47,6 +47,13 @@ class Graph:
         weight_codes, scales = _quantise(weight)
         product = self("com.microsoft:MatMulIntegerToFloat", codes, weight_codes.T, coding[0], scales, coding[1])
         return self("Add", self("Mul", product, peak), bias)
+
+    def centred_linear(self, x: str, weight: np.ndarray, bias: np.ndarray) -> str:
+        """What all tokens share goes through fp32, because its rounding errors would add up rather than cancel."""
+        if not self.int8:
+            return self.linear(x, weight, bias)
+        mean = self("ReduceMean", x, np.array([0]))
+        return self.heavy_linear(self("Sub", x, mean), weight, self.linear(mean, weight, bias))
 
     def to_bytes(self, given: str, example: np.ndarray, result: str) -> bytes:
         kind = helper.np_dtype_to_tensor_dtype(example.dtype)

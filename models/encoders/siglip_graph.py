@@ -8,6 +8,7 @@ In fp32 they compute what transformers computes. Three things make the int8 pict
 - The head's one query is constant, so its key projection folds into a (dim, heads) matrix.
 """
 
+import functools
 from collections.abc import Callable
 
 import numpy as np
@@ -16,6 +17,7 @@ from onnx import TensorProto
 from reelmill.models.encoders.onnx_graph import Graph
 
 Weights = Callable[[str], np.ndarray]
+Linear = Callable[[str, np.ndarray, np.ndarray], str]
 Affine = tuple[np.ndarray, np.ndarray]  # weight (out, in) and bias (out,)
 
 FLOAT, INT64 = TensorProto.FLOAT, TensorProto.INT64
@@ -38,7 +40,6 @@ MERGES = {
     }
 }
 HEAD_GUIDES_FROM_LAYER = 9
-FIRST_INT8_LAYER = 1  # on flat pictures, such as title cards, layer 0 alone makes most of the rounding error
 
 
 class _Tower:
@@ -54,17 +55,25 @@ class _Tower:
     def norm(self, x: str, name: str) -> str:
         return self.graph("LayerNormalization", x, *self.affine(name), epsilon=EPSILON)
 
-    def norm_then_linear(self, x: str, norm: str, weight: np.ndarray, bias: np.ndarray) -> str:
+    def norm_then_linear(self, x: str, norm: str, linear: Linear, weight: np.ndarray, bias: np.ndarray) -> str:
         # Channels that the layer weighs heavily are magnified before rounding, and their weights shrunk.
         gain = (np.square(weight).mean(axis=0) + 1e-12) ** BALANCE
         scale, shift = self.affine(norm)
-        normal = self.graph("LayerNormalization", x, scale * gain, shift * gain, epsilon=EPSILON)
-        return self.graph.heavy_linear(normal, weight / gain, bias)
+        return linear(
+            self.graph("LayerNormalization", x, scale * gain, shift * gain, epsilon=EPSILON), weight / gain, bias
+        )
+
+    def linears(self, layer: int) -> tuple[Linear, Linear, Linear]:
+        """How to compute the attention's input, the MLP's input and the MLP's output."""
+        g = self.graph
+        if layer == 0:  # on flat pictures, such as title cards, it would make most of the rounding error
+            return g.centred_linear, g.linear, g.centred_linear
+        return g.heavy_linear, g.heavy_linear, functools.partial(g.heavy_linear, after_gelu=True)
 
     def attention(self, x: str, layer: int, sizes: str | None = None) -> str:
         g, name, width = self.graph, f"encoder.layers.{layer}", self.dim // self.heads
         parts = zip(*(self.affine(f"{name}.self_attn.{part}_proj") for part in "qkv"), strict=True)
-        qkv = self.norm_then_linear(x, f"{name}.layer_norm1", *map(np.concatenate, parts))
+        qkv = self.norm_then_linear(x, f"{name}.layer_norm1", self.linears(layer)[0], *map(np.concatenate, parts))
         qkv = g("Transpose", g.reshape(qkv, -1, 3 * self.heads, width), perm=[1, 0, 2])
         q, k, v = g.multi("Split", 3, qkv, axis=0, num_outputs=3)
         logits = g("com.microsoft:FusedMatMul", q, k, transB=1, alpha=width**-0.5)  # (heads, tokens, tokens)
@@ -75,9 +84,10 @@ class _Tower:
 
     def mlp(self, x: str, layer: int) -> str:
         g, name = self.graph, f"encoder.layers.{layer}"
-        hidden = self.norm_then_linear(x, f"{name}.layer_norm2", *self.affine(f"{name}.mlp.fc1"))
+        _, up, down = self.linears(layer)
+        hidden = self.norm_then_linear(x, f"{name}.layer_norm2", up, *self.affine(f"{name}.mlp.fc1"))
         hidden = g("com.microsoft:FastGelu", hidden)
-        return g("Add", x, g.heavy_linear(hidden, *self.affine(f"{name}.mlp.fc2"), after_gelu=True))
+        return g("Add", x, down(hidden, *self.affine(f"{name}.mlp.fc2")))
 
 
 def text_graph(weights: Weights, *, layers: int, heads: int) -> bytes:
@@ -112,7 +122,6 @@ def picture_graph(weights: Weights, *, layers: int, heads: int, int8: bool) -> b
     merges = MERGES.get((layers, tokens), {}) if int8 else {}
     sizes = None  # (tokens, 1): how many patches each token stands for
     for layer in range(layers):
-        g.int8 = int8 and layer >= FIRST_INT8_LAYER
         x = tower.attention(x, layer, sizes)
         if layer in merges:
             sizes = sizes or g("Identity", np.ones((tokens, 1)))

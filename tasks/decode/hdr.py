@@ -6,7 +6,6 @@ REFERENCE_WHITE_NITS = 203  # BT.2408
 BT2020_TO_BT709 = np.array(  # BT.2407
     [[1.6605, -0.5876, -0.0728], [-0.1246, 1.1329, -0.0083], [-0.0182, -0.1006, 1.1187]], np.float32
 )
-BT2020_LUMA = np.array([0.2627, 0.6780, 0.0593], np.float32)
 KNEE = 0.75  # of reference white; brighter light is compressed rather than clipped
 
 
@@ -19,7 +18,7 @@ def pq_to_sdr(signal: np.ndarray) -> np.ndarray:
 def hlg_to_sdr(signal: np.ndarray) -> np.ndarray:
     bright = (np.exp((signal - 0.55991073) / 0.17883277) + 0.28466892) / 12
     scene = np.where(signal <= 0.5, signal**2 / 3, bright)
-    return _to_sdr(1000 * scene * (scene @ BT2020_LUMA)[..., None] ** 0.2)
+    return _to_sdr(1000 * scene**1.2)  # on each channel rather than on luminance, which would pale the colours
 
 
 def _to_sdr(nits: np.ndarray) -> np.ndarray:

@@ -22,10 +22,14 @@ def content_free(lengths: Sequence[int], seed: int) -> dict[str, Tries]:
 
 
 def position_prior(lengths: Sequence[int], training: Iterable[tuple[int, Sequence[Set[int]]]]) -> Tries:
-    """The positions most often chosen in training segments of the same length, or else of the nearest."""
+    """The positions most often chosen in training segments of about the same length.
+
+    Lengths one clip either way count too: many lengths are rare, and alone would make the baseline too weak.
+    """
     counts: dict[int, Counter[int]] = defaultdict(Counter)
     for length, choices in training:
-        counts[length].update(clip for choice in choices for clip in choice)
+        for similar in (length - 1, length, length + 1):
+            counts[similar].update(clip for choice in choices for clip in choice)
 
     def best(length: int) -> set[int]:
         votes = counts[min(counts, key=lambda known: (abs(known - length), known))]

@@ -1,0 +1,39 @@
+"""A Prefect server that lives until its stdin closes, so that even a killed run leaves none behind.
+
+It prints its URL once it answers. It records runs in Prefect's usual database, and schedules nothing.
+"""
+
+import asyncio
+import gc
+import os
+import socket
+import sys
+
+
+async def serve() -> None:
+    gc.disable()  # collecting while a large package is imported takes a third of the time and frees nothing
+    import uvicorn
+    from filelock import FileLock
+    from prefect.server.api.server import create_app
+    from prefect.settings import get_current_settings
+
+    server = uvicorn.Server(
+        uvicorn.Config(create_app(ephemeral=True), log_level="critical", timeout_graceful_shutdown=1)
+    )
+    listener = socket.create_server(("127.0.0.1", 0))
+    with FileLock(get_current_settings().home / "reelmill.lock"):  # two first runs must not both make the database
+        serving = asyncio.create_task(server.serve([listener]))
+        while not (server.started or serving.done()):
+            await asyncio.sleep(0.01)
+    gc.freeze()
+    gc.enable()
+    if server.started:
+        print(f"http://127.0.0.1:{listener.getsockname()[1]}/api", flush=True)
+        await asyncio.to_thread(sys.stdin.read)
+        server.should_exit = True
+    await serving
+
+
+if __name__ == "__main__":
+    asyncio.run(serve())
+    os._exit(0)  # tearing the interpreter down would keep the run waiting for a second

@@ -1,0 +1,81 @@
+import json
+import shutil
+
+import pyarrow.parquet as pq
+import pytest
+from support.media import write_video
+from support.tables import read
+
+import reelmill
+from reelmill.data_catalog.names import VideoNames
+from reelmill.data_catalog.store import open_store
+
+
+def test_a_video_is_found_by_what_people_call_it(catalog, folder, tmp_path, tiny):
+    files = ["x/clip.mp4", "y/clip.mp4", "007.mp4", "Café.MP4", "take.1.mp4"]
+    for number, name in enumerate(files):
+        write_video(tmp_path / "in" / name, [number])
+    catalog.run(tmp_path / "in", recipe=tiny)
+    ids = read(folder, "videos").set_index("path").video_id
+    names, (x, y, bond, cafe, take) = (
+        VideoNames(open_store(folder)),
+        (ids[str(tmp_path / "in" / name)] for name in files),
+    )
+    typed = {
+        x: x,
+        str(tmp_path / "in/x/clip.mp4"): x,
+        "y/clip.mp4": y,
+        "y\\clip": y,
+        "007": bond,
+        "7": bond,
+        "take.1": take,
+    }
+    for name, video_id in (typed | {"cafe\u0301.mp4": cafe, "z/clip.mp4": None, "lip.mp4": None}).items():
+        assert names.find(name) == video_id, name
+    with pytest.raises(reelmill.InputError, match="2 videos have this name"):
+        names.find("clip.mp4")
+    with pytest.raises(reelmill.InputError, match=r"did you mean take\.1\.mp4"):
+        names.require("tkae.1.mp4")
+
+
+def test_a_newer_format_is_refused_by_name(filled, folder, archive):
+    manifest = folder / "reelmill.json"
+    manifest.write_text(json.dumps({"format_version": 99, "shape": "unknown"}))
+    for use in (
+        filled.status,
+        filled.verify,
+        lambda: filled.search("a"),
+        lambda: filled.run(archive, recipe="default"),
+    ):
+        with pytest.raises(reelmill.InputError, match="format version 99"):
+            use()
+
+
+def test_a_folder_with_other_things_in_it_is_not_made_a_catalog(archive):
+    with pytest.raises(reelmill.InputError, match="not a catalog, and not empty"):
+        reelmill.Catalog(archive).run(archive)
+
+
+def test_verify_names_what_is_damaged(filled, folder):
+    assert filled.verify()["ok"]
+    clips = folder / "clips" / "000000.parquet"
+    pq.write_table(pq.read_table(clips).slice(1), clips)
+    (folder / "keyframes" / "000000.parquet").write_text("rubbish")
+    shutil.rmtree(folder / "features")
+    shutil.copy(folder / "videos" / "000000.parquet", folder / "videos" / "000001.parquet")
+    problems = "\n".join(filled.verify()["problems"])
+    for expected in (
+        "1 rows for its 2 clips",
+        "keyframes/000000.parquet: the file is damaged",
+        "features/tiny",
+        "has 2 rows",
+    ):
+        assert expected in problems
+
+
+def test_rows_without_a_video_are_removed_by_the_next_run(filled, folder, archive):
+    for table in ("clips", "keyframes"):
+        rows = pq.read_table(folder / table / "000000.parquet")
+        pq.write_table(rows.set_column(0, "video_id", [["ghost"] * 9]), folder / table / "000007.parquet")
+    filled.run(archive)
+    assert len(read(folder, "clips")) == len(read(folder, "keyframes")) == 9

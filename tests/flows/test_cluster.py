@@ -1,0 +1,115 @@
+"""Past one machine: real Dask processes, and a real S3 server."""
+
+import os
+import signal
+from contextlib import ExitStack
+from pathlib import Path
+
+import distributed
+import fsspec
+import pytest
+from support.media import write_video
+from support.processes import BIN, free_port, started, wait_until
+from support.tables import counts, every_table, read
+
+import reelmill
+
+LOOPBACK = ["--host", "127.0.0.1", "--dashboard-address", "127.0.0.1:0"]
+
+
+@pytest.fixture
+def cluster(prefect_server):
+    port = free_port()
+    address = f"tcp://127.0.0.1:{port}"
+    with ExitStack() as stack:
+        stack.enter_context(started(BIN / "dask", "scheduler", "--port", port, *LOOPBACK, port=port))
+        client = stack.enter_context(distributed.Client(address, set_as_default=False))
+
+        def add_worker(*options, **env):
+            before = len(client.nthreads())
+            environment = {k: v for k, v in os.environ.items() if k != "PREFECT_API_URL"} | env
+            command = [BIN / "dask", "worker", address, "--nthreads", 1, "--no-nanny", *LOOPBACK, *options]
+            worker = stack.enter_context(started(*command, env=environment))
+            client.wait_for_workers(before + 1, timeout=90)
+            return worker
+
+        yield address, add_worker, client
+
+
+def test_a_killed_worker_costs_no_file(cluster, catalog, folder, tmp_path, tiny):
+    address, add_worker, client = cluster
+    for number in range(12):
+        write_video(tmp_path / "in" / f"{number}.mp4", range(50 * number, 50 * number + 12))
+    doomed, _ = add_worker("--name", "doomed"), add_worker()
+    command = [BIN / "reelmill", "run", tmp_path / "in", "--catalog", folder, "--recipe", tiny, "--scheduler", address]
+    with started(*command, stderr=None) as run:
+        wait_until(lambda: all(client.processing().values()), "both workers to have a batch")
+        os.killpg(doomed.pid, signal.SIGKILL)
+        assert run.wait(120) == 0
+    tables = every_table(folder)
+    assert (len(tables["videos"]), len(tables["clips"]), "rejects" in tables) == (12, 144, False)
+
+
+def test_gpus_that_no_worker_has_are_an_error_and_extraction_goes_to_those_that_do(
+    cluster, catalog, archive, tiny, tmp_path
+):
+    address, add_worker, _ = cluster
+    (recipe := tmp_path / "gpu.yaml").write_text(tiny.read_text().replace("device: cpu", "device: gpu"))
+    add_worker()
+    with pytest.raises(reelmill.InputError, match="no worker has a GPU"):
+        catalog.run(archive, recipe=recipe, scheduler=address)
+
+    # This worker claims a GPU and runs the CPU model in its place, so that routing is tested anywhere.
+    (preload := tmp_path / "pretend.py").write_text(
+        "from reelmill.models.encoders.siglip import Siglip\n"
+        "from dataclasses import replace\n"
+        "real = Siglip.real = getattr(Siglip, 'real', Siglip.picture_model)\n"  # Dask loads it twice
+        "Siglip.picture_model = lambda self, gpu, **o: replace(real(self, gpu=False, **o), device=f'gpu={gpu}')\n"
+    )
+    add_worker("--resources", "GPU=1", "--preload", preload)
+    assert counts(catalog.run(archive, recipe=recipe, scheduler=address)) == (3, 0, 0)
+    assert set(read(tmp_path / "catalog", "features").device) == {"gpu=True"}
+
+
+def test_a_worker_without_access_or_with_another_version_is_named_before_work_starts(
+    cluster, bucket, archive, tiny, tmp_path
+):
+    address, add_worker, client = cluster
+    remote = reelmill.Catalog(f"{bucket}/catalog")
+    blind = add_worker(AWS_ENDPOINT_URL=f"http://127.0.0.1:{free_port()}", AWS_MAX_ATTEMPTS="1")
+    with pytest.raises(reelmill.SurroundingsError, match=r"worker tcp://\S+ cannot use s3://"):
+        remote.run(archive, recipe=tiny, scheduler=address)
+    os.killpg(blind.pid, signal.SIGKILL)
+    wait_until(lambda: not client.nthreads(), "it to leave")
+
+    (tmp_path / "reelmill-0.0.1.dist-info").mkdir()
+    (tmp_path / "reelmill-0.0.1.dist-info" / "METADATA").write_text("Name: reelmill\nVersion: 0.0.1\n")
+    add_worker(PYTHONPATH=str(tmp_path))
+    with pytest.raises(reelmill.SurroundingsError, match=r"has reelmill 0\.0\.1"):
+        remote.run(archive, scheduler=address)
+    assert (remote.status()["videos"], remote.status()["rejects"]) == (0, {})
+
+
+def test_source_and_catalog_work_on_s3_with_each_file_fetched_once(
+    bucket, s3_log, archive, tiny, tmp_path, prefect_server
+):
+    s3 = fsspec.filesystem("s3", use_listings_cache=False)
+    s3.put(f"{archive}/", f"{bucket}/in", recursive=True)
+    s3.pipe_file(f"{bucket}/in/frozen.mp4", write_video(tmp_path / "f.mp4", [9]).read_bytes(), StorageClass="GLACIER")
+    remote = reelmill.Catalog(f"{bucket}/in/catalog")
+    with pytest.raises(reelmill.RunFailedError) as failure:
+        remote.run(f"{bucket}/in/", recipe=tiny)
+    assert (failure.value.summary.processed, failure.value.summary.rejected, failure.value.summary.pending) == (3, 0, 1)
+    s3.rm(f"{bucket}/in/frozen.mp4")
+    assert counts(remote.run(f"{bucket}/in")) == (0, 3, 0)
+    assert Path(s3_log).read_text().count(f"GET /{bucket[5:]}/in/talks/c.mkv ") == 1
+
+    assert {hit["path"] for hit in remote.search("a dog", by="video")} == {
+        f"{bucket}/in/{n}" for n in ("a.mp4", "b.mp4", "talks/c.mkv")
+    }
+    remote.thumbnail("c", out=tmp_path / "c.gif")
+    assert (tmp_path / "c.gif").read_bytes().startswith(b"GIF8")
+    remote.remove("a")
+    assert remote.verify() == {"ok": True, "videos": 2, "uncommitted_rows": 0, "problems": []}
+    secret = os.environ["AWS_SECRET_ACCESS_KEY"].encode()
+    assert not any(secret in data for data in s3.cat(s3.find(f"{bucket}/in/catalog")).values())

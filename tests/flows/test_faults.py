@@ -1,0 +1,133 @@
+"""One file cannot hurt another, and no file is blamed for its surroundings."""
+
+import errno
+import os
+import queue
+from pathlib import Path
+
+import pytest
+from support.media import aged, write_video
+from support.tables import assert_same_rows, counts, every_table, names, read
+
+import reelmill
+from reelmill.data_catalog.location import Folder
+from reelmill.tasks import extract
+from reelmill.tasks.decode import process
+
+
+@pytest.fixture
+def hostile(monkeypatch):
+    monkeypatch.setenv("PYTHONPATH", str(Path(__file__).parents[1]))
+    monkeypatch.setattr(process, "CHILD", "support.hostile_decoder")
+    monkeypatch.setattr(process, "_idle", queue.SimpleQueue())
+
+
+def test_a_decoder_that_crashes_hangs_or_eats_memory_costs_that_file_alone(
+    catalog, folder, archive, tiny, hostile, monkeypatch
+):
+    for number, name in enumerate(["crash", "hang", "greedy", "once"]):
+        write_video(archive / f"{name}.mp4", [100 + number, 1])
+    recipe = folder.with_name("strict.yaml")
+    recipe.write_text(tiny.read_text() + "limits: {decoder_timeout_s: 4, decoder_memory_gib: 0.4}\n")
+
+    assert counts(catalog.run(archive, recipe=recipe)) == (4, 0, 3)
+    reasons = {Path(row.path).stem: row.reason for row in read(folder, "rejects").itertuples()}
+    assert reasons == {"crash": "crashed", "hang": "hung", "greedy": "out_of_memory"}
+    assert counts(catalog.run(archive)) == (0, 7, 0)
+
+    monkeypatch.undo()
+    assert counts(catalog.run(archive, retry_rejects=True)) == (3, 4, 0)
+    assert read(folder, "rejects").empty
+
+
+def test_a_file_that_changes_during_the_run_waits(catalog, folder, archive, tiny, hostile):
+    write_video(archive / "grow.mp4", [100, 101])
+    summary = catalog.run(archive, recipe=tiny)
+    assert (counts(summary), summary["pending"]) == ((3, 0, 0), 1)
+
+
+def test_a_new_truncated_file_waits_but_a_new_whole_one_does_not(catalog, folder, tmp_path, tiny):
+    write_video(tmp_path / "in" / "whole.mp4", [1, 2], age_s=0)
+    partial = write_video(tmp_path / "in" / "partial.mp4", range(20), options={"movflags": "+faststart"})
+    partial.write_bytes(partial.read_bytes()[:-900])
+    summary = catalog.run(tmp_path / "in", recipe=tiny)
+    assert (counts(summary), summary["pending"]) == ((1, 0, 0), 1)
+    aged(partial)
+    assert counts(catalog.run(tmp_path / "in")) == (1, 1, 0)
+    assert names(read(folder, "videos").query("truncated").path) == ["partial.mp4"]
+
+
+def test_a_rejected_file_is_tried_again_when_it_changes(filled, folder, archive):
+    (archive / "bad.mp4").write_text("not a video")
+    (archive / "bad copy.mp4").write_text("not a video")
+    assert counts(filled.run(archive)) == (0, 3, 2)
+    write_video(archive / "bad.mp4", [77])
+    (archive / "bad copy.mp4").unlink()
+    assert counts(filled.run(archive)) == (1, 3, 0)
+    assert read(folder, "rejects").empty
+
+
+def test_too_many_rejects_fail_the_run_after_the_good_files_are_in(catalog, folder, archive, tiny):
+    for number in range(5):
+        (archive / f"bad{number}.mp4").write_text("x" * number)
+    with pytest.raises(reelmill.RunFailedError, match="5 of 8 files were rejected") as failure:
+        catalog.run(archive, recipe=tiny)
+    assert failure.value.summary.processed == len(read(folder, "videos")) == 3
+
+
+@pytest.mark.parametrize("code", [errno.EIO, errno.EACCES, errno.ESTALE])
+def test_a_failing_mount_leaves_the_file_pending(catalog, folder, archive, tiny, monkeypatch, code):
+    def content_id(path, real=extract.content_id):
+        if path.endswith("a.mp4"):
+            raise OSError(code, os.strerror(code))
+        return real(path)
+
+    monkeypatch.setattr(extract, "content_id", content_id)
+    with pytest.raises(reelmill.RunFailedError, match="could not be fetched") as failure:
+        catalog.run(archive, recipe=tiny)
+    assert (failure.value.summary.processed, failure.value.summary.pending) == (2, 1)
+    assert read(folder, "rejects").empty
+    monkeypatch.undo()
+    assert counts(catalog.run(archive)) == (1, 2, 0)
+
+
+@pytest.mark.parametrize("table", ["clips", "keyframes", "features", "files", "videos", "thumbnails"])
+def test_a_full_disk_loses_and_doubles_nothing(filled, folder, archive, tiny, monkeypatch, table):
+    write_video(archive / "d.mp4", [50, 51])
+    reelmill.Catalog(whole := folder.with_name("whole")).run(archive, recipe=tiny)
+
+    def move(self, name, to, real=Folder.move):
+        if to.startswith(table):
+            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+        real(self, name, to)
+
+    monkeypatch.setattr(Folder, "move", move)
+    with pytest.raises(OSError, match="No space"):
+        filled.run(archive)
+    assert "rejects" not in every_table(folder)
+    assert filled.verify()["ok"]
+    monkeypatch.undo()
+    filled.run(archive)
+    assert_same_rows(folder, every_table(whole))
+
+
+def test_a_long_video_resumes_from_its_checkpoints(catalog, folder, tmp_path, tiny, monkeypatch):
+    video = write_video(tmp_path / "long.mp4", range(23))
+    reelmill.Catalog(whole := tmp_path / "whole").run(video, recipe=tiny)
+    starts = []
+
+    def decode(request, real=extract.decode, **limits):
+        starts.append(request.first_clip)
+        for reply in real(request, **limits):
+            if len(starts) == 1 and reply.index == 17:
+                raise ConnectionError("the mount dropped")
+            yield reply
+
+    monkeypatch.setattr(extract, "CHECKPOINT_CLIPS", 5)
+    monkeypatch.setattr(extract, "decode", decode)
+    with pytest.raises(reelmill.RunFailedError):
+        catalog.run(video, recipe=tiny)
+    catalog.run(video)
+    assert starts == [0, 15]
+    assert_same_rows(folder, every_table(whole))
+    assert not list(folder.glob("_checkpoints/*"))

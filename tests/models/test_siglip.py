@@ -1,0 +1,110 @@
+import os
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import skimage.data
+import torch
+import transformers
+from PIL import Image
+
+from reelmill import ModelError
+from reelmill.data_catalog.recipe import DEFAULT_MODEL, DEFAULT_REVISION
+from reelmill.models.encoders import cpu, cuda, hub, load_encoder
+from reelmill.models.encoders.batcher import Batcher
+from reelmill.models.encoders.contract import EncoderId, PictureModel
+
+REAL = EncoderId("siglip", DEFAULT_MODEL, DEFAULT_REVISION)
+
+
+def photographs(side):
+    names = ["astronaut", "coffee", "chelsea", "rocket", "page", "camera"]
+    images = (Image.fromarray(getattr(skimage.data, name)()).convert("RGB") for name in names)
+    return np.stack([image.resize((side, side), Image.Resampling.BILINEAR) for image in images])
+
+
+def reference(folder, pictures, token_ids):
+    model = transformers.SiglipModel.from_pretrained(folder)
+    with torch.inference_mode():
+        output = model(
+            input_ids=torch.tensor(token_ids), pixel_values=torch.tensor(pictures).permute(0, 3, 1, 2) / 127.5 - 1
+        )
+    return output.image_embeds.numpy(), output.text_embeds.numpy()
+
+
+@pytest.fixture
+def small(tiny):
+    folder = str(tiny.with_suffix(""))
+    return load_encoder(EncoderId("siglip", folder, hub.current_revision(folder)))
+
+
+def test_the_real_model_agrees_with_transformers():
+    encoder, pictures = load_encoder(REAL), photographs(224)
+    sentences = ["A cat.", "Zoë's 3 CAFÉS, 動画!", "word " * 100]
+    folder = hub.model_file(REAL, "tokenizer.json").parent
+    hub.model_file(REAL, "tokenizer_config.json")
+    tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
+    ids = tokenizer(
+        [s.lower().strip() for s in sentences], padding="max_length", max_length=64, truncation=True
+    ).input_ids
+    picture_vectors, sentence_vectors = reference(folder, pictures, ids)
+
+    np.testing.assert_allclose(encoder.encode_sentences(sentences), sentence_vectors, atol=1e-4)
+    np.testing.assert_allclose(encoder.cpu_tower("fp32")(pictures[:2]), picture_vectors[:2], atol=1e-4)
+    cosines = (encoder.cpu_tower("int8")(pictures) * picture_vectors).sum(axis=1)
+    assert cosines.mean() >= 0.99
+    assert cosines.min() >= 0.97
+
+
+def test_every_runtime_computes_the_same_tower(small):
+    pictures, device = photographs(small.side), torch.device("cpu")
+    picture_vectors, sentence_vectors = reference(small.identity.model, pictures, [small.tokens("a red dog")])
+    np.testing.assert_allclose(small.encode_sentences(["A  red dog"]), sentence_vectors, atol=1e-5)
+    np.testing.assert_allclose(small.cpu_tower("fp32")(pictures), picture_vectors, atol=1e-5)
+    in_half = cuda.lane(small.torch_tower(device, torch.float16), device, torch.float16)
+    np.testing.assert_allclose(in_half(pictures), picture_vectors, atol=0.01)
+
+
+@pytest.mark.skipif(
+    not torch.cuda.is_available() and "NEEDS_GPU" not in os.environ, reason="no GPU; NEEDS_GPU=1 insists"
+)
+def test_the_gpu_agrees_with_the_cpu(small):
+    pictures, model = photographs(small.side), small.picture_model(threads=1, gpu=True, exact=False)
+    assert (model.device, model.precision) == ("cuda", "fp16")
+    for lane in model.lanes:
+        np.testing.assert_allclose(lane(pictures), small.cpu_tower("fp32")(pictures), atol=0.01)
+
+
+@pytest.mark.parametrize(
+    ("int8_vector", "int8_work", "chosen"), [([1, 0], 1, "int8"), ([0.6, 0.8], 1, "fp32"), ([1, 0], 10**7, "fp32")]
+)
+def test_int8_is_chosen_only_where_it_is_faithful_and_faster(int8_vector, int8_work, chosen):
+    def load(precision):
+        vector, work = (int8_vector, int8_work) if precision == "int8" else ([1, 0], 10**6)
+        return lambda pictures: (sum(range(work)), np.array([vector] * len(pictures)))[1]
+
+    name = f"trial-{chosen}-{int8_work}"
+    assert cpu.best_precision(name, load, 32) == chosen
+    assert cpu.best_precision(name, None, 32) == chosen  # remembered, so nothing is loaded
+
+
+def test_batches_fill_from_whatever_is_waiting_and_answers_find_their_askers():
+    import threading
+
+    sizes, go = [], threading.Event()
+
+    def lane(pictures):
+        go.wait()
+        sizes.append(len(pictures))
+        return pictures[:, 0, 0].astype(np.float32)
+
+    batcher = Batcher(PictureModel([lane], 8, "cuda", "fp16"), side=1)
+    futures = [batcher.submit(np.full((1, 1, 3), number, np.uint8)) for number in range(16)]
+    go.set()
+    assert [future.result()[0] for future in futures] == list(range(16))
+    assert max(sizes) == 8
+
+
+def test_a_model_folder_that_changed_is_refused(small):
+    with pytest.raises(ModelError, match="files changed"):
+        load_encoder(replace(small.identity, revision="0" * 40))

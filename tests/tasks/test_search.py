@@ -1,0 +1,89 @@
+import shutil
+
+import numpy as np
+import pytest
+from support.media import write_video
+from support.tables import read
+
+import reelmill
+from reelmill.data_catalog import trec
+from reelmill.models.ranking.pooling import video_scores
+from reelmill.tasks import commit
+from reelmill.tasks.search import encode_queries
+
+
+def unit(vectors):
+    return (vectors / np.linalg.norm(vectors, axis=-1, keepdims=True)).astype(np.float32)
+
+
+def pooled(clips, query):
+    weights = np.exp(clips @ query / 0.1)
+    return unit((weights / weights.sum()) @ clips) @ query
+
+
+@pytest.fixture
+def sharded(catalog, archive, tiny, monkeypatch):
+    monkeypatch.setattr(commit, "SHARD_CLIPS", 5)
+    write_video(archive / "d.mp4", [40])
+    catalog.run(archive, recipe=tiny)
+    return catalog
+
+
+def cosines(catalog, folder, query):
+    rows, vector = read(folder, "features"), encode_queries(catalog._encoder(), [query])[0]
+    return rows.assign(score=np.stack(rows.vector).astype(np.float32) @ vector), vector
+
+
+def test_search_ranks_by_cosine_with_or_without_its_index(sharded, folder):
+    rows, vector = cosines(sharded, folder, "a dog")
+    best, hits = rows.nlargest(6, "score"), sharded.search("a dog", top=6)
+    assert [(hit["video_id"], hit["clip"]) for hit in hits] == list(zip(best.video_id, best["clip"], strict=True))
+    assert [hit["score"] for hit in hits] == pytest.approx(list(best.score), abs=1e-5)
+
+    by_video = sharded.search("a dog", by="video")
+    assert len(by_video) == 4
+    for hit in by_video:
+        own = rows[rows.video_id == hit["video_id"]]
+        assert hit["score"] == pytest.approx(pooled(np.stack(own.vector).astype(np.float32), vector), abs=1e-5)
+        assert hit["clip"] == own.score.argmax()
+
+    assert len(list(folder.glob("_index/*/*/*.arrow"))) > 1
+    shutil.rmtree(folder / "_index")
+    assert sharded.search("a dog", top=6) == hits
+
+
+def test_a_scene_in_a_long_video_scores_as_its_window_does():
+    random = np.random.default_rng(0)
+    vectors, query = unit(random.normal(size=(1003, 64))), unit(random.normal(size=64))
+    vectors[-1] = query
+    scores = video_scores(vectors, vectors @ query[:, None], np.array([3, 1000]))
+    assert scores[:, 0] == pytest.approx([pooled(vectors[:3], query), pooled(vectors[-16:], query)], abs=1e-5)
+
+
+@pytest.mark.parametrize("name", ["run.trec", "run.xml", "run.parquet"])
+def test_topics_rank_as_single_queries_do_and_their_run_reads_back(sharded, tmp_path, name):
+    (tmp_path / "topics.txt").write_text("661 a dog\n\n662 a red car, in the sea\n")
+    sharded.search_topics(tmp_path / "topics.txt", top=4, out=tmp_path / name)
+    run = trec.read_run(str(tmp_path / name))
+    for topic, query in {"661": "a dog", "662": "a red car, in the sea"}.items():
+        assert trec.in_order(run[topic]) == [f"{hit['video_id']}_{hit['clip']}" for hit in sharded.search(query, top=4)]
+
+
+def test_a_shot_scores_as_its_best_clip(sharded, folder, tmp_path):
+    (tmp_path / "topics.txt").write_text("1 a dog\n")
+    (tmp_path / "shots.csv").write_text(
+        "shot,video,start,end\nc1,c,0,4\nc2,c,4,8\na1,a,0,4\nblink,d,1.9,2\nx,unknown,0,2\n"
+    )
+    rows = cosines(sharded, folder, "a dog")[0].merge(read(folder, "videos"))
+    a, c, d = (rows[rows.path.str.endswith(name)].score.to_numpy() for name in ("a.mp4", "c.mkv", "d.mp4"))
+    results = sharded.search_topics(tmp_path / "topics.txt", shots=tmp_path / "shots.csv")
+    expected = {"c1": c[:2].max(), "c2": c[2:].max(), "a1": a.max(), "blink": d[0]}
+    assert {result["shot_id"]: result["score"] for result in results} == pytest.approx(expected, abs=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("query", "options"), [(" ", {}), ("a" * 10_001, {}), ("a", {"top": 0}), ("a", {"by": "shot"})], ids=range(4)
+)
+def test_a_senseless_search_is_refused(filled, query, options):
+    with pytest.raises(reelmill.InputError):
+        filled.search(query, **options)
