@@ -38,7 +38,7 @@ def filesystem(location: str) -> tuple[fsspec.AbstractFileSystem, str]:
         # Another run may write at any time, so no listing can be kept.
         return fsspec.url_to_fs(location, use_listings_cache=False)
     except (ImportError, ValueError) as error:
-        raise InputError(f"{location}: {error}; for s3://, install reelmill with its `s3` extra") from error
+        raise InputError(f"{location}: {error}; check the URL, and install the fsspec package for it") from error
 
 
 def modified_at(info: dict[str, Any]) -> float:
@@ -60,12 +60,10 @@ class Folder:
 
     def listing(self, name: str = "") -> dict[str, dict[str, Any]]:
         """The details of each child, by its name. Empty if there is no such folder."""
-        while True:
-            try:
-                return {info["name"].rpartition("/")[2]: info for info in self.fs.ls(self.path(name), detail=True)}
-            except FileNotFoundError:
-                if not self.exists(name):  # else a child went while it was being listed
-                    return {}
+        try:
+            return {info["name"].rpartition("/")[2]: info for info in self.fs.ls(self.path(name), detail=True)}
+        except FileNotFoundError:
+            return {}
 
     def exists(self, name: str) -> bool:
         return bool(self.fs.exists(self.path(name)))
@@ -74,7 +72,8 @@ class Folder:
         return bytes(self.fs.cat_file(self.path(name)))
 
     def write(self, name: str, data: bytes = b"", *, exclusive: bool = False) -> None:
-        self.fs.pipe_file(self.path(name), data, mode="create" if exclusive else "overwrite")
+        with self.fs.open(self.path(name), "xb" if exclusive else "wb") as file:
+            file.write(data)
 
     def move(self, name: str, to: str) -> None:
         """`to` is replaced at a stroke: by a rename on a disk, by one server-side copy in an object store."""

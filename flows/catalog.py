@@ -68,8 +68,7 @@ def catalog_flow(
             run.note_losses(listings, allow_missing, prune)
         with progress.timing("index"):
             index(quote(writer), recipes.encoder_of(chosen).name)
-        results.update(run.evaluate())
-        run.go_live()
+        results.update(run.evaluate_and_go_live())
         with progress.timing("thumbnails"):
             run.pick_thumbnails(cluster)
     return progress.summary

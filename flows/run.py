@@ -77,22 +77,22 @@ class Run:
         elif prune:
             self.summary.notes.append("Nothing was pruned, because some files are pending.")
 
-    def evaluate(self) -> Results:
+    def evaluate_and_go_live(self) -> Results:
         """A recipe that is still being computed is not scored, because its gaps would count as misses."""
-        unfinished = self.store.manifest().next and len(recipes.videos_lacking(self.store, self.recipe))
-        if unfinished or not self.recipe.benchmarks:
-            return {}
-        with self.progress.timing("evaluate"):
-            return evaluate(quote(self.writer), self.recipe, quote(self.summary))
-
-    def go_live(self) -> None:
-        if not self.summary.failures:
+        results: Results = {}
+        manifest, failures_before = self.store.manifest(), len(self.summary.failures)
+        staying = f"Search stays on recipe {manifest.active.name}, because {self.recipe.name}"
+        if manifest.next and (left := len(recipes.videos_lacking(self.store, self.recipe))):
+            self.summary.notes.append(f"{staying} has {left} videos to go; run on their sources.")
+            return results
+        if self.recipe.benchmarks:
+            with self.progress.timing("evaluate"):
+                results = evaluate(quote(self.writer), self.recipe, quote(self.summary))
+        if len(self.summary.failures) == failures_before:
             recipes.go_live(self.writer, self.recipe)
-        manifest = self.store.manifest()
-        if manifest.next:
-            left = len(recipes.videos_lacking(self.store, manifest.next))
-            why = f"{left} videos lack its features; run on their sources" if left else "this run failed"
-            self.summary.notes.append(f"Search stays on {manifest.active.name}, not {manifest.next.name}: {why}.")
+        elif manifest.next:
+            self.summary.notes.append(f"{staying} failed its benchmarks; `reelmill rollback` gives it up.")
+        return results
 
     def pick_thumbnails(self, cluster: Callable[[], Cluster]) -> None:
         for row in sentences.match(self.writer):

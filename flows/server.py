@@ -12,8 +12,6 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
-from prefect import settings
-
 from reelmill.data_catalog.errors import SurroundingsError
 
 SERVER = "reelmill.flows.temporary_server"
@@ -55,13 +53,15 @@ _temporary_server = functools.cache(_TemporaryServer)  # one serves every run of
 
 
 def start_server_if_needed() -> None:
-    """Returns without waiting for it."""
-    if not settings.get_current_settings().api.url:
+    """Returns at once. Reading Prefect's profiles takes a second, so the server itself checks those."""
+    if not os.environ.get("PREFECT_API_URL"):
         _temporary_server()
 
 
 @contextmanager
 def prefect_api() -> Iterator[None]:
+    from prefect import settings
+
     if url := settings.get_current_settings().api.url:
         _check_reachable(url)
         yield
@@ -74,6 +74,7 @@ def prefect_api() -> Iterator[None]:
 
 def _check_reachable(url: str) -> None:
     import httpx
+    from prefect import settings
     from prefect.client.orchestration import get_client
 
     with settings.temporary_settings({"PREFECT_CLIENT_MAX_RETRIES": 0}), get_client(sync_client=True) as client:

@@ -12,10 +12,13 @@ import sys
 
 async def serve() -> None:
     gc.disable()  # collecting while a large package is imported takes a third of the time and frees nothing
+    from prefect.settings import get_current_settings
+
+    if get_current_settings().api.url:  # a profile names a server, so none is needed
+        return
     import uvicorn
     from filelock import FileLock
     from prefect.server.api.server import create_app
-    from prefect.settings import get_current_settings
 
     server = uvicorn.Server(
         uvicorn.Config(create_app(ephemeral=True), log_level="critical", timeout_graceful_shutdown=1)

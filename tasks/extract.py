@@ -10,6 +10,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pyarrow as pa
 
+from reelmill.data_catalog.location import Folder
 from reelmill.data_catalog.recipe import Recipe
 from reelmill.data_catalog.schemas import vector_column
 from reelmill.data_catalog.store import only, open_store
@@ -93,7 +94,7 @@ class _Extraction:
                 return self._read(path)
         except _ChangedError:
             return Pending(self._file, "it changed during the run", is_fault=False)
-        except (ModelError, ImportError, CancelledError):
+        except (ModelError, CancelledError):
             raise
         except Exception as error:  # whatever is the file's own fault is an UnusableError, and caught below
             return Pending(self._file, f"{type(error).__name__}: {error}")
@@ -125,8 +126,13 @@ class _Extraction:
         return result
 
     def _check_unchanged(self) -> None:
-        if look_again(self._file) != self._file:
-            raise _ChangedError
+        try:
+            if look_again(self._file) != self._file:
+                raise _ChangedError
+        except FileNotFoundError:
+            if Folder(self._file.path.rpartition("/")[0]).listing():  # else its whole mount may have dropped
+                raise _ChangedError from None
+            raise
 
     def _still_needed(self, video_id: str) -> tuple[list[str], str]:
         """The encoders that this content lacks, and the decoder that will pick the same frames as before."""

@@ -1,5 +1,6 @@
 """Which recipe a catalog uses: search stays on the active one until the next is complete."""
 
+import importlib.util
 from pathlib import Path
 
 import pyarrow as pa
@@ -22,6 +23,8 @@ def choose_recipe(store: Store, given: str | None) -> Recipe:
     if given is None and store.exists():
         return store.manifest().newest
     recipe = load_recipe(given) if given else BUILT_IN["default"]
+    if recipe.decoder == "decord" and not importlib.util.find_spec("decord"):
+        raise InputError(f"{given}: decord is not installed, and is built only for x86-64; use `decoder: pyav`")
     model, revision = recipe.encoder.model, recipe.encoder.revision
     if model == DEFAULT_MODEL and not revision:
         revision = DEFAULT_REVISION
@@ -59,16 +62,14 @@ def go_live(writer: Writer, recipe: Recipe) -> None:
             writer.put_manifest(Manifest(active=recipe, previous=manifest.active))
 
 
-def roll_back(writer: Writer) -> Recipe:
+def roll_back(writer: Writer) -> None:
     with writer.transaction():
         manifest = writer.store.manifest()
         if manifest.next:
             writer.put_manifest(manifest.model_copy(update={"next": None}))
-            return manifest.active
-        if not manifest.previous:
+        elif not manifest.previous:
             raise InputError(f"{writer.store.url}: the catalog has had only one recipe, so there is none to go back to")
-        if len(videos_lacking(writer.store, manifest.previous)):
+        elif len(videos_lacking(writer.store, manifest.previous)):
             writer.put_manifest(manifest.model_copy(update={"next": manifest.previous}))
-            return manifest.active
-        writer.put_manifest(Manifest(active=manifest.previous, previous=manifest.active))
-        return manifest.previous
+        else:
+            writer.put_manifest(Manifest(active=manifest.previous, previous=manifest.active))

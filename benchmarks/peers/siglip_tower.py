@@ -1,6 +1,8 @@
 """SigLIP 2's picture tower as transformers runs it: what the peers use, and the reference for fidelity."""
 
 import numpy as np
+import torch
+from transformers import SiglipVisionModel
 
 MODEL = "google/siglip2-base-patch16-224"
 SIDE = 224
@@ -9,17 +11,12 @@ BATCH = 16
 
 class Tower:
     def __init__(self, precision: str, threads: int) -> None:
-        import torch
-        import transformers
-
         torch.set_num_threads(threads)
         self.dtype = {"fp32": torch.float32, "bf16": torch.bfloat16}[precision]
-        self.model = transformers.SiglipVisionModel.from_pretrained(MODEL, dtype=self.dtype, local_files_only=True)
+        self.model = SiglipVisionModel.from_pretrained(MODEL, dtype=self.dtype, local_files_only=True)
 
     def __call__(self, pictures: np.ndarray) -> np.ndarray:
         """(batch, side, side, 3) uint8 -> unit vectors, (batch, dim)."""
-        import torch
-
         with torch.inference_mode():
             pixels = (torch.from_numpy(pictures).permute(0, 3, 1, 2) / 127.5 - 1).to(self.dtype)
             return torch.nn.functional.normalize(self.model(pixel_values=pixels).pooler_output.float()).numpy()

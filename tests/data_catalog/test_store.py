@@ -1,5 +1,6 @@
 import json
 import shutil
+from pathlib import Path
 
 import pyarrow.parquet as pq
 import pytest
@@ -36,6 +37,19 @@ def test_a_video_is_found_by_what_people_call_it(catalog, folder, tmp_path, tiny
         names.find("clip.mp4")
     with pytest.raises(reelmill.InputError, match=r"did you mean take\.1\.mp4"):
         names.require("tkae.1.mp4")
+
+
+def test_a_catalog_stored_in_format_1_opens_whole(tmp_path, folder, prefect_server):
+    """Never write this fixture again: it stands for what users have on disk."""
+    shutil.copytree(Path(__file__).with_name("format-1"), folder)
+    catalog = reelmill.Catalog(folder)
+    assert catalog.verify() == {"ok": True, "videos": 2, "uncommitted_rows": 0, "problems": []}
+    assert catalog.status()["rejects"] == {"empty": 1}
+    assert catalog.search("a blue screen", by="video")[0]["path"] == "/srv/videos/blue.mp4"
+    assert catalog.thumbnail("red")["sentence"] == "a red screen"
+    assert reelmill.compare_runs(folder, folder)["comparisons"][0]["a"] == 1
+    catalog.run(write_video(tmp_path / "new.mp4", [1]))
+    assert (catalog.verify()["ok"], catalog.status()["videos"]) == (True, 3)
 
 
 def test_a_newer_format_is_refused_by_name(filled, folder, archive):

@@ -95,18 +95,19 @@ def test_source_and_catalog_work_on_s3_with_each_file_fetched_once(
 ):
     s3 = fsspec.filesystem("s3", use_listings_cache=False)
     s3.put(f"{archive}/", f"{bucket}/in", recursive=True)
+    s3.pipe_file(f"{bucket}/in/copy of b [1].mp4", (archive / "b.mp4").read_bytes())
     s3.pipe_file(f"{bucket}/in/frozen.mp4", write_video(tmp_path / "f.mp4", [9]).read_bytes(), StorageClass="GLACIER")
     remote = reelmill.Catalog(f"{bucket}/in/catalog")
     with pytest.raises(reelmill.RunFailedError) as failure:
         remote.run(f"{bucket}/in/", recipe=tiny)
     assert (failure.value.summary.processed, failure.value.summary.rejected, failure.value.summary.pending) == (3, 0, 1)
     s3.rm(f"{bucket}/in/frozen.mp4")
-    assert counts(remote.run(f"{bucket}/in")) == (0, 3, 0)
+    assert counts(remote.run(f"{bucket}/in")) == (0, 4, 0)
     assert Path(s3_log).read_text().count(f"GET /{bucket[5:]}/in/talks/c.mkv ") == 1
 
-    assert {hit["path"] for hit in remote.search("a dog", by="video")} == {
-        f"{bucket}/in/{n}" for n in ("a.mp4", "b.mp4", "talks/c.mkv")
-    }
+    paths = {hit["path"] for hit in remote.search("a dog", by="video")}
+    assert len(paths) == 3
+    assert paths > {f"{bucket}/in/a.mp4", f"{bucket}/in/talks/c.mkv"}
     remote.thumbnail("c", out=tmp_path / "c.gif")
     assert (tmp_path / "c.gif").read_bytes().startswith(b"GIF8")
     remote.remove("a")

@@ -1,5 +1,6 @@
 """One file cannot hurt another, and no file is blamed for its surroundings."""
 
+import contextlib
 import errno
 import os
 import queue
@@ -44,6 +45,21 @@ def test_a_file_that_changes_during_the_run_waits(catalog, folder, archive, tiny
     write_video(archive / "grow.mp4", [100, 101])
     summary = catalog.run(archive, recipe=tiny)
     assert (counts(summary), summary["pending"]) == ((3, 0, 0), 1)
+
+
+@pytest.mark.parametrize("whole_folder", [False, True])
+def test_a_file_that_goes_during_the_run_is_a_fault_only_if_its_folder_went_too(
+    catalog, archive, tiny, monkeypatch, whole_folder
+):
+    def look_again(file, real=extract.look_again):
+        (archive / ("talks/c.mkv" if whole_folder else "a.mp4")).unlink(missing_ok=True)
+        return real(file)
+
+    monkeypatch.setattr(extract, "look_again", look_again)
+    with pytest.raises(reelmill.RunFailedError) if whole_folder else contextlib.nullcontext():
+        catalog.run(archive, recipe=tiny)
+    (run,) = catalog.status()["runs"]
+    assert (counts(run), run["pending"]) == ((2, 0, 0), 1)
 
 
 def test_a_new_truncated_file_waits_but_a_new_whole_one_does_not(catalog, folder, tmp_path, tiny):
