@@ -70,7 +70,7 @@ def path_of(location: Location | None) -> str | None:
 
 def _scored_runs(qrels: Location, runs: Sequence[Location], topic_prefix: str) -> list[Scores]:
     judged = read_qrels(os.fspath(qrels))
-    return [score_run(read_run(run), judged, source=run, topic_prefix=topic_prefix) for run in map(os.fspath, runs)]
+    return [score_run(read_run(os.fspath(run)), judged, source=str(run), topic_prefix=topic_prefix) for run in runs]
 
 
 def _stored_scores(name: str, catalog: Location) -> dict[tuple[str, str], Scores]:

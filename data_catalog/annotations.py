@@ -38,7 +38,7 @@ class Annotation:
 
 
 def read_annotations(path: str) -> list[Annotation]:
-    annotations = []
+    annotations: list[Annotation] = []
     for number, line in enumerate(re.split(r"\r\n?|\n", read_text(path)), 1):
         cells = [_unquoted(cell.strip()) for cell in line.split("\t")]
         if not any(cells) or (not annotations and cells[0].lower().replace(" ", "_") in VIDEO_COLUMNS):

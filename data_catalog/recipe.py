@@ -63,14 +63,14 @@ class EncoderSettings(_Section):
 
 
 class ThumbnailSettings(_Section):
-    max_clips: int = Field(5, ge=1, le=5)
+    max_clips: int = Field(default=5, ge=1, le=5)
 
 
 class Limits(_Section):
-    max_reject_share: float = Field(0.25, ge=0, le=1)
-    rejects_always_allowed: int = Field(4, ge=0)
-    decoder_timeout_s: float = Field(120, gt=0)
-    decoder_memory_gib: float = Field(4, gt=0)
+    max_reject_share: float = Field(default=0.25, ge=0, le=1)
+    rejects_always_allowed: int = Field(default=4, ge=0)
+    decoder_timeout_s: float = Field(default=120, gt=0)
+    decoder_memory_gib: float = Field(default=4, gt=0)
 
 
 BENCHMARK_FILES = {

@@ -5,23 +5,22 @@ from contextlib import ExitStack
 from datetime import datetime
 
 from prefect import flow
-from prefect.utilities.annotations import quote
 
 from reelmill.data_catalog.captions import CaptionFile, read_captions
 from reelmill.data_catalog.writer import open_writer
-from reelmill.flows import worker
 from reelmill.flows.artifact import reported
 from reelmill.flows.cluster import connect
 from reelmill.flows.deployed import lasting_store
 from reelmill.flows.progress import current_progress
 from reelmill.flows.run import Run
+from reelmill.flows.steps import local_step
 from reelmill.tasks import recipes
 from reelmill.tasks.discover import Selection, distinct_sources
 from reelmill.tasks.discover import discover as list_source
 from reelmill.tasks.index import build_index
 from reelmill.tasks.runs import RunSummary
 
-discover, index = worker.step(list_source), worker.step(build_index)
+discover, index = local_step(list_source), local_step(build_index)
 
 
 @flow(name="catalog", persist_result=False)
@@ -67,7 +66,7 @@ def catalog_flow(
         if selection.is_everything:
             run.note_losses(listings, allow_missing, prune)
         with progress.timing("index"):
-            index(quote(writer), recipes.encoder_of(chosen).name)
+            index(writer, recipes.encoder_of(chosen).name)
         results.update(run.evaluate_and_go_live())
         with progress.timing("thumbnails"):
             run.pick_thumbnails(cluster)

@@ -4,6 +4,7 @@ import importlib.metadata
 import logging
 import time
 from collections.abc import Collection, Iterator
+from concurrent.futures import CancelledError
 from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from dataclasses import dataclass, field
 from typing import Any
@@ -20,7 +21,10 @@ from reelmill.data_catalog.errors import InputError, SurroundingsError
 from reelmill.flows import worker
 
 CONNECT_S = 15
+RESULT_WITHIN_S = 900
 WORKERS_MAY_BE_AWAY_S = 120
+# A task takes only a sliver of a GPU, so that a worker runs one on each thread and they all feed its model.
+GPU_SHARE = 1 / 1024
 MUST_MATCH = ("reelmill", "av", "prefect")
 
 
@@ -37,18 +41,18 @@ class Cluster:
     def slots(self) -> int:
         """How many extractions can run at once."""
         workers = _workers(self.client).values()
-        return int(sum(w["resources"].get("GPU", 0) if self.gpu else w["nthreads"] for w in workers))
+        return sum(w["nthreads"] for w in workers if w["resources"].get("GPU") or not self.gpu)
 
     def submit(
         self, task: Task[..., Any], batch: object, *, on_gpu: bool = False, **parameters: Any
     ) -> distributed.Future:
         """The future's result is the task's Prefect state."""
-        with dask.annotate(resources={"GPU": 1}) if on_gpu and self.gpu else nullcontext():
+        with dask.annotate(resources={"GPU": GPU_SHARE}) if on_gpu and self.gpu else nullcontext():
             return self.runner.submit(task, {"batch": worker.Sealed(batch), **parameters}).wrapped_future
 
     def finished(self, futures: Collection[distributed.Future], timeout_s: float) -> list[distributed.Future]:
         """Those that are done, as soon as one is. An error, not a wait for ever, once the workers have left."""
-        with suppress(TimeoutError):
+        with suppress(TimeoutError, CancelledError):
             distributed.wait(list(futures), timeout_s, "FIRST_COMPLETED")
         if (done := [future for future in futures if future.done()]) or self.slots():
             self._last_manned = time.monotonic()
@@ -56,12 +60,19 @@ class Cluster:
             raise SurroundingsError("the cluster has had no worker for two minutes; start some, and run again")
         return done
 
+    def result(self, future: distributed.Future) -> Any:
+        try:
+            # A result that went with its worker is computed again, if there is a worker left.
+            return future.result(timeout=RESULT_WITHIN_S).result()
+        except (CancelledError, TimeoutError) as error:
+            raise SurroundingsError("the Dask cluster went away; restart it, and run again") from error
+
 
 @contextmanager
 def connect(scheduler: str | None, workers: int | None, device: str, paths: list[str]) -> Iterator[Cluster]:
     """`paths` are what every worker must be able to reach."""
     with ExitStack() as stack:
-        address = scheduler or stack.enter_context(_local_cluster(workers)).scheduler_address
+        address = scheduler or stack.enter_context(_local_cluster(workers, device)).scheduler_address
         try:
             # The runner prefers the default client to its own address, so make that one ours.
             stack.enter_context(distributed.Client(address, timeout=CONNECT_S))
@@ -79,14 +90,10 @@ def connect(scheduler: str | None, workers: int | None, device: str, paths: list
         yield Cluster(runner, has_gpu and device != "cpu")
 
 
-def local_cores() -> int:
-    return int(dask.system.CPU_COUNT)
-
-
-def _local_cluster(threads: int | None) -> distributed.LocalCluster:
+def _local_cluster(threads: int | None, device: str) -> distributed.LocalCluster:
     """One worker, in this process. The model and the decoders leave the GIL alone, so threads lose nothing, and
     they share one copy of the model, start at once, and can all work on one long video."""
-    threads, gpus = threads or local_cores(), _local_gpus()
+    threads, gpus = threads or dask.system.CPU_COUNT, 0 if device == "cpu" else _local_gpus()
     with dask.config.set({"distributed.worker.profile.enabled": False, "distributed.admin.tick.interval": "500ms"}):
         return distributed.LocalCluster(
             processes=False,

@@ -2,17 +2,15 @@
 
 import time
 from collections import deque
-from concurrent.futures import CancelledError
 from contextlib import suppress
 
 import distributed
-from prefect.utilities.annotations import quote
 
-from reelmill.data_catalog.errors import SurroundingsError
 from reelmill.data_catalog.writer import Writer
 from reelmill.flows import worker
 from reelmill.flows.cluster import Cluster
 from reelmill.flows.progress import Progress
+from reelmill.flows.steps import local_step
 from reelmill.tasks.commit import commit as commit_outcomes
 from reelmill.tasks.extract import Order
 from reelmill.tasks.outcomes import Extracted, Outcome, Pending, Recognised, Rejected
@@ -25,7 +23,7 @@ COMMIT_EVERY_S = 20
 COMMIT_EVERY_CLIPS = 8192
 FAULTS_IN_A_ROW = 200  # after these, the surroundings are taken to be down
 
-commit = worker.step(commit_outcomes)
+commit = local_step(commit_outcomes)
 
 
 class Ledger:
@@ -59,7 +57,7 @@ class Ledger:
             return
         outcomes, summary = [*self._held, *self.early_copies], self._summary
         with timed(summary, "commit"):
-            self.early_copies = commit(quote(self._writer), quote(outcomes))
+            self.early_copies = commit(self._writer, outcomes)
         self._held, self._committed_at = [], time.monotonic()
         summary.skipped += sum(isinstance(outcome, Recognised) for outcome in outcomes) - len(self.early_copies)
         for outcome in outcomes:
@@ -103,15 +101,13 @@ def _work_off(cluster: Cluster, waiting: deque[Job], order: Order, ledger: Ledge
         for future in cluster.finished(running, timeout_s=2):
             batch = running.pop(future)
             try:
-                result = future.result().result()
+                result = cluster.result(future)
             except distributed.KilledWorker:
                 if len(batch) > 1:
                     suspects += batch
                 else:
                     ledger.take(Pending(batch[0].file, "its worker was lost several times"))
                 continue
-            except CancelledError as error:
-                raise SurroundingsError("the Dask scheduler went away; restart it, and run again") from error
             waiting.extendleft(reversed(result.not_started))
             for outcome in result.outcomes:
                 ledger.take(outcome)
@@ -124,7 +120,8 @@ def _work_off(cluster: Cluster, waiting: deque[Job], order: Order, ledger: Ledge
 
 def _next_batch(waiting: deque[Job], slots: int) -> list[Job]:
     """Batches shrink towards the end, so that the workers finish together."""
-    count, batch, size = min(BATCH_FILES, -(-len(waiting) // (2 * slots))), [], 0
+    batch: list[Job] = []
+    count, size = min(BATCH_FILES, -(-len(waiting) // (2 * slots))), 0
     while len(batch) < count and size < BATCH_BYTES:
         batch.append(waiting.popleft())
         size += batch[-1].file.size

@@ -1,16 +1,15 @@
 """Scoring a catalog by its recipe's benchmarks, apart from the nightly job."""
 
 from prefect import flow
-from prefect.utilities.annotations import quote
 
 from reelmill.data_catalog.writer import open_writer
-from reelmill.flows import worker
 from reelmill.flows.artifact import reported
 from reelmill.flows.deployed import lasting_store
+from reelmill.flows.steps import local_step
 from reelmill.tasks.evaluate.gate import evaluate_recipe, recipe_to_score
 from reelmill.tasks.runs import RunSummary, timed
 
-evaluate = worker.step(evaluate_recipe)
+evaluate = local_step(evaluate_recipe)
 
 
 @flow(name="evaluate", persist_result=False)
@@ -20,5 +19,5 @@ def evaluate_flow(catalog: str = "catalog", recipe: str | None = None) -> RunSum
     chosen = recipe_to_score(store, recipe)
     summary = RunSummary(recipe=chosen.name)
     with open_writer(store) as writer, reported(writer, summary) as results, timed(summary, "evaluate"):
-        results.update(evaluate(quote(writer), chosen, quote(summary)))
+        results.update(evaluate(writer, chosen, summary))
     return summary

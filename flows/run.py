@@ -4,7 +4,6 @@ from collections.abc import Callable, Sequence
 from itertools import islice
 
 import distributed
-from prefect.utilities.annotations import quote
 
 from reelmill.data_catalog.captions import Caption
 from reelmill.data_catalog.errors import InputError
@@ -16,6 +15,7 @@ from reelmill.flows.cluster import Cluster
 from reelmill.flows.dispatch import Ledger, extract_all
 from reelmill.flows.evaluate import evaluate
 from reelmill.flows.progress import Progress
+from reelmill.flows.steps import local_step
 from reelmill.tasks import checkpoints, recipes, sentences, thumbnails, upkeep
 from reelmill.tasks.discover import Listing, Selection
 from reelmill.tasks.evaluate.history import Results
@@ -24,7 +24,7 @@ from reelmill.tasks.outcomes import Pending
 from reelmill.tasks.plan import Plan, make_plan, storable
 from reelmill.tasks.verify import settle_strays
 
-plan_work = worker.step(make_plan)
+plan_work = local_step(make_plan)
 
 
 class Run:
@@ -43,7 +43,7 @@ class Run:
         for path in (path for listing in listings for path in listing.unreadable):
             self.summary.give_example("unreadable", f"{storable(path)}: cannot be read; check its permissions or link")
         encoders = [encoder.name for encoder in recipes.encoders_needed(self.store, self.recipe)]
-        plan: Plan = plan_work(quote(self.store), quote(listings), encoders, selection, retry_rejects=retry)
+        plan: Plan = plan_work(self.store, listings, encoders, selection, retry_rejects=retry)
         self.summary.skipped += plan.skipped
         return plan
 
@@ -87,7 +87,7 @@ class Run:
             return results
         if self.recipe.benchmarks:
             with self.progress.timing("evaluate"):
-                results = evaluate(quote(self.writer), self.recipe, quote(self.summary))
+                results = evaluate(self.writer, self.recipe, self.summary)
         if len(self.summary.failures) == failures_before:
             recipes.go_live(self.writer, self.recipe)
         elif manifest.next:
@@ -108,7 +108,7 @@ class Run:
                 return
             for future in cluster().finished(running, timeout_s=0.5):
                 running.remove(future)
-                picked = future.result().result()
+                picked = cluster().result(future)
                 thumbnails.store_picks(self.writer, active, picked)
                 self.summary.thumbnails += len(picked.thumbnails)
 

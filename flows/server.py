@@ -67,8 +67,9 @@ def prefect_api() -> Iterator[None]:
         yield
         return
     # Named outright, because a Dask worker that is told of no server starts one of its own.
-    named = {"PREFECT_API_URL": _temporary_server().url, "PREFECT_CLIENT_SERVER_VERSION_CHECK_ENABLED": False}
-    with settings.temporary_settings(named):
+    with settings.temporary_settings(
+        {"api.url": _temporary_server().url, "client.server_version_check_enabled": False}
+    ):
         yield
 
 
@@ -77,7 +78,7 @@ def _check_reachable(url: str) -> None:
     from prefect import settings
     from prefect.client.orchestration import get_client
 
-    with settings.temporary_settings({"PREFECT_CLIENT_MAX_RETRIES": 0}), get_client(sync_client=True) as client:
+    with settings.temporary_settings({"client.max_retries": 0}), get_client(sync_client=True) as client:
         if client.api_healthcheck():
             raise SurroundingsError(
                 f"{httpx.URL(url).copy_with(userinfo=b'')}: no Prefect server answers; start it, or run without one "

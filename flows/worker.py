@@ -6,19 +6,14 @@ from typing import Generic, TypeVar
 
 import distributed
 import httpx
-from prefect import task
-from prefect.cache_policies import NONE
 
 from reelmill.data_catalog.location import Folder, filesystem
 from reelmill.data_catalog.lock import WRITERS
 from reelmill.data_catalog.recipe import Recipe
+from reelmill.flows.steps import step
 from reelmill.tasks import thumbnails
 from reelmill.tasks.extract import BatchResult, Host, Order, extract_batch
 from reelmill.tasks.plan import Job
-
-# The catalog's own records decide what may be skipped, so Prefect neither caches nor stores results.
-step = task(cache_policy=NONE, persist_result=False)
-
 
 T = TypeVar("T")
 

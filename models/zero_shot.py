@@ -32,7 +32,8 @@ def representative(vectors: np.ndarray, most: int) -> np.ndarray:
     """(clips, dim) -> clips such that every clip is like one of them (greedy facility location), ascending."""
     sample = np.unique(np.linspace(0, len(vectors) - 1, SAMPLE_CLIPS).round().astype(int))
     likeness = vectors[sample] @ vectors[sample].T
-    chosen, covered = [], np.full(len(sample), -1.0)
+    chosen: list[np.intp] = []
+    covered = np.full(len(sample), -1.0)
     while len(chosen) < most:
         gains = np.maximum(likeness - covered, 0).mean(axis=1)
         if gains.max() < ALREADY_SHOWN:

@@ -57,7 +57,7 @@ class BatchResult:
     not_started: list[Job]
 
 
-def load_models(order: Order, host: Host) -> dict[str, Batcher]:
+def _load_models(order: Order, host: Host) -> dict[str, Batcher]:
     exact = order.recipe.encoder.precision == "fp32"
     return {e.name: shared_batcher(e, threads=host.threads, gpu=order.gpu, exact=exact) for e in order.encoders}
 
@@ -74,9 +74,8 @@ def extract_batch(jobs: Sequence[Job], order: Order, host: Host) -> BatchResult:
                 return
             outcomes.append(_Extraction(job, order, host).outcome())
 
-    # A GPU runs one task, which must keep every core decoding. On a CPU there is a task for each thread;
-    # a lone one takes two files, so that it has work while the next is fetched.
-    decoders = max(2, host.threads) if order.gpu or host.threads == 1 else 1
+    # A worker runs a task on each thread. A lone one takes two files, so that it has work while one is fetched.
+    decoders = 2 if host.threads == 1 else 1
     with ThreadPoolExecutor(decoders, "reelmill-decode") as pool:
         list(pool.map(work, range(decoders)))
     return BatchResult(outcomes, list(waiting))
@@ -153,7 +152,7 @@ class _Extraction:
         return self._store.folder.read(marker) == path
 
     def _encode(self, path: str, video_id: str, encoders: list[str], decoder: str) -> Extracted:
-        models = {name: model for name, model in load_models(self._order, self._host).items() if name in encoders}
+        models = {name: model for name, model in _load_models(self._order, self._host).items() if name in encoders}
         saved = checkpoints.Checkpoints(self._store.folder, video_id, [decoder, *encoders])
         request = Request(path, tuple({model.side for model in models.values()}), decoder, saved.clips)
         limits, saved_at = self._order.recipe.limits, time.monotonic()

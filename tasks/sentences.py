@@ -41,7 +41,8 @@ def match(writer: Writer) -> list[Unmatched]:
         names, videos = VideoNames(store), store.read("videos")
         durations = dict(zip(videos["video_id"].to_pylist(), videos["duration_s"].to_pylist(), strict=True))
         matched: list[dict[str, Any]] = []
-        unmatched, newest = [], {}
+        newest: dict[str | None, float] = {}
+        unmatched = []
         for row in stored:
             video_id, problem = row["video_id"], "no video has this name"
             try:

@@ -29,7 +29,7 @@ def main() -> None:
             send(None)
 
     send(None)
-    while sys.stdin.buffer.peek(1):  # type: ignore[attr-defined]
+    while sys.stdin.buffer.peek(1):  # type: ignore[union-attr]
         try:
             for reply in read_clips(pickle.load(sys.stdin.buffer), tick):
                 send(reply)

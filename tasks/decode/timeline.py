@@ -5,6 +5,7 @@ from array import array
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from typing import cast
 
 import av
 import av.logging
@@ -87,7 +88,7 @@ def _timeline(container: InputContainer, stream: VideoStream, rows: np.ndarray) 
         times = pts
     else:
         times = _fill_gaps(dts, np.where(durations > 0, durations, frame_s))
-    if container.format.flags & Flags.ts_discont.value:
+    if cast(int, container.format.flags) & Flags.ts_discont.value:
         clock = dts if ordered and not np.isnan(dts).all() else times
         times = _close_jumps(times, clock, frame_s)
     times = np.where(flags & 2, np.nan, times)
@@ -152,5 +153,5 @@ def _short_of_header(container: InputContainer, stream: VideoStream, timeline: T
         case "mxf":
             return length_s < (stream.duration or 0) * float(stream.time_base or 0) - 1
         case "mpegts":
-            return all(container.size % size for size in TS_PACKET_SIZES)
+            return all((container.size or 0) % size for size in TS_PACKET_SIZES)
     return False

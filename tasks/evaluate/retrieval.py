@@ -55,7 +55,7 @@ def evaluate_retrieval(store: Store, encoder: EncoderId, file: CaptionFile, *, b
     for place, hits in zip(worst, rank(store, encoder.name, candidates, vectors[worst], by, 3), strict=True):
         caption, video_id = queries[found[place]]
         wanted = rank(store, encoder.name, only(named, "video_id", [video_id]), vectors[[place]], "clip", 1)[0]
-        clip = wanted[0]["clip"] if caption.start_s is None else int(caption.start_s // CLIP_SECONDS)
+        clip = wanted[0]["clip"] if caption.start_s is None else clips_of(caption).start
         pictures = [(f"found {number}", hit["video_id"], hit["clip"]) for number, hit in enumerate(hits, 1)]
         outcome = f"rank {ranks[found[place]]:,.0f}"
         exhibits.append(Exhibit(caption.text, outcome, [("wanted", wanted[0]["video_id"], clip), *pictures]))
@@ -87,7 +87,6 @@ def exact_ranks(
 
 
 def _right_answers(scored: Scored, queries: Sequence[Query], by: By) -> Iterator[tuple[int, slice]]:
-    """By clip, any clip that overlaps the caption's segment is right; with no segment, any of the video's."""
     places = {video_id: place for place, video_id in enumerate(scored.block.videos["video_id"].to_pylist())}
     clips = scored.block.clips
     starts = np.cumsum(clips) - clips
@@ -97,9 +96,13 @@ def _right_answers(scored: Scored, queries: Sequence[Query], by: By) -> Iterator
         if by == "video":
             yield column, slice(place, place + 1)
             continue
-        first = int((caption.start_s or 0) // CLIP_SECONDS)
-        end = min(clips[place], math.ceil(caption.end_s / CLIP_SECONDS)) if caption.end_s else clips[place]
-        if caption.start_s is not None and caption.end_s is None:  # a moment, not a stretch
-            end = min(end, first + 1)
-        if first < end:
-            yield column, slice(starts[place] + first, starts[place] + end)
+        if rows := range(starts[place], starts[place] + clips[place])[clips_of(caption)]:
+            yield column, slice(rows.start, rows.stop)
+
+
+def clips_of(caption: Caption) -> slice:
+    """The clips that overlap its segment. A start alone is a moment, and no segment is the whole video."""
+    first = int((caption.start_s or 0) // CLIP_SECONDS)
+    if caption.end_s is not None:
+        return slice(first, math.ceil(caption.end_s / CLIP_SECONDS))
+    return slice(first, None if caption.start_s is None else first + 1)

@@ -36,7 +36,7 @@ def paired_p(differences: np.ndarray, groups: Sequence[str]) -> float:
     sums, random, as_large = sums[sums != 0], np.random.default_rng(0), 0
     for rows in _chunks(FLIPS, len(sums)):
         totals = (2.0 * random.integers(2, size=(rows, len(sums)), dtype=np.int8) - 1) @ sums
-        as_large += np.count_nonzero(np.abs(totals) >= abs(sums.sum()) - 1e-9)
+        as_large += int(np.count_nonzero(np.abs(totals) >= abs(sums.sum()) - 1e-9))
     return float((as_large + 1) / (FLIPS + 1))
 
 

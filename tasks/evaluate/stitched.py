@@ -14,7 +14,7 @@ from reelmill.data_catalog.recipe import Recipe
 from reelmill.data_catalog.store import Store
 from reelmill.tasks import thumbnails
 from reelmill.tasks.evaluate import baselines, overlap
-from reelmill.tasks.evaluate.retrieval import absentees, captioned
+from reelmill.tasks.evaluate.retrieval import absentees, captioned, clips_of
 from reelmill.tasks.evaluate.scores import Scores, distinct_ids
 from reelmill.tasks.evaluate.thumbnails import PRODUCT
 from reelmill.tasks.recipes import encoder_of
@@ -30,13 +30,14 @@ class Stitch:
     truth: set[int]
 
 
-def stitch(own: int, clips: np.ndarray, random: np.random.Generator) -> Stitch:
-    """`clips` is each video's number of clips."""
+def stitch(own: int, clips: np.ndarray, random: np.random.Generator, about: slice = slice(None)) -> Stitch:
+    """`clips` is each video's number of clips, and `about` the part of its own that the caption is about."""
     others = random.choice(len(clips) - 1, VIDEOS - 1, replace=False)
     runs, truth, position = [], set(), 0
     for video in random.permutation([own, *(others + (others >= own))]).tolist():
-        length = min(random.integers(SHORTEST_RUN, LONGEST_RUN + 1), clips[video])
-        start = random.integers(clips[video] - length + 1)
+        choice = (video == own and range(clips[video])[about]) or range(clips[video])
+        length = min(int(random.integers(SHORTEST_RUN, LONGEST_RUN + 1)), len(choice))
+        start = choice[random.integers(len(choice) - length + 1)]
         runs.append((video, slice(start, start + length)))
         if video == own:
             truth = set(range(position, position + length))
@@ -58,9 +59,9 @@ def evaluate_stitched(
     sentences = encode_queries(encoder, [caption.text for caption, _ in usable])
 
     random, picks, truths, lengths = np.random.default_rng(seed), [], [], []
-    for (_, video_id), sentence in zip(usable, sentences, strict=True):
+    for (caption, video_id), sentence in zip(usable, sentences, strict=True):
         for _ in range(draws):
-            made = stitch(place[video_id], clips, random)
+            made = stitch(place[video_id], clips, random, clips_of(caption))
             vectors = np.concatenate([footage[video].vectors[run] for video, run in made.runs])
             contrast = np.concatenate([footage[video].contrast[run] for video, run in made.runs])
             picks.append([set(thumbnails.choose(vectors, contrast, sentence, recipe.thumbnails.max_clips))])

@@ -92,6 +92,7 @@ def test_a_stitch_marks_its_own_videos_clips_wherever_they_fall():
         assert 2 <= len(made.truth) <= 5
         places.add([video for video, _ in made.runs].index(3))
     assert places == set(range(8))
+    assert dict(stitch(3, np.full(9, 70), random, slice(40, 42)).runs)[3] == slice(40, 42)
 
 
 @needs_data
