@@ -88,7 +88,7 @@ def _timeline(container: InputContainer, stream: VideoStream, rows: np.ndarray) 
         times = pts
     else:
         times = _fill_gaps(dts, np.where(durations > 0, durations, frame_s))
-    if cast(int, container.format.flags) & Flags.ts_discont.value:
+    if container.format.flags & cast(int, Flags.ts_discont.value):
         clock = dts if ordered and not np.isnan(dts).all() else times
         times = _close_jumps(times, clock, frame_s)
     times = np.where(flags & 2, np.nan, times)

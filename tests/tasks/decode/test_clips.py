@@ -32,7 +32,7 @@ def as_jpeg(frame):
 def assert_agrees_with_ffmpeg(path, clips, tolerance=6):
     """Each keyframe is close to the frame that ffmpeg shows at its time, and no other frame is much closer."""
     height, width, _ = pixels(clips[0].look.jpeg).shape
-    scale = f"setpts=PTS-STARTPTS,scale={width}:{height}:flags=bilinear,showinfo"
+    scale = f"setpts=PTS-STARTPTS,scale={width}:{height}:flags=bilinear+accurate_rnd+full_chroma_int,showinfo"
     command = [
         "ffmpeg",
         "-i",
