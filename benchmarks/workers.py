@@ -24,7 +24,7 @@ if __name__ == "__main__":
         shutil.rmtree(catalog, ignore_errors=True)
         with ExitStack() as stack:
             cluster = stack.enter_context(
-                distributed.LocalCluster(0, host="127.0.0.1", dashboard_address="127.0.0.1:0")
+                distributed.LocalCluster(n_workers=0, host="127.0.0.1", dashboard_address="127.0.0.1:0")
             )
             for core in range(count):
                 command = [
@@ -38,7 +38,9 @@ if __name__ == "__main__":
                     cluster.scheduler_address,
                 ]
                 local = ["--nthreads", "1", "--no-nanny", "--host", "127.0.0.1", "--dashboard-address", "127.0.0.1:0"]
-                stack.callback(subprocess.Popen([*command, *local], stderr=subprocess.DEVNULL).kill)
+                stack.callback(
+                    subprocess.Popen([*command, *local], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL).kill
+                )
             cluster.wait_for_workers(count)
             run = reelmill("run", videos, "--catalog", catalog, "--scheduler", cluster.scheduler_address)
         print(
