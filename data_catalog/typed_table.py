@@ -138,7 +138,7 @@ def _sheets(path: str) -> Iterator[Iterator[Line]]:
     try:
         book = python_calamine.load_workbook(io.BytesIO(read_bytes(path)))
         for name in book.sheet_names:
-            yield enumerate(book.get_sheet_by_name(name).to_python(skip_empty_area=False), 1)
+            yield enumerate(book.get_sheet_by_name(name, load_merged_cells=False).to_python(skip_empty_area=False), 1)
     except python_calamine.CalamineError as error:
         raise InputError(f"{path}: this is not a readable spreadsheet; save it again as .xlsx") from error
 
