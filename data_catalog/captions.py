@@ -1,13 +1,17 @@
 """Sentence and caption files: a video, a text and, if need be, a segment."""
 
+import re
 from dataclasses import dataclass
+from pathlib import PurePath
 
 from reelmill.data_catalog.errors import InputError
-from reelmill.data_catalog.typed_table import Row, read_table
+from reelmill.data_catalog.text_file import read_text
+from reelmill.data_catalog.typed_table import SPREADSHEETS, NoHeaderError, Row, read_table
 
 VIDEO_COLUMNS = ("video_id", "video", "path", "image", "file", "filename")
 TEXT_COLUMNS = ("sentence", "caption", "title", "text")
 SEGMENT_COLUMNS = {"start": ("start_s", "start"), "end": ("end_s", "end")}
+CAPTION_LINE = re.compile(r"([^\s#]+)#\S*\s+(.+)")
 
 
 @dataclass(frozen=True)
@@ -26,11 +30,20 @@ class Caption:
 
 
 def read_captions(file: CaptionFile) -> list[Caption]:
+    """A table, or W2VV++'s lines of `<id>#<suffix> sentence`."""
     required = {
         "video": [file.video_column] if file.video_column else VIDEO_COLUMNS,
         "text": [file.text_column] if file.text_column else TEXT_COLUMNS,
     }
-    rows = read_table(file.path, required, SEGMENT_COLUMNS)
+    try:
+        rows = read_table(file.path, required, SEGMENT_COLUMNS)
+    except NoHeaderError:
+        if PurePath(file.path).suffix.lower() in (*SPREADSHEETS, ".parquet"):
+            raise
+        lines = [line.strip() for line in read_text(file.path).splitlines() if line.strip()]
+        if not lines or not all(found := [CAPTION_LINE.fullmatch(line) for line in lines]):
+            raise
+        return [Caption(line[1], " ".join(line[2].split())) for line in found if line]
     if not rows:
         raise InputError(f"{file.path}: there are no rows under the header; add some")
     return [_caption(row) for row in rows]

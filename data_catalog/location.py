@@ -2,6 +2,7 @@
 
 import os
 import re
+import uuid
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
@@ -74,6 +75,11 @@ class Folder:
     def write(self, name: str, data: bytes = b"", *, exclusive: bool = False) -> None:
         with self.fs.open(self.path(name), "xb" if exclusive else "wb") as file:
             file.write(data)
+
+    def write_whole(self, name: str, data: bytes) -> None:
+        """For a file that needs no lock. A reader sees all of it or none."""
+        self.write(staged := f"{name.rpartition('/')[0]}/.{uuid.uuid4().hex}", data)
+        self.move(staged, name)
 
     def move(self, name: str, to: str) -> None:
         """`to` is replaced at a stroke: by a rename on a disk, by one server-side copy in an object store."""

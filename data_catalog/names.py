@@ -3,6 +3,7 @@
 import difflib
 import functools
 import os
+import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
@@ -13,6 +14,7 @@ from reelmill.data_catalog.location import is_url
 from reelmill.data_catalog.store import Store, only
 
 Copy = tuple[str, str, bool]  # path, video id, missing
+CONVERTED = re.compile(r"\.(jpe?g|png|webp|avif)$", re.IGNORECASE)
 
 
 class AmbiguousNameError(InputError):
@@ -63,6 +65,8 @@ class VideoNames:
                 yield [c for c in namesakes if f"/{fold(form(_slashed(c[0])))}".endswith(f"/{fold(tail)}")]
         if tail.isdecimal():  # a spreadsheet drops the zeros of 007
             yield namesakes
+        if CONVERTED.search(tail):  # pictures are often converted after their captions are written
+            yield [c for copies in self._matches(_without_suffix(tail)) for c in copies if CONVERTED.search(c[0])]
 
     @functools.cached_property
     def _by_path(self) -> dict[str, list[Copy]]:

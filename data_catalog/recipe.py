@@ -1,72 +1,84 @@
 """A recipe names the model at each step. docs/recipes.md describes each key."""
 
-import difflib
 import os
-import re
-import typing
-from pathlib import PurePath
+from pathlib import Path, PurePath
 from typing import Annotated, Any, Literal, Self
 
-import yaml
-from pydantic import (
-    AfterValidator,
-    BaseModel,
-    BeforeValidator,
-    ConfigDict,
-    Field,
-    ValidationError,
-    ValidationInfo,
-    model_validator,
-)
+from pydantic import BeforeValidator, Field, model_validator
 
 from reelmill.data_catalog.errors import InputError
 from reelmill.data_catalog.location import is_url, normalise
-from reelmill.data_catalog.text_file import read_text
+from reelmill.data_catalog.section import AnyCase, File, Section, Weights, overlaid, read_yaml
+from reelmill.data_catalog.training_settings import DvtgSettings, W2vvSettings
 
 DEFAULT_MODEL = "google/siglip2-base-patch16-224"
 DEFAULT_REVISION = "75de2d55ec2d0b4efc50b3e9ad70dba96a7b2fa2"
-MAX_RECIPE_BYTES = 1024**2
+BUILT_IN = {name: Path(__file__).with_name(f"{name}.yaml") for name in ("default", "paper", "lightweight")}
+NAME_PATTERN = r"^[A-Za-z0-9][A-Za-z0-9_.-]{0,99}$"
+
+_FalseIsOff = BeforeValidator(lambda value: None if value is False else value)
 
 
-def _beside_recipe(path: str, info: ValidationInfo) -> str:
-    folder = (info.context or {}).get("folder", "")
-    return normalise(path if is_url(path) else os.path.join(folder, os.path.expanduser(path)))
-
-
-def _hub_name_or_folder(model: str, info: ValidationInfo) -> str:
-    if not info.context:  # a stored recipe is resolved already
-        return model
-    folder = _beside_recipe(model, info)
-    return folder if model.startswith((".", "~", "/")) or os.path.isdir(folder) else model
-
-
-_AnyCase = BeforeValidator(lambda value: value.strip().lower() if isinstance(value, str) else value)
-_File = Annotated[str, AfterValidator(_beside_recipe)]
-
-
-class _Section(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True, coerce_numbers_to_str=True)
-
-    @model_validator(mode="before")
-    @classmethod
-    def _keys_as_typed(cls, given: Any) -> Any:
-        if not isinstance(given, dict):
-            return given
-        return {re.sub("[- ]", "_", str(key).lower()): value for key, value in given.items() if value is not None}
-
-
-class EncoderSettings(_Section):
-    family: Annotated[Literal["siglip"], _AnyCase] = "siglip"
-    model: Annotated[str, AfterValidator(_hub_name_or_folder)] = DEFAULT_MODEL
+class EncoderSettings(Section):
+    # The last two come from `import-features` and from `index`, and are never extracted.
+    family: Annotated[Literal["siglip", "timm", "c3d", "imported", "w2vvpp"], AnyCase] = "siglip"
+    model: Weights = DEFAULT_MODEL
     revision: str | None = None
-    precision: Annotated[Literal["auto", "fp32"], _AnyCase] = "auto"
+    precision: Annotated[Literal["auto", "fp32"], AnyCase] = "auto"
+    crops: Literal[1, 5, 10] = 1
+    pca: File | None = None
+
+    @classmethod
+    def _completed(cls, given: dict[str, Any]) -> dict[str, Any]:
+        return {"family": "timm", **given} if str(given.get("model")).startswith("timm/") else given
+
+    @model_validator(mode="after")
+    def _suits_its_family(self) -> Self:
+        if self.crops > 1 and self.family != "timm":
+            raise ValueError("only the timm family takes `crops`")
+        if self.pca and self.family != "c3d":
+            raise ValueError("only the c3d family takes `pca`")
+        return self
+
+    @property
+    def is_extracted(self) -> bool:
+        return self.family not in ("imported", "w2vvpp")
 
 
-class ThumbnailSettings(_Section):
+class IndexSettings(Section):
+    model: str = Field(pattern=NAME_PATTERN)
+    revision: str | None = None  # none until the model is trained
+    train: W2vvSettings | None = None
+
+
+class ThumbnailSettings(Section):
     max_clips: int = Field(default=5, ge=1, le=5)
+    model: str | None = Field(default=None, pattern=NAME_PATTERN)
+    revision: str | None = None
+    train: DvtgSettings | None = None
 
 
-class Limits(_Section):
+class PreviewSettings(Section):
+    format: Annotated[Literal["mp4", "webp", "gif", "jpg"], AnyCase] = "mp4"
+    videos: bool = True
+    sprites: bool = True
+    queries: tuple[Annotated[str, Field(min_length=1, max_length=10_000)], ...] = ()
+    hits: int = Field(default=3, ge=1, le=100)
+
+
+class ObjectSettings(Section):
+    model: Weights = "facebook/detr-resnet-50"
+    revision: str | None = None
+    min_score: float = Field(default=0.7, ge=0, le=1)
+
+
+class SpeechSettings(Section):
+    model: Weights = "openai/whisper-base"
+    revision: str | None = None
+    language: Annotated[str, AnyCase] | None = None
+
+
+class Limits(Section):
     max_reject_share: float = Field(default=0.25, ge=0, le=1)
     rejects_always_allowed: int = Field(default=4, ge=0)
     decoder_timeout_s: float = Field(default=120, gt=0)
@@ -81,18 +93,18 @@ BENCHMARK_FILES = {
 }
 
 
-class Benchmark(_Section):
+class Benchmark(Section):
     name: str = Field(pattern=r"^\w[\w.-]*$")
-    kind: Annotated[Literal["retrieval", "stitched", "thumbnails", "avs"], _AnyCase] = "retrieval"
-    captions: _File | None = None
-    annotations: _File | None = None
-    train_annotations: _File | None = None
-    topics: _File | None = None
-    qrels: _File | None = None
-    shots: _File | None = None
+    kind: Annotated[Literal["retrieval", "stitched", "thumbnails", "avs"], AnyCase] = "retrieval"
+    captions: File | None = None
+    annotations: File | None = None
+    train_annotations: File | None = None
+    topics: File | None = None
+    qrels: File | None = None
+    shots: File | None = None
     topic_prefix: str = ""
-    by: Annotated[Literal["video", "clip"], _AnyCase] = "video"
-    floor: dict[str, float] = {}
+    by: Annotated[Literal["video", "clip"], AnyCase] = "video"
+    floor: dict[str, float] = Field(default_factory=dict)
     baseline: str | None = None
 
     @model_validator(mode="after")
@@ -102,14 +114,23 @@ class Benchmark(_Section):
         return self
 
 
-class Recipe(_Section):
+class Recipe(Section):
     name: str = "default"
-    encoder: EncoderSettings = EncoderSettings()
-    decoder: Annotated[Literal["pyav", "decord"], _AnyCase] = "pyav"
-    device: Annotated[Literal["auto", "cpu", "gpu"], _AnyCase] = "auto"
+    encoder: EncoderSettings | None = None
+    features: dict[str, Annotated[EncoderSettings | None, _FalseIsOff]] = Field(default_factory=dict)
+    index: IndexSettings | None = None
+    decoder: Annotated[Literal["pyav", "decord"], AnyCase] = "pyav"
+    device: Annotated[Literal["auto", "cpu", "gpu"], AnyCase] = "auto"
     thumbnails: ThumbnailSettings = ThumbnailSettings()
+    previews: Annotated[PreviewSettings | None, _FalseIsOff] = None
+    objects: Annotated[ObjectSettings | None, _FalseIsOff] = None
+    speech: Annotated[SpeechSettings | None, _FalseIsOff] = None
     limits: Limits = Limits()
     benchmarks: tuple[Benchmark, ...] = ()
+
+    @classmethod
+    def _completed(cls, given: dict[str, Any]) -> dict[str, Any]:
+        return given if "index" in given else {"encoder": {}, **given}
 
     @model_validator(mode="after")
     def _benchmarks_differ(self) -> Self:
@@ -117,8 +138,10 @@ class Recipe(_Section):
             raise ValueError("two benchmarks have the same name; rename one")
         return self
 
-
-BUILT_IN = {"default": Recipe()}
+    @property
+    def encoders(self) -> dict[str, EncoderSettings]:
+        """By label."""
+        return {label: encoder for label, encoder in {"encoder": self.encoder, **self.features}.items() if encoder}
 
 
 def locate_recipe(name_or_file: str) -> str:
@@ -132,57 +155,8 @@ def locate_recipe(name_or_file: str) -> str:
 
 def load_recipe(name_or_file: str) -> Recipe:
     path = locate_recipe(name_or_file)
-    if path in BUILT_IN:
-        return BUILT_IN[path]
-    try:
-        settings = yaml.load(read_text(path, MAX_RECIPE_BYTES), _NoRepeatsLoader) or {}
-    except (yaml.YAMLError, RecursionError) as error:
-        mark = getattr(error, "problem_mark", None)
-        where, problem = (
-            f", line {mark.line + 1}" if mark else "",
-            getattr(error, "problem", "not valid YAML"),
-        )
-        raise InputError(f"{path}{where}: {problem}; write `key: value`, indented with spaces") from error
-    if not isinstance(settings, dict):
-        raise InputError(f"{path}: a recipe is lines of `key: value`, such as `decoder: pyav`")
-    try:
-        return Recipe.model_validate(
-            {"name": PurePath(path).stem, **settings}, context={"folder": os.path.dirname(path)}
-        )
-    except ValidationError as error:
-        problems = sorted(error.errors(), key=lambda problem: problem["type"] != "extra_forbidden")
-        raise InputError(f"{path}: {_explain(problems[0])}") from error
-
-
-class _NoRepeatsLoader(yaml.SafeLoader):
-    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
-        seen = set()
-        for key, _ in node.value:
-            name = str(key.value).lower() if isinstance(key, yaml.ScalarNode) else id(key)
-            if name in seen:
-                raise yaml.MarkedYAMLError(problem=f"`{key.value}` is set twice", problem_mark=key.start_mark)
-            seen.add(name)
-        return super().construct_mapping(node, deep)
-
-
-def _explain(problem: Any) -> str:
-    key = ".".join(part for part in problem["loc"] if isinstance(part, str))
-    if problem["type"] == "extra_forbidden":
-        known, leaf = _all_keys(Recipe), key.rpartition(".")[2]
-        likely = [k for k in known if k.endswith(f".{leaf}")] or difflib.get_close_matches(key, known, 1)
-        remedy = f"did you mean `{likely[0]}`?" if likely else f"the keys are {', '.join(Recipe.model_fields)}"
-        return f"unknown key `{key}`; {remedy}"
-    if problem["type"] == "model_type":
-        return f"`{key}` takes keys of its own: {', '.join(k for k in _all_keys(Recipe) if k.startswith(f'{key}.'))}"
-    given = f", not {problem['input']!r}" if isinstance(problem["input"], str | int | float) else ""
-    return f"`{key or 'recipe'}`: {problem['msg'].removeprefix('Value error, ')}{given}"
-
-
-def _all_keys(section: type[BaseModel]) -> list[str]:
-    keys = []
-    for name, field in section.model_fields.items():
-        keys.append(name)
-        for kind in (field.annotation, *typing.get_args(field.annotation)):
-            if isinstance(kind, type) and issubclass(kind, BaseModel):
-                keys += [f"{name}.{key}" for key in _all_keys(kind)]
-    return keys
+    settings = read_yaml(str(BUILT_IN.get(path, path)))
+    if (base := str(settings.pop("extends", "default")).lower()) not in BUILT_IN:
+        raise InputError(f"{path}: it extends {base!r}; name one of: {', '.join(BUILT_IN)}")
+    settings = overlaid(read_yaml(str(BUILT_IN[base])), settings)
+    return Recipe.checked({"name": PurePath(path).stem, **settings}, path, os.path.dirname(path))

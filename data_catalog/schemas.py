@@ -7,6 +7,8 @@ import numpy as np
 import pyarrow as pa
 
 FORMAT_VERSION = 1
+IMPORTED = "imported"  # the `decoder` of a video that came as features, and so has no file
+COLOUR_BYTES = 8 * 8 * 3
 
 _TEXT, _SECONDS, _COUNT, _TIME = pa.string(), pa.float64(), pa.int32(), pa.timestamp("ns", "UTC")
 _FILE = {"source": _TEXT, "path": _TEXT, "size": pa.int64(), "mtime": _TIME}
@@ -36,7 +38,13 @@ SHARDED = {
     ),
     "clips": pa.schema({**_CLIP, "start_s": _SECONDS, "end_s": _SECONDS, "shot": _COUNT, "contrast": pa.float32()}),
     "keyframes": pa.schema({**_CLIP, "time_s": _SECONDS, "jpeg": pa.binary()}),
+    "looks": pa.schema({**_CLIP, "colours": pa.binary(COLOUR_BYTES), "flaw": _TEXT}),
     "thumbnails": pa.schema({**_SEGMENT, "clips": pa.list_(_COUNT), "model": _TEXT, "preview": _TEXT}),
+    "objects": pa.schema(
+        {**_CLIP, "label": _TEXT, **dict.fromkeys(("score", "left", "top", "right", "bottom"), pa.float32())}
+    ),
+    "speech": pa.schema({"video_id": _TEXT, "start_s": _SECONDS, "end_s": _SECONDS, "text": _TEXT}),
+    "finished": pa.schema({"video_id": _TEXT, "step": _TEXT, "made_with": _TEXT, "problem": _TEXT}),
 }
 VECTOR_TABLES = ("features", "sentences")  # each holds a folder for every encoder
 
@@ -56,6 +64,12 @@ def rows(table: str, records: Iterable[Mapping[str, Any]] = ()) -> pa.Table:
 
 def vector_column(vectors: np.ndarray) -> pa.Array:
     return pa.FixedSizeListArray.from_arrays(vectors.astype(np.float16).ravel(), vectors.shape[1])
+
+
+def colour_grids(column: pa.ChunkedArray) -> np.ndarray:
+    """(rows, COLOUR_BYTES) uint8."""
+    array = column.combine_chunks()
+    return np.frombuffer(array.buffers()[1] or b"", np.uint8).reshape(-1, COLOUR_BYTES)[array.offset :][: len(array)]
 
 
 def vector_matrix(column: pa.ChunkedArray) -> np.ndarray:

@@ -15,7 +15,7 @@ from pydantic import BaseModel
 
 from reelmill.data_catalog.errors import InputError
 from reelmill.data_catalog.location import Folder, modified_at, normalise
-from reelmill.data_catalog.recipe import Recipe
+from reelmill.data_catalog.recipe import EncoderSettings, Recipe
 from reelmill.data_catalog.schemas import FORMAT_VERSION, SCHEMAS, SHARDED, VECTOR_TABLES
 
 MANIFEST = "reelmill.json"
@@ -27,6 +27,10 @@ class Manifest(BaseModel):
     active: Recipe  # what search uses
     next: Recipe | None = None  # being computed
     previous: Recipe | None = None
+    encoders: dict[str, EncoderSettings] = {}  # what made each folder of `features`
+
+    def but(self, **changes: object) -> "Manifest":
+        return self.model_copy(update=changes)
 
     @property
     def newest(self) -> Recipe:
@@ -91,6 +95,15 @@ class Store:
             if table not in SCHEMAS:
                 raise
             return SCHEMAS[table].empty_table().select(columns or SCHEMAS[table].names)
+
+    def read_videos(self, table: str, shard: str, video_ids: Any, columns: list[str]) -> pa.Table:
+        """The row groups of a shard that hold these videos."""
+        file = self.open_shard(table, shard)
+        holds = [
+            pc.any(among(file.read_row_group(group, ["video_id"], use_threads=False), "video_id", video_ids)).as_py()
+            for group in range(file.num_row_groups)
+        ]
+        return file.read_row_groups(np.flatnonzero(holds).tolist(), columns, use_threads=False)
 
     def read(self, table: str) -> pa.Table:
         """A whole small table, with a `shard` column. Only the files that changed are read again."""

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain
 
 import pyarrow as pa
@@ -12,7 +12,7 @@ import pyarrow.parquet as pq
 from reelmill.data_catalog.errors import InputError
 from reelmill.data_catalog.lock import WRITERS, Lock
 from reelmill.data_catalog.recipe import Recipe
-from reelmill.data_catalog.schemas import SCHEMAS
+from reelmill.data_catalog.schemas import IMPORTED, SCHEMAS
 from reelmill.data_catalog.store import FIRST_SHARD, MANIFEST, Manifest, Store, among, only, present, without
 
 UNSETTLED = "_unsettled"  # names each shard that is being edited
@@ -82,6 +82,13 @@ class Writer:
             self._put_videos(shard, edits.get("videos", Edit()))
         self._mark_settled(shard)
 
+    def edit_committed(self, shard: str, edits: Mapping[str, Edit]) -> None:
+        """For rows that were made outside the transaction: those of a video that has left since are dropped."""
+        ids = self.store.read_shard("videos", shard)["video_id"]
+        self.edit_shard(
+            shard, {t: replace(e, add=[only(rows, "video_id", ids) for rows in e.add]) for t, e in edits.items()}
+        )
+
     def delete_videos(self, shard: str, video_ids: Iterable[str]) -> None:
         """`videos` goes first, which leaves the other rows uncommitted."""
         self.put(f"{UNSETTLED}/{shard}", b"")
@@ -114,7 +121,8 @@ class Writer:
         copies = present(self.store.read_shard("files", shard))
         first_copy = copies["path"].take(pc.index_in(videos["video_id"], copies["video_id"]))
         paths = pc.coalesce(first_copy, videos["path"])
-        for name, values in (("path", paths), ("missing", pc.is_null(first_copy))):
+        lost = pc.and_(pc.is_null(first_copy), pc.not_equal(videos["decoder"], IMPORTED))
+        for name, values in (("path", paths), ("missing", lost)):
             videos = videos.set_column(videos.column_names.index(name), name, values)
         self.put_rows("videos", [videos], shard)
 

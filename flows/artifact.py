@@ -8,6 +8,7 @@ from prefect import get_run_logger
 from prefect.artifacts import create_markdown_artifact
 
 from reelmill.data_catalog.writer import Writer
+from reelmill.flows.interrupt import as_interrupt
 from reelmill.tasks import runs
 from reelmill.tasks.evaluate.history import Results
 from reelmill.tasks.evaluate.report import finish_run
@@ -20,7 +21,8 @@ def reported(writer: Writer, summary: RunSummary) -> Iterator[dict[str, Sequence
     """Scores that are put in what this yields go into the report."""
     results: dict[str, Sequence[Scores]] = {}
     try:
-        yield results
+        with as_interrupt():
+            yield results
     except BaseException as error:
         summary.failures.append(str(error) or "the run was interrupted")
         with suppress(Exception):  # what ended the run matters more, and may be why this fails
@@ -40,15 +42,19 @@ def _publish(writer: Writer, summary: RunSummary, results: Results) -> None:
         f"[Report](<{summary.report}>): {_text(str(summary.report))}",
         *(f"**Failed:** {_text(failure)}" for failure in summary.failures),
         *map(_text, summary.notes),
-        _table(list(counts), [list(counts.values())]),
-        _table(["step", "seconds"], [[step, f"{seconds:.1f}"] for step, seconds in summary.steps_s.items()]),
-        *([_table(list(summary.scores[0]), [list(s.values()) for s in summary.scores])] if summary.scores else []),
-        *(_table([kind], [[example] for example in examples]) for kind, examples in summary.examples.items()),
+        markdown_table(list(counts), [list(counts.values())]),
+        markdown_table(["step", "seconds"], [[step, f"{seconds:.1f}"] for step, seconds in summary.steps_s.items()]),
+        *(
+            [markdown_table(list(summary.scores[0]), [list(s.values()) for s in summary.scores])]
+            if summary.scores
+            else []
+        ),
+        *(markdown_table([kind], [[example] for example in examples]) for kind, examples in summary.examples.items()),
     ]
     create_markdown_artifact("\n\n".join(parts), key="reelmill-run", description="What the run did, step by step")
 
 
-def _table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> str:
+def markdown_table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> str:
     lines = [
         " | ".join(f"{cell:.4g}" if isinstance(cell, float) else _text(str(cell)) for cell in row)
         for row in (header, *rows)

@@ -15,8 +15,9 @@ from reelmill.flows.progress import current_progress
 from reelmill.flows.run import Run
 from reelmill.flows.steps import local_step
 from reelmill.tasks import recipes
-from reelmill.tasks.discover import Selection, distinct_sources
+from reelmill.tasks.discover import Selection, distinct_sources, wants_images
 from reelmill.tasks.discover import discover as list_source
+from reelmill.tasks.follow_ups import follow_ups_of
 from reelmill.tasks.index import build_index
 from reelmill.tasks.runs import RunSummary
 
@@ -28,9 +29,11 @@ def catalog_flow(
     sources: list[str],
     catalog: str = "catalog",
     recipe: str | None = None,
+    model: str | None = None,
     sentences: str | None = None,
     video_column: str | None = None,
     text_column: str | None = None,
+    images: bool = False,
     since: datetime | None = None,
     until: datetime | None = None,
     include: list[str] | None = None,
@@ -47,9 +50,10 @@ def catalog_flow(
     selection = Selection(since, until, include or (), exclude or (), limit)
     selection.check(prune=prune)
     with progress.timing("discover"):
-        chosen = recipes.choose_recipe(store, recipe)
+        chosen = recipes.choose_recipe(store, recipe, model)
         captions = read_captions(CaptionFile(sentences, video_column, text_column)) if sentences else []
-        listings = [discover(source) for source in distinct_sources(sources)]
+        sources = distinct_sources(store, sources, needed=not (recipe or model))
+        listings = [discover(source, images or wants_images(store, source)) for source in sources]
 
     with (
         open_writer(store, create_with=chosen) as writer,
@@ -66,8 +70,10 @@ def catalog_flow(
         if selection.is_everything:
             run.note_losses(listings, allow_missing, prune)
         with progress.timing("index"):
-            index(writer, recipes.encoder_of(chosen).name)
+            index(writer, chosen)
         results.update(run.evaluate_and_go_live())
-        with progress.timing("thumbnails"):
-            run.pick_thumbnails(cluster)
+        run.match_sentences()
+        for name in follow_ups_of(store.manifest().active):
+            with progress.timing(name):
+                run.follow_up(name, cluster)
     return progress.summary

@@ -3,7 +3,8 @@
 import importlib.metadata
 import logging
 import time
-from collections.abc import Collection, Iterator
+import uuid
+from collections.abc import Callable, Collection, Iterator
 from concurrent.futures import CancelledError
 from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from dataclasses import dataclass, field
@@ -19,6 +20,7 @@ from prefect_dask import DaskTaskRunner
 
 from reelmill.data_catalog.errors import InputError, SurroundingsError
 from reelmill.flows import worker
+from reelmill.flows.interrupt import stop_if_interrupted
 
 CONNECT_S = 15
 RESULT_WITHIN_S = 900
@@ -50,8 +52,14 @@ class Cluster:
         with dask.annotate(resources={"GPU": GPU_SHARE}) if on_gpu and self.gpu else nullcontext():
             return self.runner.submit(task, {"batch": worker.Sealed(batch), **parameters}).wrapped_future
 
+    def listen(self, hear: Callable[[Any], None]) -> str:
+        """A topic under which workers can log events."""
+        self.client.subscribe_topic(topic := uuid.uuid4().hex, lambda event: hear(event[1]))
+        return topic
+
     def finished(self, futures: Collection[distributed.Future], timeout_s: float) -> list[distributed.Future]:
         """Those that are done, as soon as one is. An error, not a wait for ever, once the workers have left."""
+        stop_if_interrupted()
         with suppress(TimeoutError, CancelledError):
             distributed.wait(list(futures), timeout_s, "FIRST_COMPLETED")
         if (done := [future for future in futures if future.done()]) or self.slots():

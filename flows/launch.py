@@ -1,23 +1,25 @@
-"""Running the catalog flow from Python or the command line."""
+"""Running a flow from Python or the command line."""
 
 import logging
+import pkgutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
+from reelmill.flows.interrupt import noting_ctrl_c
 from reelmill.flows.progress import Progress, watched
 from reelmill.flows.server import prefect_api, start_server_if_needed
-from reelmill.tasks.runs import RunSummary
 
 
-def launch(parameters: dict[str, Any], progress: Progress | None) -> RunSummary:
+def launch(name: str, parameters: dict[str, Any], progress: Progress | None) -> Any:
+    """`name` is a module and a flow, as in `catalog.catalog_flow`. It is imported while the server starts."""
     start_server_if_needed()
-    from reelmill.flows.catalog import catalog_flow
+    flow = pkgutil.resolve_name(f"reelmill.flows.{name}")
 
     token = watched.set(progress)
     try:
-        with _quiet_console(), prefect_api():
-            return catalog_flow(**parameters)
+        with noting_ctrl_c(), _quiet_console(), prefect_api():
+            return flow(**parameters)
     finally:
         watched.reset(token)
 

@@ -14,6 +14,7 @@ class Progress:
     summary: RunSummary = field(default_factory=RunSummary)
     step: str = "start"
     step_began: float = field(default_factory=time.monotonic)
+    line: str = "starting"  # for a flow that has no files to count
     files: int = 0
     files_done: int = 0
     bytes: int = 0

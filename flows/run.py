@@ -1,7 +1,6 @@
 """The steps of one run of the catalog flow, and what each adds to its summary."""
 
 from collections.abc import Callable, Sequence
-from itertools import islice
 
 import distributed
 
@@ -16,10 +15,11 @@ from reelmill.flows.dispatch import Ledger, extract_all
 from reelmill.flows.evaluate import evaluate
 from reelmill.flows.progress import Progress
 from reelmill.flows.steps import local_step
-from reelmill.tasks import checkpoints, recipes, sentences, thumbnails, upkeep
+from reelmill.tasks import checkpoints, recipes, sentences, upkeep
 from reelmill.tasks.discover import Listing, Selection
 from reelmill.tasks.evaluate.history import Results
 from reelmill.tasks.extract import Order
+from reelmill.tasks.follow_ups import FOLLOW_UPS
 from reelmill.tasks.outcomes import Pending
 from reelmill.tasks.plan import Plan, make_plan, storable
 from reelmill.tasks.verify import settle_strays
@@ -42,7 +42,7 @@ class Run:
             sentences.remember(self.writer, captions)
         for path in (path for listing in listings for path in listing.unreadable):
             self.summary.give_example("unreadable", f"{storable(path)}: cannot be read; check its permissions or link")
-        encoders = [encoder.name for encoder in recipes.encoders_needed(self.store, self.recipe)]
+        encoders = list(recipes.to_extract(self.store, self.recipe))
         plan: Plan = plan_work(self.store, listings, encoders, selection, retry_rejects=retry)
         self.summary.skipped += plan.skipped
         return plan
@@ -58,7 +58,7 @@ class Run:
                 ledger.take(Pending(job.file, "another run is working on it", is_fault=False))
             jobs = [job for job in jobs if job.file.path not in taken]
         if jobs:
-            encoders = recipes.encoders_needed(self.store, self.recipe)
+            encoders = recipes.to_extract(self.store, self.recipe)
             order = Order(self.store.url, self.recipe, encoders, self.scratch, cluster().gpu)
             extract_all(cluster(), jobs, order, ledger, self.progress)
         ledger.commit()
@@ -82,6 +82,15 @@ class Run:
         results: Results = {}
         manifest, failures_before = self.store.manifest(), len(self.summary.failures)
         staying = f"Search stays on recipe {manifest.active.name}, because {self.recipe.name}"
+        if not recipes.search_space(self.recipe):
+            self.summary.notes.append(f"Not searchable yet: {recipes.why_unsearchable(self.recipe)}.")
+            if recipes.search_space(manifest.active):
+                self.summary.notes.append(f"{staying} cannot be searched.")
+            else:
+                recipes.go_live(self.writer, self.recipe)
+            return results
+        if self.recipe.thumbnails.model and not self.recipe.thumbnails.revision:
+            self.summary.notes.append("Thumbnails are zero-shot until `reelmill train guided-dvtg` has been run.")
         if manifest.next and (left := len(recipes.videos_lacking(self.store, self.recipe))):
             self.summary.notes.append(f"{staying} has {left} videos to go; run on their sources.")
             return results
@@ -94,23 +103,29 @@ class Run:
             self.summary.notes.append(f"{staying} failed its benchmarks; `reelmill rollback` gives it up.")
         return results
 
-    def pick_thumbnails(self, cluster: Callable[[], Cluster]) -> None:
+    def match_sentences(self) -> None:
         for row in sentences.match(self.writer):
             self.summary.unmatched_sentences += 1
             self.summary.give_example("unmatched_sentences", f"{row.name}: {row.problem}")
-        active = self.store.manifest().active
-        waiting = thumbnails.outdated(self.store, active)
+
+    def follow_up(self, name: str, cluster: Callable[[], Cluster]) -> None:
+        step, active = FOLLOW_UPS[name], self.store.manifest().active
+        waiting, task = step.outdated(self.store, active), worker.follow_up.with_options(name=name)
         running: set[distributed.Future] = set()
         while True:
-            for batch in islice(waiting, max(0, cluster().slots() + 1 - len(running)) if running else 1):
-                running.add(cluster().submit(worker.pick_thumbnails, batch, catalog=self.store.url, recipe=active))
+            while (not running or len(running) <= cluster().slots()) and (batch := next(waiting, None)):
+                order = {
+                    "name": name,
+                    "catalog": self.store.url,
+                    "recipe": active,
+                    "gpu": step.wants_gpu and cluster().gpu,
+                }
+                running.add(cluster().submit(task, batch, on_gpu=step.wants_gpu, **order))
             if not running:
                 return
-            for future in cluster().finished(running, timeout_s=0.5):
+            for future in cluster().finished(running, timeout_s=1):
                 running.remove(future)
-                picked = cluster().result(future)
-                thumbnails.store_picks(self.writer, active, picked)
-                self.summary.thumbnails += len(picked.thumbnails)
+                step.keep(self.writer, cluster().result(future), self.summary)
 
     def _judge(self, faults: int) -> None:
         summary, limits = self.summary, self.recipe.limits

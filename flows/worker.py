@@ -1,19 +1,25 @@
 """The Prefect tasks that run on Dask workers."""
 
 import asyncio
+import time
 import uuid
-from typing import Generic, TypeVar
+from collections.abc import Callable
+from typing import Any, Generic, TypeVar
 
 import distributed
 import httpx
 
 from reelmill.data_catalog.location import Folder, filesystem
 from reelmill.data_catalog.lock import WRITERS
+from reelmill.data_catalog.model_store import Card
 from reelmill.data_catalog.recipe import Recipe
+from reelmill.data_catalog.store import open_store
 from reelmill.flows.steps import step
-from reelmill.tasks import thumbnails
 from reelmill.tasks.extract import BatchResult, Host, Order, extract_batch
+from reelmill.tasks.follow_ups import FOLLOW_UPS
 from reelmill.tasks.plan import Job
+from reelmill.tasks.train.ablation import Cell, run_cell
+from reelmill.tasks.train.job import TrainingJob, Watcher
 
 T = TypeVar("T")
 
@@ -28,21 +34,53 @@ class Sealed(Generic[T]):
 @step
 def extract(batch: Sealed[list[Job]], order: Order) -> BatchResult:
     worker = distributed.get_worker()
+
+    def report(path: str, share_done: float, footage_s: float) -> None:
+        worker.log_event(order.scratch, [path, share_done, footage_s])
+
+    return extract_batch(batch.contents, order, Host(worker.state.nthreads, report, _cancellation()))
+
+
+@step
+def follow_up(batch: Sealed[Any], name: str, catalog: str, recipe: Recipe, gpu: bool) -> Any:
+    return FOLLOW_UPS[name].work(
+        open_store(catalog), recipe.model_copy(update={"device": "gpu" if gpu else "cpu"}), batch.contents
+    )
+
+
+@step
+def train(batch: Sealed[TrainingJob], topic: str, gpu: bool) -> Card:
+    from reelmill.tasks.train.run import train_model
+
+    worker, told_at = distributed.get_worker(), 0.0
+
+    def report(epochs: float, history: list[dict[str, float]]) -> None:
+        nonlocal told_at
+        if time.monotonic() - told_at > 0.5:
+            shown = {k: v for row in history[-1:] for k, v in row.items() if k in ("loss", "R@1", "R@10", "F1")}
+            worker.log_event(
+                topic, ", ".join([f"train: epoch {epochs:.2f}", *(f"{k} {v:.3f}" for k, v in shown.items())])
+            )
+            told_at = time.monotonic()
+
+    return train_model(batch.contents, Watcher(worker.state.nthreads, gpu, report, _cancellation()))
+
+
+@step
+def ablate(batch: Sealed[Cell], gpu: bool) -> dict[str, Any]:
+    return run_cell(batch.contents, Watcher(gpu=gpu, is_cancelled=_cancellation()))
+
+
+def _cancellation() -> Callable[[], bool]:
+    """Tells whether the task that is running on this thread is still wanted."""
+    worker = distributed.get_worker()
     key = worker.get_current_task()
 
     def is_cancelled() -> bool:
         state = worker.state.tasks.get(key)
         return state is None or state.state == "cancelled" or worker.status.name in ("closing", "closed")
 
-    def report(path: str, share_done: float, footage_s: float) -> None:
-        worker.log_event(order.scratch, [path, share_done, footage_s])
-
-    return extract_batch(batch.contents, order, Host(worker.state.nthreads, report, is_cancelled))
-
-
-@step
-def pick_thumbnails(batch: Sealed[thumbnails.Batch], catalog: str, recipe: Recipe) -> thumbnails.Picked:
-    return thumbnails.pick_batch(catalog, recipe, batch.contents)
+    return is_cancelled
 
 
 async def access_problem(paths: list[str], prefect_url: str) -> str | None:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-VERSION = 1  # raise it when the choice changes, so that stored thumbnails are made again
+VERSION = 2  # raise it when the choice changes, so that stored thumbnails are made again
 NEIGHBOURS = 4
 LIKENESS_SCALE = 0.15
 MARGIN = 0.03
@@ -10,8 +10,8 @@ SAMPLE_CLIPS = 512
 ALREADY_SHOWN = 0.002
 
 
-def for_sentence(vectors: np.ndarray, sentence: np.ndarray, most: int) -> np.ndarray:
-    """(clips, dim) and (dim,) -> the clips that match about as well as the best does, ascending.
+def for_sentence(vectors: np.ndarray, sentence: np.ndarray, allowed: np.ndarray, most: int) -> np.ndarray:
+    """(clips, dim) and (dim,) -> the allowed clips that match about as well as the best does, best first.
 
     One frame is a noisy witness, so each clip's cosine is first averaged with those of nearby clips, as far as
     they look alike.
@@ -23,14 +23,15 @@ def for_sentence(vectors: np.ndarray, sentence: np.ndarray, most: int) -> np.nda
         for here, there in ((slice(step, None), slice(-step)), (slice(-step), slice(step, None))):
             total[here] += alike * cosines[there]
             weight[here] += alike
-    scores = total / weight
-    best = np.argsort(-scores, kind="stable")[:most]
-    return np.sort(best[scores[best] >= scores[best[0]] - MARGIN])
+    scores = np.where(allowed, total / weight, -np.inf)
+    best = np.argsort(-scores, kind="stable")
+    return best[scores[best] >= scores[best[0]] - MARGIN]
 
 
-def representative(vectors: np.ndarray, most: int) -> np.ndarray:
-    """(clips, dim) -> clips such that every clip is like one of them (greedy facility location), ascending."""
-    sample = np.unique(np.linspace(0, len(vectors) - 1, SAMPLE_CLIPS).round().astype(int))
+def representative(vectors: np.ndarray, allowed: np.ndarray, most: int) -> np.ndarray:
+    """Allowed clips such that every one is like one of them (greedy facility location), best first."""
+    sample = np.flatnonzero(allowed)
+    sample = sample[np.unique(np.linspace(0, len(sample) - 1, SAMPLE_CLIPS).round().astype(int))]
     likeness = vectors[sample] @ vectors[sample].T
     chosen: list[np.intp] = []
     covered = np.full(len(sample), -1.0)
@@ -40,4 +41,4 @@ def representative(vectors: np.ndarray, most: int) -> np.ndarray:
             break
         chosen.append(gains.argmax())
         covered = np.maximum(covered, likeness[chosen[-1]])
-    return np.sort(sample[chosen])
+    return sample[chosen]

@@ -2,7 +2,6 @@
 
 import hashlib
 import time
-import uuid
 from collections.abc import Iterator, Sequence
 
 import pyarrow as pa
@@ -28,11 +27,10 @@ class Checkpoints:
             self._advance(ends[self.clips])
 
     def save(self, clips: pa.Table) -> None:
-        data, staged = pa.BufferOutputStream(), f"{self._prefix}/{uuid.uuid4().hex}"
+        data = pa.BufferOutputStream()
         pq.write_table(clips, data, compression="none", use_dictionary=False)
-        self._folder.write(staged, data.getvalue().to_pybytes())
         self._advance(self.clips + len(clips))
-        self._folder.move(staged, self.names[-1])
+        self._folder.write_whole(self.names[-1], data.getvalue().to_pybytes())
 
     def _advance(self, end: int) -> None:
         self.names.append(f"{self._prefix}/{self.clips}-{end}.parquet")

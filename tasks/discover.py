@@ -10,7 +10,9 @@ from typing import Any
 
 from reelmill.data_catalog.errors import InputError, SurroundingsError
 from reelmill.data_catalog.location import filesystem, is_url, modified_at, normalise
-from reelmill.data_catalog.store import MANIFEST
+from reelmill.data_catalog.schemas import IMPORTED
+from reelmill.data_catalog.store import MANIFEST, Store, only
+from reelmill.tasks.decode.contract import IMAGE_SUFFIXES, is_image
 
 VIDEO_SUFFIXES = frozenset(
     ".264 .265 .3g2 .3gp .asf .av1 .avi .dav .divx .dv .f4v .flv .gxf .h264 .h265 .hevc .ivf .m1v .m2p .m2t .m2ts "
@@ -62,15 +64,28 @@ class Selection:
         return (not self.include or _matches(file, self.include)) and not _matches(file, self.exclude)
 
 
-def distinct_sources(sources: Sequence[str | os.PathLike[str]]) -> list[str]:
-    if not sources:
+def distinct_sources(store: Store, sources: Sequence[str | os.PathLike[str]], *, needed: bool) -> list[str]:
+    """A run needs no source to change an existing catalog's recipe."""
+    if sources and store.exists() and any(encoder.family == IMPORTED for encoder in store.manifest().encoders.values()):
+        raise InputError(f"{store.url}: it holds imported features; give video files a catalog of their own")
+    if not sources and (needed or not store.exists()):
         raise InputError("no source is given; name a folder, a file or a URL")
     return list(dict.fromkeys(map(normalise, sources)))
 
 
-def discover(source: str) -> Listing:
-    listing = _list_remote(source) if is_url(source) else _list_local(source)
+def wants_images(store: Store, source: str) -> bool:
+    """Once a source's images were asked for, they are kept up to date with its videos."""
+    files = only(store.read("files"), "source", [source])
+    return any(map(is_image, files["path"].to_pylist()))
+
+
+def discover(source: str, images: bool = False) -> Listing:
+    suffixes = VIDEO_SUFFIXES.union(IMAGE_SUFFIXES if images else ())
+    lister = _list_remote if is_url(source) else _list_local
+    listing = lister(source, suffixes)
     if not listing.files:
+        if not images and not listing.unreadable and lister(source, frozenset(IMAGE_SUFFIXES)).files:
+            raise InputError(f"{source}: no video files here, only images; add --images to take each as one clip")
         cause = f"cannot read {listing.unreadable[0]}" if listing.unreadable else "no video files here"
         raise InputError(f"{source}: {cause}; check the path, its permissions, and that it is mounted")
     listing.files.sort(key=lambda file: file.path)
@@ -84,7 +99,7 @@ def look_again(file: SourceFile) -> SourceFile:
     return _local_file(file.source, file.path)
 
 
-def _list_local(source: str) -> Listing:
+def _list_local(source: str, suffixes: frozenset[str]) -> Listing:
     listing = Listing(source)
     if os.path.isfile(source):
         listing.files.append(_local_file(source, source))
@@ -114,14 +129,14 @@ def _list_local(source: str) -> Listing:
                 if entry.is_dir():
                     # Links wait their turn, so that a folder is known by its real path where it has one.
                     (waiting.append if entry.is_symlink() else waiting.appendleft)(entry.path)
-                elif _is_video(entry.name) and entry.is_file():
+                elif _suffix(entry.name) in suffixes and entry.is_file():
                     listing.files.append(_local_file(source, entry.path))
             except OSError:
                 listing.unreadable.append(entry.path)
     return listing
 
 
-def _list_remote(source: str) -> Listing:
+def _list_remote(source: str, suffixes: frozenset[str]) -> Listing:
     fs, root = filesystem(source)
     try:
         found = fs.find(root, detail=True)
@@ -134,7 +149,7 @@ def _list_remote(source: str) -> Listing:
     for path, info in found.items():
         below = path.removeprefix(root)
         if not below or (
-            _is_video(path) and not path.startswith(catalogs) and not any(map(_is_hidden, below.split("/")))
+            _suffix(path) in suffixes and not path.startswith(catalogs) and not any(map(_is_hidden, below.split("/")))
         ):
             listing.files.append(_remote_file(source, source + below, info))
     return listing
@@ -150,8 +165,8 @@ def _remote_file(source: str, path: str, info: dict[str, Any]) -> SourceFile:
     return SourceFile(source, path, info["size"], int(modified_at(info)) * 10**9)
 
 
-def _is_video(name: str) -> bool:
-    return name[name.rfind(".") :].lower() in VIDEO_SUFFIXES
+def _suffix(name: str) -> str:
+    return name[name.rfind(".") :].lower()
 
 
 def _is_hidden(name: str) -> bool:

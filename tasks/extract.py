@@ -11,11 +11,11 @@ import numpy as np
 import pyarrow as pa
 
 from reelmill.data_catalog.location import Folder
-from reelmill.data_catalog.recipe import Recipe
+from reelmill.data_catalog.recipe import EncoderSettings, Recipe
 from reelmill.data_catalog.schemas import vector_column
 from reelmill.data_catalog.store import only, open_store
 from reelmill.models.encoders.batcher import Batcher, shared_batcher
-from reelmill.models.encoders.contract import EncoderId, ModelError
+from reelmill.models.encoders.contract import ModelError
 from reelmill.tasks import checkpoints
 from reelmill.tasks.decode.contract import CLIP_SECONDS, Clip, Request, UnusableError
 from reelmill.tasks.decode.process import DecoderDiedError, decode
@@ -23,6 +23,7 @@ from reelmill.tasks.discover import look_again
 from reelmill.tasks.fetch import content_id, local_copy
 from reelmill.tasks.outcomes import Extracted, Outcome, Pending, Recognised, Rejected
 from reelmill.tasks.plan import Job
+from reelmill.tasks.spaces import identity_of
 
 BATCH_SECONDS = 20  # after this a batch starts no more files, so that results reach the catalog steadily
 CHECKPOINT_SECONDS = 45
@@ -37,7 +38,7 @@ class Order:
 
     catalog: str
     recipe: Recipe
-    encoders: tuple[EncoderId, ...]
+    encoders: dict[str, EncoderSettings]  # by folder
     scratch: str  # a folder of the catalog, for this run alone
     gpu: bool = False
 
@@ -57,9 +58,18 @@ class BatchResult:
     not_started: list[Job]
 
 
-def _load_models(order: Order, host: Host) -> dict[str, Batcher]:
-    exact = order.recipe.encoder.precision == "fp32"
-    return {e.name: shared_batcher(e, threads=host.threads, gpu=order.gpu, exact=exact) for e in order.encoders}
+def _load_model(order: Order, name: str, host: Host) -> Batcher:
+    settings = order.encoders[name]
+    try:
+        return shared_batcher(
+            identity_of(settings), threads=host.threads, gpu=order.gpu, exact=settings.precision == "fp32"
+        )
+    except (ModelError, OSError, MemoryError):
+        raise
+    except Exception as error:  # it is no file's fault, and would recur with each
+        raise ModelError(
+            f"{settings.model}: the model cannot be loaded ({error}); check it, or name another"
+        ) from error
 
 
 def extract_batch(jobs: Sequence[Job], order: Order, host: Host) -> BatchResult:
@@ -135,7 +145,7 @@ class _Extraction:
 
     def _still_needed(self, video_id: str) -> tuple[list[str], str]:
         """The encoders that this content lacks, and the decoder that will pick the same frames as before."""
-        encoders, decoder = [encoder.name for encoder in self._order.encoders], self._order.recipe.decoder
+        encoders, decoder = list(self._order.encoders), self._order.recipe.decoder
         if not self._job.may_be_known:
             return encoders, decoder
         if len(only(self._store.read("removed"), "video_id", [video_id])):
@@ -152,9 +162,9 @@ class _Extraction:
         return self._store.folder.read(marker) == path
 
     def _encode(self, path: str, video_id: str, encoders: list[str], decoder: str) -> Extracted:
-        models = {name: model for name, model in _load_models(self._order, self._host).items() if name in encoders}
+        models = {name: _load_model(self._order, name, self._host) for name in encoders}
         saved = checkpoints.Checkpoints(self._store.folder, video_id, [decoder, *encoders])
-        request = Request(path, tuple({model.side for model in models.values()}), decoder, saved.clips)
+        request = Request(path, tuple({model.view for model in models.values()}), decoder, saved.clips)
         limits, saved_at = self._order.recipe.limits, time.monotonic()
         clips: list[_Encoding] = []
         vectors: dict[str, Future[np.ndarray]] = {}
@@ -165,7 +175,7 @@ class _Extraction:
                 if self._host.is_cancelled():
                     raise CancelledError
                 if reply.inputs:
-                    vectors = {name: model.submit(reply.inputs[model.side]) for name, model in models.items()}
+                    vectors = {name: model.submit(reply.inputs[model.view]) for name, model in models.items()}
                 clips.append((replace(reply, inputs={}), vectors))
                 if (done := reply.index + 1) % REPORT_EVERY_CLIPS == 0:
                     self._host.report(self._file.path, done / reply.expected_clips, done * CLIP_SECONDS)

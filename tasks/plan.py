@@ -34,7 +34,9 @@ def make_plan(
     retry_rejects: bool,
 ) -> Plan:
     videos, files, removed = store.read("videos"), store.read("files"), store.read("removed")
-    complete = np.logical_and.reduce([has_encoder(videos, encoder) for encoder in encoders])
+    complete = np.logical_and.reduce(
+        [has_encoder(videos, encoder) for encoder in encoders] or [np.ones(len(videos), bool)]
+    )
     complete_ids = set(videos["video_id"].filter(complete).to_pylist())
     known = dict(
         zip(

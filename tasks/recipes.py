@@ -1,75 +1,177 @@
 """Which recipe a catalog uses: search stays on the active one until the next is complete."""
 
 import importlib.util
-from pathlib import Path
+import os
+from collections.abc import Iterator
+from typing import TypeVar
 
+import numpy as np
 import pyarrow as pa
 
 from reelmill.data_catalog.errors import InputError
-from reelmill.data_catalog.recipe import BUILT_IN, DEFAULT_MODEL, DEFAULT_REVISION, Recipe, load_recipe
-from reelmill.data_catalog.store import Manifest, Store, has_encoder, present, without
+from reelmill.data_catalog.model_store import find_model, list_models
+from reelmill.data_catalog.recipe import (
+    DEFAULT_MODEL,
+    DEFAULT_REVISION,
+    EncoderSettings,
+    IndexSettings,
+    ObjectSettings,
+    Recipe,
+    SpeechSettings,
+    ThumbnailSettings,
+    load_recipe,
+)
+from reelmill.data_catalog.store import Store, has_encoder, present, without
+from reelmill.data_catalog.training_settings import Kind
 from reelmill.data_catalog.writer import Writer
+from reelmill.models.encoders import hub
 from reelmill.models.encoders.contract import EncoderId
-from reelmill.models.encoders.hub import current_revision
+from reelmill.tasks.spaces import identity_of
+
+Pretrained = TypeVar("Pretrained", EncoderSettings, ObjectSettings, SpeechSettings)
+Trained = TypeVar("Trained", IndexSettings, ThumbnailSettings)
+
+
+def search_space(recipe: Recipe) -> EncoderSettings | None:
+    """The joint space that the recipe searches, if it has one yet."""
+    if recipe.index:
+        return as_features(recipe.index.model, recipe.index.revision) if recipe.index.revision else None
+    return recipe.encoder if recipe.encoder and recipe.encoder.family == "siglip" else None
+
+
+def as_features(model: str, revision: str) -> EncoderSettings:
+    return EncoderSettings(family="w2vvpp", model=model, revision=revision)
 
 
 def encoder_of(recipe: Recipe) -> EncoderId:
-    assert recipe.encoder.revision, "choose_recipe pins the revision"
-    return EncoderId(recipe.encoder.family, recipe.encoder.model, recipe.encoder.revision)
+    if space := search_space(recipe):
+        return identity_of(space)
+    raise InputError(why_unsearchable(recipe))
 
 
-def choose_recipe(store: Store, given: str | None) -> Recipe:
-    """The given recipe, or else the one that the catalog remembers, with its model's revision pinned."""
-    if given is None and store.exists():
-        return store.manifest().newest
-    recipe = load_recipe(given) if given else BUILT_IN["default"]
+def why_unsearchable(recipe: Recipe) -> str:
+    model = recipe.index.model if recipe.index else "w2vvpp"
+    return (
+        f"recipe {recipe.name} has features, and no model yet that matches sentences to them; run "
+        f"`reelmill train w2vvpp --captions FILE`, then `reelmill use {model}`"
+    )
+
+
+def choose_recipe(store: Store, given: str | None, model: str | None = None) -> Recipe:
+    """The given recipe, or else the one that the catalog remembers, with every revision pinned.
+
+    `model` names a trained model that takes the place of the recipe's own.
+    """
+    recipe = store.manifest().newest if given is None and store.exists() else load_recipe(given or "default")
     if recipe.decoder == "decord" and not importlib.util.find_spec("decord"):
         raise InputError(f"{given}: decord is not installed, and is built only for x86-64; use `decoder: pyav`")
-    model, revision = recipe.encoder.model, recipe.encoder.revision
+    index, thumbnails = recipe.index, recipe.thumbnails
+    if model and find_model(store, model).kind == "w2vvpp":
+        index = IndexSettings(model=model, train=index and index.train)
+    elif model:
+        thumbnails = thumbnails.model_copy(update={"model": model, "revision": None})
+    pinned = {
+        "name": model or recipe.name,
+        "features": {label: _pinned(encoder) for label, encoder in recipe.features.items() if encoder},
+        "index": index and _pinned_model(store, index, "w2vvpp"),
+        "thumbnails": _pinned_model(store, thumbnails, "guided-dvtg"),
+        "encoder": recipe.encoder and _pinned(recipe.encoder),
+        "objects": recipe.objects and _pinned(recipe.objects),
+        "speech": recipe.speech and _pinned(recipe.speech),
+    }
+    return recipe.model_copy(update=pinned)
+
+
+def _pinned(settings: Pretrained) -> Pretrained:
+    family, model, revision = getattr(settings, "family", ""), settings.model, settings.revision
+    if family in ("imported", "w2vvpp") or len(revision or "") == len(DEFAULT_REVISION):
+        return settings.model_copy(update={"revision": revision or ""})
+    if family == "c3d":
+        from reelmill.models.encoders.c3d import check_present
+
+        check_present(model)
+    if family == "timm" and not os.path.isabs(model) and ("." not in model or "/" not in model):
+        from reelmill.models.encoders.timm_model import hub_name
+
+        model = hub_name(model)
     if model == DEFAULT_MODEL and not revision:
         revision = DEFAULT_REVISION
-    elif Path(model).is_absolute() or len(revision or "") != len(DEFAULT_REVISION):
-        revision = current_revision(model, revision or "main")
-    return recipe.model_copy(update={"encoder": recipe.encoder.model_copy(update={"revision": revision})})
+    else:
+        revision = hub.current_revision(model, revision or "main", getattr(settings, "pca", None))
+    return settings.model_copy(update={"model": model, "revision": revision})
 
 
-def encoders_needed(store: Store, recipe: Recipe) -> tuple[EncoderId, ...]:
+def _pinned_model(store: Store, settings: Trained, kind: Kind) -> Trained:
+    """A model whose recipe says how to train it need not exist yet."""
+    if not settings.model or (settings.train and not list_models(store, settings.model)):
+        return settings
+    card = find_model(store, settings.model, settings.revision)
+    if card.kind != kind:
+        raise InputError(f"{card.name}: this is a {card.kind} model, and the recipe needs a {kind} one in its place")
+    return settings.model_copy(update={"revision": card.revision})
+
+
+def features_of(store: Store, *recipes: Recipe) -> dict[str, EncoderSettings]:
+    """By folder: all that these recipes and their models need, each after what it is made from."""
+
+    def with_sources(settings: EncoderSettings) -> Iterator[EncoderSettings]:
+        if settings.family == "w2vvpp":
+            for source in find_model(store, settings.model, settings.revision).features:
+                yield from with_sources(source)
+        yield settings
+
+    named = []
+    for recipe in recipes:
+        if recipe.thumbnails.revision:
+            named += find_model(store, str(recipe.thumbnails.model), recipe.thumbnails.revision).features
+        named += [*filter(None, [search_space(recipe)]), *recipe.encoders.values()]
+    return {identity_of(source).name: source for settings in named for source in with_sources(settings)}
+
+
+def features_needed(store: Store, recipe: Recipe) -> dict[str, EncoderSettings]:
     """The active recipe's too, so that new videos are searchable while the next one is computed."""
     serving = [store.manifest().active] if store.exists() and store.read("videos").num_rows else []
-    return tuple({encoder.name: encoder for encoder in map(encoder_of, [*serving, recipe])}.values())
+    return features_of(store, *serving, recipe)
+
+
+def to_extract(store: Store, recipe: Recipe) -> dict[str, EncoderSettings]:
+    return {name: settings for name, settings in features_needed(store, recipe).items() if settings.is_extracted}
 
 
 def begin(writer: Writer, recipe: Recipe) -> None:
     with writer.transaction():
         manifest = writer.store.manifest()
+        wanted = manifest.but(encoders=manifest.encoders | features_of(writer.store, recipe))
         if not writer.store.read("videos").num_rows:
-            wanted = Manifest(active=recipe)  # there is no search to keep up
+            wanted = wanted.but(active=recipe, next=None, previous=None)  # there is no search to keep up
         else:
-            wanted = manifest.model_copy(update={"next": None if recipe == manifest.active else recipe})
+            wanted = wanted.but(next=None if recipe == manifest.active else recipe)
         if wanted != manifest:
             writer.put_manifest(wanted)
 
 
 def videos_lacking(store: Store, recipe: Recipe) -> pa.Table:
     videos = without(present(store.read("videos")), "path", store.read("rejects")["path"])
-    return videos.filter(~has_encoder(videos, encoder_of(recipe).name))
+    return videos.filter(
+        ~np.logical_and.reduce([has_encoder(videos, n) for n in features_of(store, recipe)] or [False])
+    )
 
 
 def go_live(writer: Writer, recipe: Recipe) -> None:
     with writer.transaction():
         manifest = writer.store.manifest()
         if manifest.next == recipe and not len(videos_lacking(writer.store, recipe)):
-            writer.put_manifest(Manifest(active=recipe, previous=manifest.active))
+            writer.put_manifest(manifest.but(active=recipe, next=None, previous=manifest.active))
 
 
 def roll_back(writer: Writer) -> None:
     with writer.transaction():
         manifest = writer.store.manifest()
         if manifest.next:
-            writer.put_manifest(manifest.model_copy(update={"next": None}))
+            writer.put_manifest(manifest.but(next=None))
         elif not manifest.previous:
             raise InputError(f"{writer.store.url}: the catalog has had only one recipe, so there is none to go back to")
         elif len(videos_lacking(writer.store, manifest.previous)):
-            writer.put_manifest(manifest.model_copy(update={"next": manifest.previous}))
+            writer.put_manifest(manifest.but(next=manifest.previous))
         else:
-            writer.put_manifest(Manifest(active=manifest.previous, previous=manifest.active))
+            writer.put_manifest(manifest.but(active=manifest.previous, previous=manifest.active))

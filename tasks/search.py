@@ -9,15 +9,14 @@ import pyarrow as pa
 
 from reelmill.data_catalog.errors import InputError
 from reelmill.data_catalog.store import Store
-from reelmill.models.encoders import load_encoder
 from reelmill.models.encoders.contract import EncoderId
 from reelmill.models.ranking.pooling import video_scores
 from reelmill.tasks.decode.contract import CLIP_SECONDS, MAX_HOURS
-from reelmill.tasks.index import Block, blocks, searchable
+from reelmill.tasks.leaders import Leaders
+from reelmill.tasks.spaces import encode_texts
+from reelmill.tasks.stored_features import Block, blocks, searchable
 
 By = Literal["clip", "video"]
-MAX_TOP = 100_000
-MAX_QUERY_CHARACTERS = 10_000
 QUERIES_AT_ONCE = 512
 MAX_CLIPS = MAX_HOURS * 3600  # more than any video has, so that a video and a clip make one number
 
@@ -41,42 +40,10 @@ class Scored:
     scores: np.ndarray  # (clips or videos, queries)
 
 
-class Leaders:
-    """The best candidates so far for one query, by number. Of two that tie, the one met first stays ahead."""
-
-    def __init__(self, top: int) -> None:
-        if not 1 <= top <= MAX_TOP:
-            raise InputError(f"top is {top}; give a number from 1 to {MAX_TOP:,}")
-        self._top, self._scores, self._numbers = top, np.empty(0, np.float32), np.empty(0, np.int64)
-
-    def contenders(self, scores: np.ndarray) -> np.ndarray:
-        """The rows of `scores` that could get in."""
-        rows = np.flatnonzero(scores > (self._scores[-1] if len(self._scores) == self._top else -np.inf))
-        return rows[np.argsort(-scores[rows], kind="stable")[: self._top]]
-
-    def admit(self, scores: np.ndarray, numbers: np.ndarray) -> None:
-        scores, numbers = np.append(self._scores, scores), np.append(self._numbers, numbers.astype(np.int64))
-        order = np.argsort(-scores, kind="stable")[: self._top]
-        self._scores, self._numbers = scores[order], numbers[order]
-
-    def standings(self) -> list[tuple[float, int]]:
-        return list(zip(self._scores.astype(float).round(6).tolist(), self._numbers.tolist(), strict=True))
-
-
-def encode_queries(encoder: EncoderId, queries: Sequence[str]) -> np.ndarray:
-    for query in queries:
-        if not query.strip():
-            raise InputError('the query is empty; describe what is on screen, as in "a dog on a beach"')
-        if len(query) > MAX_QUERY_CHARACTERS:
-            raise InputError(f"the query passes the limit of {MAX_QUERY_CHARACTERS:,} characters; shorten it")
-    distinct = {query: row for row, query in enumerate(dict.fromkeys(queries))}
-    return load_encoder(encoder).encode_sentences(list(distinct))[[distinct[query] for query in queries]]
-
-
 def score(store: Store, encoder: str, videos: pa.Table, queries: np.ndarray, by: By) -> Iterator[Scored]:
     """The one place where search and its evaluation get their scores."""
     for block in blocks(store, encoder, videos):
-        vectors = block.vectors[block.rows()].astype(np.float32)
+        vectors = block.dense()
         for start in range(0, len(queries), QUERIES_AT_ONCE):
             some = slice(start, start + QUERIES_AT_ONCE)
             clip_scores = vectors @ queries[some].T
@@ -87,7 +54,7 @@ def score(store: Store, encoder: str, videos: pa.Table, queries: np.ndarray, by:
 def search(store: Store, encoder: EncoderId, queries: Sequence[str], *, by: By, top: int) -> list[list[Hit]]:
     if by not in ("clip", "video"):
         raise InputError(f"by is {by!r}; give clip or video")
-    return rank(store, encoder.name, searchable(store, encoder.name), encode_queries(encoder, queries), by, top)
+    return rank(store, encoder.name, searchable(store, encoder.name), encode_texts(store, encoder, queries), by, top)
 
 
 def rank(store: Store, encoder: str, videos: pa.Table, queries: np.ndarray, by: By, top: int) -> list[list[Hit]]:

@@ -5,12 +5,14 @@ from typing import Any
 
 import pyarrow.compute as pc
 
+from reelmill.data_catalog.model_store import list_models
 from reelmill.data_catalog.store import Store, present
 from reelmill.tasks.discover import Listing
 from reelmill.tasks.outcomes import Recognised, Rejected
 from reelmill.tasks.plan import Plan
-from reelmill.tasks.recipes import encoder_of, videos_lacking
+from reelmill.tasks.recipes import search_space, videos_lacking
 from reelmill.tasks.runs import last_runs
+from reelmill.tasks.spaces import identity_of
 from reelmill.tasks.upkeep import vanished
 
 RUNS_SHOWN = 5
@@ -29,8 +31,10 @@ def status(store: Store) -> dict[str, Any]:
         "catalog": store.url,
         "format_version": manifest.format_version,
         "recipe": manifest.active.name,
-        "encoder": encoder_of(manifest.active).name,
+        "encoder": identity_of(space).name if (space := search_space(manifest.active)) else None,
         "next_recipe": upcoming,
+        "features": sorted(pc.list_flatten(videos["encoders"]).unique().to_pylist()),
+        "models": [card.model_dump(include={"name", "kind", "revision", "validation"}) for card in list_models(store)],
         "files": len(present(store.read("files"))),
         "videos": len(videos),
         "clips": pc.sum(videos["clips"]).as_py() or 0,

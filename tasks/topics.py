@@ -11,8 +11,10 @@ from reelmill.data_catalog.store import Store, only
 from reelmill.data_catalog.trec import Shot, read_shots, read_topics
 from reelmill.models.encoders.contract import EncoderId
 from reelmill.tasks.evaluate.infap import DEPTH
-from reelmill.tasks.index import Block, searchable
-from reelmill.tasks.search import By, Leaders, encode_queries, score, search
+from reelmill.tasks.leaders import Leaders
+from reelmill.tasks.search import By, score, search
+from reelmill.tasks.spaces import encode_texts
+from reelmill.tasks.stored_features import Block, searchable
 
 
 def rank_topics(
@@ -56,7 +58,7 @@ def _rank_shots(
         raise InputError(f"{shots_file}: it names no video of {store.url}; check its video column")
     leaders = [Leaders(top) for _ in queries]
     met: list[tuple[str, Shot]] = []
-    for scored in score(store, encoder.name, videos, encode_queries(encoder, queries), "clip"):
+    for scored in score(store, encoder.name, videos, encode_texts(store, encoder, queries), "clip"):
         if scored.queries.start == 0:
             first = len(met)
             met += [

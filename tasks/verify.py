@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from reelmill.data_catalog.errors import InputError
-from reelmill.data_catalog.schemas import SCHEMAS, UNSHARDED, vector_matrix
+from reelmill.data_catalog.schemas import IMPORTED, SCHEMAS, UNSHARDED, vector_matrix
 from reelmill.data_catalog.store import Store, has_encoder, only, present, without
 from reelmill.data_catalog.writer import Writer
 
@@ -71,7 +71,8 @@ def _read(store: Store, table: str, shard: str, verdict: Verdict) -> pa.Table | 
 
 def _check(table: str, rows: pa.Table, videos: pa.Table) -> Iterator[str]:
     kind, _, encoder = table.partition("/")
-    if kind in ("clips", "keyframes", "features"):
+    imported = len(only(videos, "decoder", [IMPORTED])) > 0
+    if kind in ("clips", "features") or (kind == "keyframes" and not imported):
         videos = videos.filter(has_encoder(videos, encoder)) if encoder else videos
         clips = defaultdict(list)
         for video_id, clip in zip(rows["video_id"].to_pylist(), rows["clip"].to_pylist(), strict=True):
@@ -81,11 +82,17 @@ def _check(table: str, rows: pa.Table, videos: pa.Table) -> Iterator[str]:
                 yield f"{video['path']} has {len(found)} rows for its {video['clips']} clips"
     if "vector" in rows.column_names and len(rows):
         lengths = np.linalg.norm(vector_matrix(rows["vector"]).astype(np.float32), axis=1)
-        if not np.allclose(lengths, 1, atol=0.01):
+        if not np.isfinite(lengths).all():
+            yield "some vectors are not numbers"
+        elif kind == "features" and not imported and not np.allclose(lengths[lengths > 0], 1, atol=0.01):
             yield "some vectors are not of unit length"
     if kind == "thumbnails":
         keys = rows.group_by(["video_id", "start_s", "end_s", "sentence"]).aggregate([])
         if len(keys) < len(rows):
             yield "a video, segment and sentence have more than one row"
-    if kind == "files" and (stray := without(present(videos), "video_id", rows["video_id"])["path"].to_pylist()):
+    if (
+        kind == "files"
+        and not imported
+        and (stray := without(present(videos), "video_id", rows["video_id"])["path"].to_pylist())
+    ):
         yield f"{stray[0]} has no row"

@@ -4,7 +4,7 @@ import os
 
 import typer
 
-from reelmill.cli import commands, evaluate, run
+from reelmill.cli import commands, evaluate, run, train
 from reelmill.cli.output import fail
 from reelmill.data_catalog.errors import InputError
 
@@ -24,8 +24,12 @@ for command in (
     commands.verify,
     commands.remove,
     commands.rollback,
+    run.use,
+    train.import_features,
+    train.ablate,
 ):
     app.command()(command)
+app.add_typer(train.train, name="train")
 app.add_typer(evaluate.app, name="evaluate")
 
 

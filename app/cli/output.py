@@ -8,6 +8,13 @@ from typing import Annotated, Any, NoReturn
 
 import typer
 
+
+def option(metavar: str, help: str) -> Any:
+    return typer.Option(metavar=metavar, help=help)
+
+
+SchedulerOption = Annotated[str | None, option("ADDRESS", "Work on this Dask cluster.")]
+WorkersOption = Annotated[int | None, typer.Option(metavar="N", min=1, help="Local workers. Default: one a core.")]
 CatalogOption = Annotated[str, typer.Option("--catalog", metavar="DIR", help="The catalog's folder or URL.")]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print one JSON value.")]
 VideoColumnOption = Annotated[str | None, typer.Option(metavar="NAME", help="The file's column that names the video.")]

@@ -1,25 +1,25 @@
 """`reelmill run`: its options, its progress line and its summary."""
 
 import shlex
-import sys
-import threading
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import asdict
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 import reelmill
+from reelmill.cli.live import showing
 from reelmill.cli.output import (
     CatalogOption,
     JsonOption,
+    SchedulerOption,
     TextColumnOption,
     VideoColumnOption,
+    WorkersOption,
     clock,
     counted,
     fail,
+    option,
     print_json,
     print_scores,
     say,
@@ -30,30 +30,26 @@ if TYPE_CHECKING:
     from reelmill.tasks.runs import RunSummary
 
 EXAMPLES_SHOWN = 5
-LOG_EVERY_S = 30
-
-
-def _option(metavar: str, help: str) -> Any:
-    return typer.Option(metavar=metavar, help=help)
 
 
 def run(
-    sources: Annotated[list[str], typer.Argument(metavar="SOURCE...", help="Folders, files or URLs.")],
+    sources: Annotated[list[str] | None, typer.Argument(metavar="SOURCE...", help="Folders, files or URLs.")] = None,
     catalog: CatalogOption = "catalog",
-    recipe: Annotated[str | None, _option("NAME|FILE", "Default: the catalog's own, or else `default`.")] = None,
-    sentences: Annotated[str | None, _option("FILE", "A table of videos and sentences, for thumbnails.")] = None,
+    recipe: Annotated[str | None, option("NAME|FILE", "Default: the catalog's own, or else `default`.")] = None,
+    sentences: Annotated[str | None, option("FILE", "A table of videos and sentences, for thumbnails.")] = None,
     video_column: VideoColumnOption = None,
     text_column: TextColumnOption = None,
-    since: Annotated[str | None, _option("DATE", "Only files modified on or after this.")] = None,
-    until: Annotated[str | None, _option("DATE", "Only files modified before this.")] = None,
-    include: Annotated[list[str] | None, _option("GLOB", "Only files that match. Repeatable.")] = None,
-    exclude: Annotated[list[str] | None, _option("GLOB", "No files that match. Repeatable.")] = None,
-    limit: Annotated[int | None, _option("N", "Read at most this many files, newest first.")] = None,
+    images: Annotated[bool, typer.Option("--images", help="Take images too, each as one clip.")] = False,
+    since: Annotated[str | None, option("DATE", "Only files modified on or after this.")] = None,
+    until: Annotated[str | None, option("DATE", "Only files modified before this.")] = None,
+    include: Annotated[list[str] | None, option("GLOB", "Only files that match. Repeatable.")] = None,
+    exclude: Annotated[list[str] | None, option("GLOB", "No files that match. Repeatable.")] = None,
+    limit: Annotated[int | None, option("N", "Read at most this many files, newest first.")] = None,
     retry_rejects: Annotated[bool, typer.Option("--retry-rejects", help="Try rejected files again.")] = False,
     allow_missing: Annotated[bool, typer.Option("--allow-missing", help="Confirm a large loss of videos.")] = False,
     prune: Annotated[bool, typer.Option("--prune", help="Delete the rows of missing videos.")] = False,
-    scheduler: Annotated[str | None, _option("ADDRESS", "Work on this Dask cluster.")] = None,
-    workers: Annotated[int | None, typer.Option(metavar="N", min=1, help="Local workers. Default: one a core.")] = None,
+    scheduler: SchedulerOption = None,
+    workers: WorkersOption = None,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Say what would be done, and change nothing.")] = False,
     as_json: JsonOption = False,
 ) -> None:
@@ -61,31 +57,29 @@ def run(
 
     Example: reelmill run ~/videos --catalog catalog --sentences titles.csv
     """
+    _run(**{name: value for name, value in locals().items() if value is not None})
+
+
+def use(
+    model: Annotated[str, typer.Argument(help="A model that `reelmill train` made.")],
+    catalog: CatalogOption = "catalog",
+    as_json: JsonOption = False,
+) -> None:
+    """Put a trained model to work, from the stored features.
+
+    Example: reelmill use w2vvpp
+    """
+    _run(**locals())
+
+
+def _run(*, catalog: str, as_json: bool, dry_run: bool = False, **options: Any) -> None:
     from reelmill.flows.progress import Progress
 
     progress = Progress()
     summary = progress.summary
     try:
-        with _showing(progress):
-            result = reelmill.Catalog(catalog).run(
-                sources,
-                recipe=recipe,
-                sentences=sentences,
-                video_column=video_column,
-                text_column=text_column,
-                since=since,
-                until=until,
-                include=include or (),
-                exclude=exclude or (),
-                limit=limit,
-                retry_rejects=retry_rejects,
-                allow_missing=allow_missing,
-                prune=prune,
-                scheduler=scheduler,
-                workers=workers,
-                dry_run=dry_run,
-                progress=progress,
-            )
+        with showing(lambda: _progress_line(progress)):
+            result = reelmill.Catalog(catalog).run(**options, dry_run=dry_run, progress=progress)
     except BaseException as error:
         if as_json:
             print_json(asdict(summary))
@@ -113,10 +107,9 @@ def _print_summary(summary: "RunSummary", *, aside: bool) -> None:
     if summary.footage_s:
         line += f", {clock(summary.footage_s)} of footage, {summary.footage_s / took_s:,.1f}x real time"
     extras = [f"{name} {count:,}" for name in ("pending", "missing", "pruned") if (count := getattr(summary, name))]
-    say(
-        ", ".join([f"{line})", f"skipped {summary.skipped:,}", f"rejected {summary.rejected:,}", *extras]) + ".",
-        error=aside,
-    )
+    counts = ", ".join([f"{line})", f"skipped {summary.skipped:,}", f"rejected {summary.rejected:,}", *extras])
+    had_files = summary.processed or summary.skipped or summary.rejected or extras
+    say(f"{counts}." if had_files else f"Ran recipe {summary.recipe} on the stored features.", error=aside)
     for kind, examples in summary.examples.items():
         count = getattr(summary, kind, len(examples))
         say(f"{kind.replace('_', ' ').capitalize()} ({count:,}):", error=aside)
@@ -136,36 +129,6 @@ def _print_forecast(forecast: dict[str, Any], *, aside: bool) -> None:
         f"{forecast['unusable']:,} are unusable and {forecast['vanished']:,} have gone from their paths.",
         error=aside,
     )
-
-
-@contextmanager
-def _showing(progress: "Progress") -> Iterator[None]:
-    """A line that updates in a terminal, and a line now and then in a log."""
-    from rich.console import Console
-    from rich.live import Live
-
-    if sys.stderr.isatty():
-        line = lambda: _progress_line(progress)  # noqa: E731
-        with Live(
-            console=Console(stderr=True),
-            get_renderable=line,
-            refresh_per_second=2,
-            transient=True,
-            redirect_stdout=False,
-        ):
-            yield
-        return
-    done = threading.Event()
-
-    def log() -> None:
-        while not done.wait(LOG_EVERY_S):
-            say(_progress_line(progress), error=True)
-
-    threading.Thread(target=log, daemon=True).start()
-    try:
-        yield
-    finally:
-        done.set()
 
 
 def _progress_line(progress: "Progress") -> str:

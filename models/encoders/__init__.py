@@ -7,10 +7,10 @@ from typing import cast
 from reelmill.models.encoders.contract import Encoder, EncoderId
 
 # Named, not imported, so that a run with nothing to do loads no inference library.
-FAMILIES = {"siglip": "reelmill.models.encoders.siglip:Siglip"}
+FAMILIES = {"siglip": "siglip:Siglip", "timm": "timm_model:TimmModel", "c3d": "c3d:C3d"}
 
 
 @functools.cache
 def load_encoder(identity: EncoderId) -> Encoder:
     module, name = FAMILIES[identity.family].split(":")
-    return cast(Encoder, getattr(importlib.import_module(module), name)(identity))
+    return cast(Encoder, getattr(importlib.import_module(f"{__name__}.{module}"), name)(identity))

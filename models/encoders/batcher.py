@@ -10,12 +10,12 @@ from contextlib import suppress
 import numpy as np
 
 from reelmill.models.encoders import load_encoder
-from reelmill.models.encoders.contract import EncoderId, PictureModel
+from reelmill.models.encoders.contract import EncoderId, PictureModel, View
 
 
 class Batcher:
-    def __init__(self, model: PictureModel, side: int) -> None:
-        self.model, self.side = model, side
+    def __init__(self, model: PictureModel, view: View) -> None:
+        self.model, self.view = model, view
         # Bounded, so that decoding waits for the model and memory stays flat.
         self._waiting: queue.Queue[tuple[np.ndarray, Future[np.ndarray]]] = queue.Queue(
             max(8, 2 * model.batch_size * len(model.lanes))
@@ -24,7 +24,7 @@ class Batcher:
             threading.Thread(target=self._serve, args=(lane,), daemon=True, name="reelmill-lane").start()
 
     def submit(self, picture: np.ndarray) -> Future[np.ndarray]:
-        """(side, side, 3) uint8 now, (dim,) float16 later."""
+        """(pictures, side, side, 3) uint8 now, (dim,) float16 later."""
         vector: Future[np.ndarray] = Future()
         self._waiting.put((picture, vector))
         return vector
@@ -58,4 +58,4 @@ def shared_batcher(identity: EncoderId, *, threads: int, gpu: bool, exact: bool)
 @functools.cache
 def _load(identity: EncoderId, threads: int, gpu: bool, exact: bool) -> Batcher:
     encoder = load_encoder(identity)
-    return Batcher(encoder.picture_model(threads=threads, gpu=gpu, exact=exact), encoder.side)
+    return Batcher(encoder.picture_model(threads=threads, gpu=gpu, exact=exact), encoder.view)

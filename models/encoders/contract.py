@@ -17,30 +17,49 @@ class ModelError(Exception):
 @dataclass(frozen=True)
 class EncoderId:
     family: str
-    model: str  # a hub name or an absolute folder
-    revision: str  # the hub's commit, or a hash of the folder's files
+    model: str  # a hub name, an absolute path, or the name of something in the catalog
+    revision: str  # the hub's commit, or a hash of the files
+    crops: int = 1
+    pca: str | None = None  # a file, which the revision covers
 
     @property
     def name(self) -> str:
         """The folder under `features/`. The revision covers preprocessing, which ships with the weights."""
+        stem = re.sub(r"[^a-z0-9]+", "-", PurePath(self.model).name.lower())
+        if self.family == "imported":
+            return stem
         digest = hashlib.sha256(f"{self.family} {self.revision}".encode()).hexdigest()
-        return f"{re.sub(r'[^a-z0-9]+', '-', PurePath(self.model).name.lower())}-{digest[:8]}"
+        return f"{stem}-{digest[:8]}" + (f"-{self.crops}crops" if self.crops > 1 else "")
+
+
+@dataclass(frozen=True)
+class View:
+    """What an encoder is shown of a clip: squares that are cut from a scaled frame."""
+
+    side: int
+    scaled_to: int = 0  # the frame's shorter side, if that is more than `side`
+    squash: bool = True  # the longer side is scaled to the same length
+    bicubic: bool = False
+    crops: int = 1
+    frames: int = 1
 
 
 @dataclass(frozen=True)
 class PictureModel:
     """A picture tower, loaded and ready. Each of `lanes` may be called from one thread at a time."""
 
-    lanes: Sequence[Callable[[np.ndarray], np.ndarray]]  # (batch, side, side, 3) uint8 -> (batch, dim)
+    lanes: Sequence[Callable[[np.ndarray], np.ndarray]]  # (batch, pictures, side, side, 3) uint8 -> (batch, dim)
     batch_size: int
     device: str
     precision: str
 
 
 class Encoder(Protocol):
-    side: int  # pictures are squashed to side x side
+    view: View
 
     def picture_model(self, *, threads: int, gpu: bool, exact: bool) -> PictureModel: ...
 
+
+class TextEncoder(Protocol):
     def encode_sentences(self, sentences: Sequence[str]) -> np.ndarray:
-        """Unit vectors, (sentences, dim)."""
+        """Unit vectors, (sentences, dim). Zeros for a sentence of which the model knows no word."""

@@ -7,15 +7,16 @@ from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
-import platformdirs
 from filelock import FileLock
+
+from reelmill.models.cache import cache_folder
 
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 import onnxruntime
 
 Run = Callable[[np.ndarray], np.ndarray]  # (batch, ...) -> (batch, dim)
 
-GRAPH_VERSION = 1  # raise it when a graph changes, so that cached ones are rebuilt
+GRAPH_VERSION = 2  # raise it when a graph changes, so that cached ones are rebuilt
 FAITHFUL_COSINE = 0.97  # on made-up pictures: sound kernels give 0.99, saturating ones far less
 
 
@@ -33,7 +34,7 @@ def best_precision(name: str, load: Callable[[str], Run], side: int) -> str:
     """Tried once for each kind of CPU. Every CPU with native bf16 has faster int8, so bf16 is not tried."""
 
     def trial() -> bytes:
-        pictures, vectors, seconds = _test_pictures(side), {}, {}
+        pictures, vectors, seconds = _test_pictures(side)[:, None], {}, {}
         for precision in ("fp32", "int8"):
             run = load(precision)
             run(pictures[:1])
@@ -60,8 +61,7 @@ def _test_pictures(side: int) -> np.ndarray:
 
 
 def _cached(name: str, build: Callable[[], bytes]) -> Path:
-    folder = Path(os.environ.get("REELMILL_CACHE") or platformdirs.user_cache_dir("reelmill"))
-    path = folder / f"graphs-{GRAPH_VERSION}" / name
+    path = cache_folder() / f"graphs-{GRAPH_VERSION}" / name
     if not path.exists():
         path.parent.mkdir(parents=True, exist_ok=True)
         with FileLock(f"{path}.lock"):

@@ -11,10 +11,10 @@ from reelmill.models.encoders.contract import ModelError, PictureModel
 BATCH_SIZE = 128
 LANES_PER_GPU = 2  # they share one model; while one computes, the other copies on its own stream
 
-Tower = Callable[[torch.Tensor], torch.Tensor]  # (batch, 3, side, side) from 0 to 255 -> (batch, dim)
+Tower = Callable[[torch.Tensor], torch.Tensor]  # (batch, pictures, 3, side, side) from 0 to 255 -> (batch, dim)
 
 
-def on_every_gpu(load: Callable[[torch.device, torch.dtype], Tower], *, exact: bool) -> PictureModel:
+def on_every_gpu(load: Callable[[torch.device, torch.dtype], Tower], *, exact: bool, pictures: int = 1) -> PictureModel:
     if not torch.cuda.is_available():
         raise ModelError(
             f"torch {torch.__version__} cannot use this machine's GPU; install a CUDA build of torch "
@@ -27,7 +27,7 @@ def on_every_gpu(load: Callable[[torch.device, torch.dtype], Tower], *, exact: b
         tower = load(device, dtype)
         torch.cuda.synchronize(device)
         lanes += [lane(tower, device, dtype) for _ in range(LANES_PER_GPU)]
-    return PictureModel(lanes, BATCH_SIZE, "cuda", "fp32" if exact else "fp16")
+    return PictureModel(lanes, max(1, BATCH_SIZE // pictures), "cuda", "fp32" if exact else "fp16")
 
 
 def lane(tower: Tower, device: torch.device, dtype: torch.dtype) -> Callable[[np.ndarray], np.ndarray]:
@@ -37,7 +37,7 @@ def lane(tower: Tower, device: torch.device, dtype: torch.dtype) -> Callable[[np
         with torch.inference_mode(), torch.cuda.stream(stream) if stream else nullcontext():
             batch = torch.from_numpy(pictures)
             batch = (batch.pin_memory() if stream else batch).to(device, non_blocking=True)
-            vectors = tower(batch.permute(0, 3, 1, 2).to(dtype))
+            vectors = tower(batch.permute(0, 1, 4, 2, 3).to(dtype))
             return torch.nn.functional.normalize(vectors.float(), dim=1).cpu().numpy()
 
     return run

@@ -2,19 +2,25 @@
 
 import hashlib
 import os
+from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 from reelmill.models.encoders.contract import EncoderId, ModelError
 
 
-def current_revision(model: str, branch: str = "main") -> str:
+def current_revision(model: str, branch: str = "main", also: str | None = None) -> str:
+    """`also` is one more file that shapes the vectors."""
     if not os.path.isabs(model):
         return _from_hub(model, branch, "config.json").parent.name
     files = sorted(p for p in Path(model).glob("*") if p.suffix in {".safetensors", ".json", ".model"})
+    files = [Path(model)] if os.path.isfile(model) else files
+    if also and not os.path.isfile(also):
+        raise ModelError(f"{also}: no such file; check the path in the recipe")
     if not files:
         raise ModelError(f"{model}: no model files here; name a folder written by save_pretrained()")
     digest = hashlib.sha256()
-    for path in files:
+    for path in [*files, Path(also)] if also else files:
         with path.open("rb") as file:
             digest.update(hashlib.file_digest(file, "sha256").digest())
     return digest.hexdigest()[:40]
@@ -22,7 +28,7 @@ def current_revision(model: str, branch: str = "main") -> str:
 
 def check_unchanged(identity: EncoderId) -> None:
     """A hub commit cannot change, but a folder can, and its vectors would then not match the stored ones."""
-    if os.path.isabs(identity.model) and current_revision(identity.model) != identity.revision:
+    if os.path.isabs(identity.model) and current_revision(identity.model, also=identity.pca) != identity.revision:
         raise ModelError(
             f"{identity.model}: the model's files changed after the catalog was built with them; "
             "put the old files back, or index again with `reelmill run --recipe`"
@@ -38,6 +44,34 @@ def model_file(identity: EncoderId, name: str) -> Path:
     return path
 
 
+def model_folder(model: str, revision: str | None, files: Sequence[str]) -> str:
+    """A folder that holds these files of the model."""
+    identity = EncoderId("", model, revision or "main")
+    (folder,) = {model_file(identity, name).parent for name in files}
+    return str(folder)
+
+
+def word_vector_file(name: str) -> str:
+    """From a path, or from `owner/repository/file` on the hub. What follows `.zip` names a file in the zip."""
+    if os.path.isabs(name) or "://" in name:
+        return name
+    archive, is_zip, member = name.partition(".zip/")
+    if len(parts := (f"{archive}.zip" if is_zip else name).split("/", 2)) < 3:
+        raise ModelError(
+            f"{name}: no such file of word vectors; give a path, or a hub's repository and file, "
+            "as in stanfordnlp/glove/glove.6B.zip/glove.6B.300d.txt"
+        )
+    return str(_from_hub("/".join(parts[:2]), "main", parts[2])) + (f"/{member}" if is_zip else "")
+
+
+def quiet_transformers() -> Any:
+    import transformers
+
+    transformers.logging.set_verbosity_error()
+    transformers.logging.disable_progress_bar()
+    return transformers
+
+
 def _from_hub(model: str, revision: str, name: str) -> Path:
     os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
     os.environ.setdefault("HF_HUB_VERBOSITY", "error")
@@ -51,5 +85,5 @@ def _from_hub(model: str, revision: str, name: str) -> Path:
     except Exception as error:  # the client raises its HTTP library's errors as well as its own
         raise ModelError(
             f"{model}: could not download {name} from huggingface.co ({type(error).__name__}); check the "
-            "name and the network, or copy the model to a folder and give that as the recipe's encoder.model"
+            "name and the network, or copy the model to a folder and give that in its place"
         ) from error

@@ -3,6 +3,7 @@
 import functools
 import json
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -11,7 +12,7 @@ import safetensors
 import sentencepiece
 
 from reelmill.models.encoders import cpu, hub
-from reelmill.models.encoders.contract import EncoderId, ModelError, PictureModel
+from reelmill.models.encoders.contract import EncoderId, ModelError, PictureModel, View
 
 if TYPE_CHECKING:
     import torch
@@ -25,6 +26,7 @@ DEFAULTS = {
     "image_size": 224,
     "max_position_embeddings": 64,
 }
+MANY_SENTENCES = 32
 
 
 class Siglip:
@@ -40,14 +42,15 @@ class Siglip:
         self._config = {tower: DEFAULTS | config.get(f"{tower}_config", {}) for tower in ("vision", "text")}
         self._checkpoint = hub.model_file(identity, "model.safetensors")
         self._tokenizer_file = hub.model_file(identity, "tokenizer.model")
-        self.side: int = self._config["vision"]["image_size"]
+        self._text_tower = functools.cache(self._converted_text_tower)
+        self.view = View(self._config["vision"]["image_size"])
 
     def picture_model(self, *, threads: int, gpu: bool, exact: bool) -> PictureModel:
         if gpu:
             from reelmill.models.encoders import cuda
 
             return cuda.on_every_gpu(self.torch_tower, exact=exact)
-        precision = "fp32" if exact else cpu.best_precision(self.identity.name, self.cpu_tower, self.side)
+        precision = "fp32" if exact else cpu.best_precision(self.identity.name, self.cpu_tower, self.view.side)
         return PictureModel([self.cpu_tower(precision)] * threads, 1, "cpu", precision)
 
     def cpu_tower(self, precision: str) -> cpu.Run:
@@ -59,19 +62,25 @@ class Siglip:
         return cpu.converted(f"{self.identity.name}.pictures.{precision}", build)
 
     def torch_tower(self, device: "torch.device", dtype: "torch.dtype") -> "Tower":
-        import transformers
-
-        transformers.logging.set_verbosity_error()
-        transformers.logging.disable_progress_bar()
+        transformers = hub.quiet_transformers()
         model = transformers.SiglipVisionModel.from_pretrained(self._checkpoint.parent, dtype=dtype).to(device)
-        return lambda pixels: model(pixel_values=pixels / 127.5 - 1).pooler_output
+        return lambda pixels: model(pixel_values=pixels[:, 0] / 127.5 - 1).pooler_output
 
-    def encode_sentences(self, sentences: Sequence[str]) -> np.ndarray:
+    def encode_sentences(self, sentences: Sequence[str], *, in_bulk: bool = False) -> np.ndarray:
+        """`in_bulk` is for training: int8, with a cosine of about 0.996 to the true vector."""
         with safetensors.safe_open(self._checkpoint, "numpy") as checkpoint:
             table = checkpoint.get_slice("text_model.embeddings.token_embedding.weight")
             row = functools.lru_cache(4096)(lambda token: table[token : token + 1].astype(np.float32))
-            embedded = (np.concatenate([row(token) for token in self.tokens(s)]) for s in sentences)
-            return np.concatenate([self._text_tower(tokens[None]) for tokens in embedded])
+            # A few sentences share the cores, for a quick answer. Of many, each core takes its own.
+            many = len(sentences) >= MANY_SENTENCES
+            threads = 1 if many else min(psutil.cpu_count(logical=False) or 1, 4)
+            tower = self._text_tower("int8" if in_bulk else "fp32", threads)
+
+            def encode(sentence: str) -> np.ndarray:
+                return tower(np.concatenate([row(token) for token in self.tokens(sentence)])[None])
+
+            with ThreadPoolExecutor(psutil.cpu_count() if many else 1) as pool:
+                return np.concatenate(list(pool.map(encode, sentences)))
 
     def tokens(self, sentence: str) -> list[int]:
         """Lower case, ended and padded to full length, as in training."""
@@ -83,15 +92,13 @@ class Siglip:
     def _tokenizer(self) -> sentencepiece.SentencePieceProcessor:
         return sentencepiece.SentencePieceProcessor(model_file=str(self._tokenizer_file))
 
-    @functools.cached_property
-    def _text_tower(self) -> cpu.Run:
+    def _converted_text_tower(self, precision: str, threads: int) -> cpu.Run:
         def build() -> bytes:
             from reelmill.models.encoders.siglip_graph import text_graph
 
-            return text_graph(**self._blueprint("text"))
+            return text_graph(**self._blueprint("text"), int8=precision == "int8")
 
-        threads = min(psutil.cpu_count(logical=False) or 1, 4)
-        return cpu.converted(f"{self.identity.name}.text", build, threads=threads)
+        return cpu.converted(f"{self.identity.name}.text.{precision}", build, threads=threads)
 
     def _blueprint(self, tower: str) -> dict[str, Any]:
         checkpoint, config = safetensors.safe_open(self._checkpoint, "numpy"), self._config[tower]

@@ -90,9 +90,9 @@ class _Tower:
         return g("Add", x, down(hidden, *self.affine(f"{name}.mlp.fc2")))
 
 
-def text_graph(weights: Weights, *, layers: int, heads: int) -> bytes:
+def text_graph(weights: Weights, *, layers: int, heads: int, int8: bool) -> bytes:
     """Takes looked-up token embeddings, (tokens, dim): the 256,000-row table stays on disk."""
-    tower = _Tower(weights, layers=layers, heads=heads, int8=False)
+    tower = _Tower(weights, layers=layers, heads=heads, int8=int8)
     g = tower.graph
     x = g("Add", "input", tower.positions)
     for layer in range(layers):
@@ -105,7 +105,7 @@ def text_graph(weights: Weights, *, layers: int, heads: int) -> bytes:
 
 
 def picture_graph(weights: Weights, *, layers: int, heads: int, int8: bool) -> bytes:
-    """Takes one picture, (side, side, 3) uint8."""
+    """Takes one picture, (1, side, side, 3) uint8."""
     tower = _Tower(weights, layers=layers, heads=heads, int8=int8)
     g, tokens = tower.graph, len(tower.positions)
     kernel, bias = tower.affine("embeddings.patch_embedding")
@@ -132,7 +132,7 @@ def picture_graph(weights: Weights, *, layers: int, heads: int, int8: bool) -> b
             x, sizes = _merge(g, x, sizes, worth, *merges[layer])
         x = tower.mlp(x, layer)
     vector = g("LpNormalization", _pool(tower, x, sizes))
-    return g.to_bytes("input", np.zeros((grid * patch, grid * patch, 3), np.uint8), vector)
+    return g.to_bytes("input", np.zeros((1, grid * patch, grid * patch, 3), np.uint8), vector)
 
 
 def _merge(g: Graph, x: str, sizes: str, worth: str, most: int, dearest: float) -> tuple[str, str]:

@@ -1,17 +1,18 @@
-"""One picture for each clip of a video."""
+"""Each clip of a video, as a keyframe and as the encoders want to see it."""
 
 import io
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Set
 from dataclasses import replace
+from itertools import groupby
 
 import numpy as np
-from av.video.frame import VideoFrame
 from PIL import Image
 
 from reelmill.tasks.decode import decord_frames
-from reelmill.tasks.decode.contract import CLIP_SECONDS, Clip, Look, Request, UnusableError, VideoFacts
-from reelmill.tasks.decode.frames import PyAvVideo
+from reelmill.tasks.decode.contract import CLIP_SECONDS, Clip, Look, Request, UnusableError, VideoFacts, is_image
+from reelmill.tasks.decode.frames import PyAvVideo, Timed
 from reelmill.tasks.decode.picture import Painter
+from reelmill.tasks.decode.still import read_still
 from reelmill.tasks.decode.timeline import clip_at
 from reelmill.tasks.shots import palette
 
@@ -21,16 +22,22 @@ KEYFRAME_QUALITY = 75
 
 def read_clips(request: Request, tick: Callable[[], None] = lambda: None) -> Iterator[Clip | VideoFacts]:
     """The clips from `request.first_clip` on, then the facts, which only the whole reading settles."""
+    if is_image(request.path):
+        frame, kind = read_still(request.path)
+        painter = Painter(frame, 1)
+        yield from [_clip(request, painter, [(0, frame)], set(), 1)][request.first_clip :]
+        yield VideoFacts(CLIP_SECONDS, 1, painter.width, painter.height, kind, truncated=False, timecode=None)
+        return
+
     video = PyAvVideo(request.path, tick)
     timeline, painter = video.timeline, Painter(video.first_frame, video.pixel_aspect)
-    expected_clips = timeline.clips
-    decord = request.decoder == "decord"
-    frames = decord_frames.one_a_clip(request.path, timeline) if decord else video.one_a_clip(request.first_clip)
-
-    def painted(time_s: float, frame: VideoFrame) -> Clip:
-        inputs = {side: painter.paint(frame, side, side, upright=decord) for side in request.sides}
-        keyframe = painter.paint(frame, *painter.fitted(KEYFRAME_SIDE), upright=decord)
-        return Clip(clip_at(time_s), expected_clips, max(time_s, 0), _look(keyframe), inputs)
+    expected_clips, key_times = timeline.clips, set[float]()
+    if (run_length := max((view.frames for view in request.views), default=1)) > 1:
+        frames, key_times = video.runs(request.first_clip, run_length)
+    elif request.decoder == "decord":
+        frames, painter.frames_are_upright = decord_frames.one_a_clip(request.path, timeline), True
+    else:
+        frames = video.one_a_clip(request.first_clip)
 
     def shown_until(clip: Clip, end: int) -> Iterator[Clip]:
         for index in range(max(clip.index, request.first_clip), end):
@@ -38,8 +45,8 @@ def read_clips(request: Request, tick: Callable[[], None] = lambda: None) -> Ite
             clip = replace(clip, inputs={})
 
     last = None
-    for time_s, frame in frames:
-        clip = painted(time_s, frame)
+    for _, its_frames in groupby(frames, lambda timed: clip_at(timed[0])):
+        clip = _clip(request, painter, its_frames, key_times, expected_clips)
         if last:
             yield from shown_until(last, clip.index)
         last = clip
@@ -52,6 +59,21 @@ def read_clips(request: Request, tick: Callable[[], None] = lambda: None) -> Ite
     duration_s = round(min(timeline.end_s, clips * CLIP_SECONDS), 6)
     truncated = timeline.truncated or lost_tail
     yield VideoFacts(duration_s, clips, painter.width, painter.height, timeline.codec, truncated, timeline.timecode)
+
+
+def _clip(request: Request, painter: Painter, frames: Iterable[Timed], key_times: Set[float], expected: int) -> Clip:
+    key, runs = None, {view: list[np.ndarray]() for view in request.views if view.frames > 1}
+    for timed in frames:
+        key = timed if key is None or timed[0] in key_times else key
+        for view, run in runs.items():
+            run.append(painter.show(timed[1], view)[0])
+    assert key
+    time_s, frame = key
+    inputs = {view: painter.show(frame, view) for view in request.views if view not in runs}
+    for view, run in runs.items():  # a slow video's frames are repeated
+        inputs[view] = np.stack(run)[np.arange(view.frames) * len(run) // view.frames]
+    keyframe = painter.paint(frame, *painter.fitted(KEYFRAME_SIDE))
+    return Clip(clip_at(time_s), expected, max(time_s, 0), _look(keyframe), inputs)
 
 
 def _look(keyframe: np.ndarray) -> Look:

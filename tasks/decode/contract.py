@@ -4,12 +4,19 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from reelmill.models.encoders.contract import View
+
 CLIP_SECONDS = 2
+IMAGE_SUFFIXES = (".jpg", ".jpeg", ".png", ".webp", ".bmp", ".tif", ".tiff", ".avif")
 
 MAX_PIXELS = 16384 * 8640  # twice 8K, each way
 MAX_HOURS = 48
 MAX_FRAMES = 25_000_000  # 48 hours at 144 frames a second
 MAX_BYTES = 4 * 1024**4
+
+
+def is_image(path: str) -> bool:
+    return path.lower().endswith(IMAGE_SUFFIXES)
 
 
 class UnusableError(Exception):
@@ -23,7 +30,7 @@ class UnusableError(Exception):
 @dataclass(frozen=True)
 class Request:
     path: str
-    sides: tuple[int, ...]  # the input sizes of the encoders
+    views: tuple[View, ...]
     decoder: str = "pyav"
     first_clip: int = 0
 
@@ -43,7 +50,7 @@ class Clip:
     expected_clips: int  # in the whole video
     time_s: float  # of the frame; before the clip's start if that frame is still on screen
     look: Look
-    inputs: dict[int, np.ndarray]  # side -> (side, side, 3) uint8; empty if the last clip had this frame
+    inputs: dict[View, np.ndarray]  # (pictures, side, side, 3) uint8; empty if the last clip had this frame
 
 
 @dataclass(frozen=True)

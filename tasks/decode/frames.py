@@ -34,8 +34,7 @@ class PyAvVideo:
 
     def one_a_clip(self, first_clip: int = 0) -> Iterator[Timed]:
         """A frame from each clip that has one, from the clip that is on screen as `first_clip` starts."""
-        times = self.timeline.times
-        next_clip = clip_at(np.nanmax(times[times < (first_clip + 1) * CLIP_SECONDS - TOLERANCE_S]))
+        times, next_clip = self.timeline.times, self._clip_on_screen(first_clip)
         if self.timeline.ordered:
             wanted = self._wanted(next_clip)
             with closing(self._decode(self._runs_to(wanted), wanted)) as frames:
@@ -58,6 +57,25 @@ class PyAvVideo:
         for start_s, end_s in spans:
             on_screen_s = np.nanmax(times[times <= start_s + TOLERANCE_S])
             shown |= (times >= on_screen_s) & (times < end_s - TOLERANCE_S)
+        return self._frames_of(shown)
+
+    def runs(self, first_clip: int, length: int) -> tuple[Iterator[Timed], set[float]]:
+        """Up to `length` frames in a row from each clip, and the times of those that `one_a_clip` would give."""
+        times, first_clip = self.timeline.times, self._clip_on_screen(first_clip)
+        in_order = np.unique(times[times >= first_clip * CLIP_SECONDS - TOLERANCE_S])
+        firsts = np.unique((in_order + TOLERANCE_S) // CLIP_SECONDS, return_index=True)[1]
+        ends = np.append(firsts[1:], len(in_order))
+        keys = times[self._wanted(first_clip)] if self.timeline.ordered else in_order[firsts]
+        starts = np.maximum(firsts, np.minimum(np.searchsorted(in_order, keys), ends - length))
+        chosen = np.minimum(starts[:, None] + np.arange(length), ends[:, None] - 1)
+        return self._frames_of(np.isin(times, in_order[chosen])), set(keys.tolist())
+
+    def _clip_on_screen(self, clip: int) -> int:
+        times = self.timeline.times
+        return clip_at(np.nanmax(times[times < (clip + 1) * CLIP_SECONDS - TOLERANCE_S]))
+
+    def _frames_of(self, shown: np.ndarray) -> Iterator[Timed]:
+        times = self.timeline.times
         pending = np.unique(times[shown])
         if self.timeline.ordered:
             wanted = np.flatnonzero(shown)

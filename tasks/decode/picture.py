@@ -7,11 +7,13 @@ import numpy as np
 from av.video.frame import VideoFrame
 from av.video.reformatter import ColorTrc, Interpolation, VideoReformatter
 
+from reelmill.models.encoders.contract import View
 from reelmill.tasks.decode.hdr import hlg_to_sdr, pq_to_sdr
 
 TONE_MAPS = {int(ColorTrc.SMPTE2084): pq_to_sdr, int(ColorTrc.ARIB_STD_B67): hlg_to_sdr}
 # Without these flags swscale darkens by two levels. With them, its 16-bit output has wrong colours.
-EXACT_SCALING = Interpolation.BILINEAR | Interpolation.ACCURATE_RND | Interpolation.FULL_CHR_H_INT
+EXACT = Interpolation.ACCURATE_RND | Interpolation.FULL_CHR_H_INT
+WIDEST = 4  # a wider panorama is squashed to this before it is cropped, which bounds the memory
 
 
 @dataclass(frozen=True)
@@ -33,6 +35,7 @@ class Orientation:
 class Painter:
     def __init__(self, first_frame: VideoFrame, pixel_aspect: float) -> None:
         self._orientation = Orientation.of(first_frame)
+        self.frames_are_upright = False  # set for a decoder that turns them itself
         self._scalers: dict[tuple[int, int], VideoReformatter] = defaultdict(VideoReformatter)
         size = max(1, round(first_frame.width * pixel_aspect)), first_frame.height
         self.width, self.height = size[::-1] if self._orientation.transpose else size
@@ -42,12 +45,23 @@ class Painter:
         scale = min(1, longest / max(self.width, self.height))
         return max(1, round(self.width * scale)), max(1, round(self.height * scale))
 
-    def paint(self, frame: VideoFrame, width: int, height: int, *, upright: bool = False) -> np.ndarray:
-        """(height, width, 3) uint8. `upright` says that the decoder has already turned the frame."""
-        turn = Orientation() if upright else self._orientation
+    def show(self, frame: VideoFrame, view: View) -> np.ndarray:
+        """(crops, side, side, 3) uint8: the centre, then the corners, then their mirror images."""
+        side, shortest = view.side, min(self.width, self.height)
+        stretch = [1 if view.squash else min(length / shortest, WIDEST) for length in (self.width, self.height)]
+        width, height = (int(max(view.scaled_to, side) * factor) for factor in stretch)
+        picture, right, low = self.paint(frame, width, height, bicubic=view.bicubic), width - side, height - side
+        corners = [(round(low / 2), round(right / 2)), (0, 0), (0, right), (low, 0), (low, right)]
+        crops = [picture[top : top + side, left : left + side] for top, left in corners]
+        return np.stack([*crops, *(crop[:, ::-1] for crop in crops)][: view.crops])
+
+    def paint(self, frame: VideoFrame, width: int, height: int, *, bicubic: bool = False) -> np.ndarray:
+        """(height, width, 3) uint8."""
+        turn = Orientation() if self.frames_are_upright else self._orientation
         size = (height, width) if turn.transpose else (width, height)
         tone_map = TONE_MAPS.get(frame.color_trc)
-        pixels, scaling = ("rgb48le", Interpolation.BILINEAR) if tone_map else ("rgb24", EXACT_SCALING)
+        kernel = Interpolation.BICUBIC if bicubic else Interpolation.BILINEAR
+        pixels, scaling = ("rgb48le", kernel) if tone_map else ("rgb24", kernel | EXACT)
         scaled = self._scalers[size].reformat(frame, *size, pixels, interpolation=scaling, threads=1)
         picture = tone_map(scaled.to_ndarray() / np.float32(65535)) if tone_map else scaled.to_ndarray()
         if turn.transpose:

@@ -15,9 +15,9 @@ from reelmill.tasks.evaluate.retrieval import evaluate_retrieval
 from reelmill.tasks.evaluate.scores import MEDIAN_RANK, Scores, compare, finite, lowest
 from reelmill.tasks.evaluate.stitched import evaluate_stitched
 from reelmill.tasks.evaluate.thumbnails import evaluate_thumbnails
-from reelmill.tasks.index import searchable
 from reelmill.tasks.recipes import choose_recipe, encoder_of
 from reelmill.tasks.runs import RunSummary
+from reelmill.tasks.stored_features import searchable
 
 FALSE_ALARMS = 0.05  # for a benchmark as a whole, so it is shared among the measures
 

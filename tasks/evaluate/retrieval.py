@@ -14,8 +14,9 @@ from reelmill.models.encoders.contract import EncoderId
 from reelmill.tasks.decode.contract import CLIP_SECONDS
 from reelmill.tasks.evaluate import recall
 from reelmill.tasks.evaluate.scores import Exhibit, Scores, distinct_ids
-from reelmill.tasks.index import searchable
-from reelmill.tasks.search import By, Scored, encode_queries, rank, score
+from reelmill.tasks.search import By, Scored, rank, score
+from reelmill.tasks.spaces import encode_texts
+from reelmill.tasks.stored_features import searchable
 
 WORST_SHOWN = 8
 ABSENT_NAMED = 20
@@ -23,9 +24,9 @@ ABSENT_NAMED = 20
 Query = tuple[Caption, str | None]  # with its video's id, if that can be searched
 
 
-def captioned(store: Store, encoder: str, file: CaptionFile) -> tuple[list[Query], pa.Table]:
+def captioned(store: Store, features: Sequence[str], file: CaptionFile) -> tuple[list[Query], pa.Table]:
     """The rows that have a text, and every searchable video that the file names, with a text or without."""
-    captions, videos, names = read_captions(file), searchable(store, encoder), VideoNames(store)
+    captions, videos, names = read_captions(file), searchable(store, *features), VideoNames(store)
     live = set(videos["video_id"].to_pylist())
     ids = {name: found if (found := names.find(name)) in live else None for name in {c.video for c in captions}}
     queries = [(caption, ids[caption.video]) for caption in captions if caption.text]
@@ -43,12 +44,13 @@ def absentees(names: Sequence[str]) -> dict[str, object]:
 
 def evaluate_retrieval(store: Store, encoder: EncoderId, file: CaptionFile, *, by: By, frozen: bool) -> Scores:
     """With `frozen`, only the videos that the file names compete, however the archive grows."""
-    queries, named = captioned(store, encoder.name, file)
+    queries, named = captioned(store, [encoder.name], file)
     candidates = named if frozen else searchable(store, encoder.name)
     found = [row for row, (_, video_id) in enumerate(queries) if video_id]
-    vectors = encode_queries(encoder, [queries[row][0].text for row in found])
+    vectors = encode_texts(store, encoder, [queries[row][0].text for row in found])
     ranks = np.full(len(queries), np.inf)
     ranks[found] = exact_ranks(store, encoder.name, candidates, [queries[row] for row in found], vectors, by)
+    ranks[np.array(found)[~vectors.any(axis=1)]] = np.inf  # search refuses a query of which it knows no word
 
     worst = np.argsort(-ranks[found], kind="stable")[: min(WORST_SHOWN, np.count_nonzero(ranks[found] > 1))]
     exhibits = []

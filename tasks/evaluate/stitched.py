@@ -12,13 +12,11 @@ from reelmill.data_catalog.captions import CaptionFile
 from reelmill.data_catalog.errors import InputError
 from reelmill.data_catalog.recipe import Recipe
 from reelmill.data_catalog.store import Store
-from reelmill.tasks import thumbnails
+from reelmill.tasks.choosing import Reel, chooser_of, reels
 from reelmill.tasks.evaluate import baselines, overlap
 from reelmill.tasks.evaluate.retrieval import absentees, captioned, clips_of
 from reelmill.tasks.evaluate.scores import Scores, distinct_ids
-from reelmill.tasks.evaluate.thumbnails import PRODUCT
-from reelmill.tasks.recipes import encoder_of
-from reelmill.tasks.search import encode_queries
+from reelmill.tasks.spaces import encode_texts
 
 VIDEOS = 8
 SHORTEST_RUN, LONGEST_RUN = 2, 5
@@ -28,11 +26,14 @@ SHORTEST_RUN, LONGEST_RUN = 2, 5
 class Stitch:
     runs: list[tuple[int, slice]]  # a video's number, and its clips
     truth: set[int]
+    length: int
 
 
-def stitch(own: int, clips: np.ndarray, random: np.random.Generator, about: slice = slice(None)) -> Stitch:
+def stitch(
+    own: int, clips: np.ndarray, random: np.random.Generator, about: slice = slice(None), videos: int = VIDEOS
+) -> Stitch:
     """`clips` is each video's number of clips, and `about` the part of its own that the caption is about."""
-    others = random.choice(len(clips) - 1, VIDEOS - 1, replace=False)
+    others = random.choice(len(clips) - 1, videos - 1, replace=False)
     runs, truth, position = [], set(), 0
     for video in random.permutation([own, *(others + (others >= own))]).tolist():
         choice = (video == own and range(clips[video])[about]) or range(clips[video])
@@ -42,36 +43,35 @@ def stitch(own: int, clips: np.ndarray, random: np.random.Generator, about: slic
         if video == own:
             truth = set(range(position, position + length))
         position += length
-    return Stitch(runs, truth)
+    return Stitch(runs, truth, position)
 
 
 def evaluate_stitched(
     store: Store, recipe: Recipe, file: CaptionFile, *, seed: int = 0, draws: int = 5
 ) -> list[Scores]:
-    encoder = encoder_of(recipe)
-    queries, videos = captioned(store, encoder.name, file)
+    chooser = chooser_of(store, recipe)
+    queries, videos = captioned(store, chooser.features, file)
     if len(videos) < VIDEOS or draws < 1:
         raise InputError(f"{file.path}: stitching needs {VIDEOS} catalogued videos and a draw; it names {len(videos)}")
     # In the order of their ids, so that the same videos give the same stitches in any catalog.
-    footage = sorted(thumbnails.footage(store, encoder.name, videos), key=lambda video: video.video_id)
-    place, clips = {video.video_id: n for n, video in enumerate(footage)}, np.array([len(v.vectors) for v in footage])
+    ids, _, footage = zip(*sorted(reels(store, chooser.features, videos), key=lambda video: video[0]), strict=True)
+    place, clips = {video_id: n for n, video_id in enumerate(ids)}, np.array(list(map(len, footage)))
     usable = [(caption, video_id) for caption, video_id in queries if video_id]
-    sentences = encode_queries(encoder, [caption.text for caption, _ in usable])
+    sentences = encode_texts(store, chooser.text, [caption.text for caption, _ in usable])
 
     random, picks, truths, lengths = np.random.default_rng(seed), [], [], []
     for (caption, video_id), sentence in zip(usable, sentences, strict=True):
         for _ in range(draws):
             made = stitch(place[video_id], clips, random, clips_of(caption))
-            vectors = np.concatenate([footage[video].vectors[run] for video, run in made.runs])
-            contrast = np.concatenate([footage[video].contrast[run] for video, run in made.runs])
-            picks.append([set(thumbnails.choose(vectors, contrast, sentence, recipe.thumbnails.max_clips))])
+            reel = Reel.joined([footage[video][run] for video, run in made.runs])
+            picks.append([set(chooser.choose(reel, sentence))])
             truths.append([made.truth])
-            lengths.append(len(vectors))
+            lengths.append(made.length)
 
     query_ids, groups = distinct_ids(f"{c.video}: {c.text}" for c, _ in queries), [v or c.video for c, v in queries]
     found = [row for row, (_, video_id) in enumerate(queries) if video_id]
     results = []
-    for method, tries in {PRODUCT: picks, **baselines.content_free(lengths, seed)}.items():
+    for method, tries in {chooser.method: picks, **baselines.content_free(lengths, seed)}.items():
         values = {measure: np.zeros(len(queries)) for measure in overlap.MEASURES}
         for measure, per_draw in overlap.per_query(tries, truths).items():
             values[measure][found] = per_draw.reshape(-1, draws).mean(axis=1)

@@ -8,12 +8,11 @@ from reelmill.data_catalog.names import VideoNames
 from reelmill.data_catalog.recipe import Recipe
 from reelmill.data_catalog.store import Store
 from reelmill.tasks import thumbnails
+from reelmill.tasks.choosing import chooser_of
 from reelmill.tasks.evaluate import baselines, overlap
 from reelmill.tasks.evaluate.retrieval import WORST_SHOWN, absentees
 from reelmill.tasks.evaluate.scores import Exhibit, Scores, distinct_ids
 from reelmill.tasks.thumbnails import Subject, first_clip_under, segment_clips
-
-PRODUCT = "zero-shot"
 
 
 def evaluate_thumbnails(
@@ -45,9 +44,12 @@ def evaluate_thumbnails(
         results.append(scored("predictions", answers, predictions_file))
     if catalog:
         subjects = [Subject(v, s.start_s, s.end_s, s.sentence) for s, v in zip(segments, video_ids, strict=True)]
-        picked = thumbnails.pick_for(*catalog, subjects)
+        chooser = chooser_of(*catalog)
+        picked = thumbnails.pick_for(catalog[0], chooser, subjects)
         if picked or not predictions_file:
-            results.append(scored(PRODUCT, [set(picked[s]) if s in picked else None for s in subjects], catalog[0].url))
+            results.append(
+                scored(chooser.method, [set(picked[s]) if s in picked else None for s in subjects], catalog[0].url)
+            )
             results[-1].worst.extend(_worst(results[-1], annotations, subjects, picked))
     lengths = list(map(_length, segments))
     blind = baselines.content_free(lengths, seed)
@@ -71,7 +73,9 @@ def _worst(
         subject = subjects[row]
         shown = {"wanted": sorted(max(annotations[row].choices, key=len))[:2], "picked": picked[subject][:2]}
         pictures = [
-            (label, subject.video_id, first_clip_under(subject) + c) for label, clips in shown.items() for c in clips
+            (label, subject.video_id, first_clip_under(subject.start_s) + c)
+            for label, clips in shown.items()
+            for c in clips
         ]
         exhibits.append(Exhibit(subject.sentence, f"F1 {f1[row]:.2f}", pictures))
     return exhibits

@@ -1,0 +1,17 @@
+"""What each group of a catalog's methods starts from."""
+
+from reelmill.data_catalog.store import open_store
+from reelmill.models.encoders.contract import EncoderId
+from reelmill.scoring import Location
+from reelmill.tasks import recipes
+
+
+class Handle:
+    def __init__(self, location: Location = "catalog") -> None:
+        self._store = open_store(location)
+
+    def __repr__(self) -> str:
+        return f"Catalog({self._store.url!r})"
+
+    def _encoder(self) -> EncoderId:
+        return recipes.encoder_of(self._store.manifest().active)

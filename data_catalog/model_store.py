@@ -1,0 +1,79 @@
+"""Trained models: `models/<name>/<revision>.safetensors`, with a JSON card and a plot of its training.
+
+A revision is a hash of the weights, so it never changes. Training under the same name adds another.
+"""
+
+import hashlib
+from datetime import UTC, datetime
+from typing import Any
+
+import numpy as np
+import safetensors.numpy
+from pydantic import BaseModel, Field
+
+from reelmill.data_catalog.errors import InputError
+from reelmill.data_catalog.recipe import EncoderSettings
+from reelmill.data_catalog.store import Store
+from reelmill.data_catalog.training_settings import Kind
+
+MODELS = "models"
+
+
+class Card(BaseModel):
+    name: str
+    kind: Kind
+    revision: str = ""
+    trained_at: datetime = Field(default_factory=lambda: datetime.now(UTC))
+    features: list[EncoderSettings]  # joined in this order
+    settings: dict[str, Any]
+    data: dict[str, Any]
+    validation: dict[str, float]
+    test: dict[str, float] = {}
+    history: list[dict[str, float]]
+    stopped_by: str
+
+
+def save_model(store: Store, card: Card, weights: dict[str, np.ndarray], plot: bytes) -> Card:
+    """Needs no lock: the files are new, and the card, which makes them a model, comes last."""
+    data = safetensors.numpy.save({name: np.ascontiguousarray(array) for name, array in weights.items()})
+    card = card.model_copy(update={"revision": _revision(data, card)})
+    for suffix, contents in (("safetensors", data), ("png", plot), ("json", card.model_dump_json(indent=2).encode())):
+        store.folder.write_whole(f"{MODELS}/{card.name}/{card.revision}.{suffix}", contents)
+    return card
+
+
+def list_models(store: Store, name: str | None = None) -> list[Card]:
+    """Newest first."""
+    files = [
+        f"{MODELS}/{model}/{file}"
+        for model in ([name] if name else store.folder.listing(MODELS))
+        for file in store.folder.listing(f"{MODELS}/{model}")
+        if file.endswith(".json")
+    ]
+    cards = [Card.model_validate_json(store.folder.read(file)) for file in files]
+    return sorted(cards, key=lambda card: card.trained_at, reverse=True)
+
+
+def find_model(store: Store, name: str, revision: str | None = None) -> Card:
+    for card in list_models(store, name):
+        if revision in (None, card.revision):
+            return card
+    known = ", ".join(dict.fromkeys(card.name for card in list_models(store)))
+    raise InputError(
+        f"{store.url}: it has no model {name}{f' of revision {revision}' if revision else ''}; "
+        f"{f'name one of {known}, or ' if known else ''}make it with `reelmill train`"
+    )
+
+
+def read_weights(store: Store, card: Card) -> dict[str, np.ndarray]:
+    name = f"{MODELS}/{card.name}/{card.revision}.safetensors"
+    data = store.folder.read(name) if store.folder.exists(name) else b""
+    if _revision(data, card) != card.revision:
+        raise InputError(f"{store.url}/{name}: these are not the weights that were trained; restore them from a backup")
+    return safetensors.numpy.load(data)
+
+
+def _revision(weights: bytes, card: Card) -> str:
+    digest = hashlib.sha256(weights)
+    digest.update(repr([feature.revision for feature in card.features]).encode())
+    return digest.hexdigest()[:16]

@@ -1,0 +1,11 @@
+# The best models of both papers. It needs C3D's weights, word vectors and training: see docs/training.md.
+features:
+  resnext: {family: timm, model: timm/resnext101_32x8d.fb_swsl_ig1b_ft_in1k, crops: 10}
+  resnet: {family: timm, model: timm/resnet152.tv_in1k, crops: 10}
+  c3d: {family: c3d, model: c3d.pickle}
+index:
+  model: paper-w2vvpp
+  train: {features: [resnext, resnet], text: bow-w2v-bert, word_vectors: stanfordnlp/glove/glove.840B.300d.zip}
+thumbnails:
+  model: paper-dvtg
+  train: {features: [c3d], variant: guided, word_vectors: stanfordnlp/glove/glove.840B.300d.zip}

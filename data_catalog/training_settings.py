@@ -1,0 +1,76 @@
+"""How a model is trained. docs/training.md describes each key."""
+
+import re
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BeforeValidator, Field, model_validator
+
+from reelmill.data_catalog.section import AnyCase, Section, Weights
+
+TEXT_PARTS = ("bow", "w2v", "gru", "bert", "siglip")
+ROBERTA = "FacebookAI/roberta-base"
+
+Kind = Literal["w2vvpp", "guided-dvtg"]
+Variant = Literal[
+    "joint",
+    "guided",
+    "guided-no-aux",
+    "guided-unsupervised",
+    "fcsn",
+    "in-fcsn",
+    "in-fcsn-fixed",
+    "in-fcsn-concat",
+    "in-fcsn-concat-fixed",
+]
+SENTENCE_BLIND = ("fcsn", "in-fcsn", "in-fcsn-fixed")
+
+
+def _names(given: Any) -> Any:
+    listed = [given] if isinstance(given, str) else given
+    return tuple(name.strip() for item in listed for name in re.split("[,+]", str(item)) if name.strip())
+
+
+def _text_parts(given: Any) -> str:
+    parts = set(re.findall(r"[a-z0-9]+", str(given).lower().replace("roberta", "bert")))
+    if not parts or not parts <= set(TEXT_PARTS):
+        raise ValueError(f"join some of {', '.join(TEXT_PARTS)} with hyphens, as in bow-w2v")
+    return "-".join(part for part in TEXT_PARTS if part in parts)
+
+
+class Training(Section):
+    features: Annotated[tuple[str, ...], BeforeValidator(_names)] = ()
+    word_vectors: Weights | None = None
+    bert: Weights | None = None
+    seed: int = Field(default=0, ge=0, lt=2**32)
+    epochs: int = Field(default=50, ge=1)
+    patience: int = Field(default=5, ge=1)
+    max_minutes: float | None = Field(default=None, gt=0)
+    batch_size: int | None = Field(default=None, ge=2)
+    learning_rate: float | None = Field(default=None, gt=0)
+    device: Annotated[Literal["auto", "cpu", "gpu"], AnyCase] = "auto"
+
+
+class W2vvSettings(Training):
+    text: Annotated[str, BeforeValidator(_text_parts)] | None = None
+    freeze_bert: bool = False
+    dim: int = Field(default=2048, ge=2, le=16384)
+    pca: int | None = Field(default=None, ge=2)
+    min_count: int = Field(default=5, ge=1)
+
+    @property
+    def parts(self) -> list[str]:
+        return str(self.text).split("-")
+
+
+class DvtgSettings(Training):
+    variant: Annotated[Variant, AnyCase] | None = None
+    width: float = Field(default=1, gt=0, le=2)
+
+    @model_validator(mode="after")
+    def _one_kind_of_word(self) -> Self:
+        if self.word_vectors and self.bert:
+            raise ValueError("`word_vectors` and `bert` both give the words' vectors; set one")
+        return self
+
+
+SETTINGS: dict[str, type[W2vvSettings] | type[DvtgSettings]] = {"w2vvpp": W2vvSettings, "guided-dvtg": DvtgSettings}

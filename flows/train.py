@@ -1,0 +1,75 @@
+"""Training one model, or an ablation's grid of them, on Dask workers."""
+
+from collections import deque
+from typing import Any
+
+import distributed
+from prefect import flow
+from prefect.artifacts import create_markdown_artifact
+
+from reelmill.data_catalog.model_store import MODELS
+from reelmill.data_catalog.training_settings import Kind
+from reelmill.flows import worker
+from reelmill.flows.artifact import markdown_table
+from reelmill.flows.cluster import connect
+from reelmill.flows.deployed import lasting_store
+from reelmill.flows.progress import current_progress
+from reelmill.tasks.train import ablation
+from reelmill.tasks.train.ablation import Grid
+from reelmill.tasks.train.examples import Labels
+from reelmill.tasks.train.job import plan_training
+
+
+@flow(name="train", persist_result=False)
+def train_flow(
+    kind: Kind,
+    catalog: str = "catalog",
+    labels: Labels | None = None,
+    settings: dict[str, Any] | None = None,
+    name: str | None = None,
+    scheduler: str | None = None,
+    workers: int | None = None,
+) -> dict[str, Any]:
+    """Train a model on a catalog's stored features, and store it there."""
+    progress, store = current_progress(), lasting_store(catalog)
+    job = plan_training(store, kind, labels or Labels(), settings or {}, name)
+    with connect(scheduler, workers, job.settings.device, [store.url]) as cluster:
+        topic = cluster.listen(lambda line: setattr(progress, "line", line))
+        training = cluster.submit(worker.train, job, on_gpu=True, topic=topic, gpu=cluster.gpu)
+        while not cluster.finished([training], timeout_s=1):
+            pass
+        card = cluster.result(training)
+    history = markdown_table(list(card.history[0]), [list(row.values()) for row in card.history])
+    create_markdown_artifact(f"# {card.name}\n\n{history}", key="reelmill-training")
+    return {**card.model_dump(mode="json"), "plot": f"{store.url}/{MODELS}/{card.name}/{card.revision}.png"}
+
+
+@flow(name="ablate", persist_result=False)
+def ablate_flow(
+    kind: Kind,
+    labels: Labels,
+    catalog: str = "catalog",
+    grid: Grid | None = None,
+    settings: dict[str, Any] | None = None,
+    scheduler: str | None = None,
+    workers: int | None = None,
+) -> dict[str, Any]:
+    """Train and score every cell of a grid. Cells that an earlier run finished are not trained again."""
+    from reelmill.tasks.train.ablation_report import write_report
+
+    progress, store = current_progress(), lasting_store(catalog)
+    cells = ablation.plan_cells(store, kind, labels, grid or Grid(), settings or {})
+    results = [ablation.finished_result(store, cell) for cell in cells]
+    waiting = deque(place for place, result in enumerate(results) if not result)
+    running: dict[distributed.Future, int] = {}
+    with connect(scheduler, workers, cells[0].job.settings.device, [store.url]) as cluster:
+        while waiting or running:
+            progress.line = f"ablate: {sum(map(bool, results))} of {len(cells)} models are trained"
+            while waiting and len(running) < max(1, cluster.slots()):
+                place = waiting.popleft()
+                running[cluster.submit(worker.ablate, cells[place], on_gpu=True, gpu=cluster.gpu)] = place
+            for future in cluster.finished(running, timeout_s=1):
+                results[running.pop(future)] = cluster.result(future)
+    report = write_report(store, kind, cells, list(filter(None, results)))
+    create_markdown_artifact(report["tables"], key="reelmill-ablation")
+    return report

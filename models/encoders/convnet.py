@@ -1,0 +1,42 @@
+"""Running a torch network as a picture model: through ONNX Runtime on a CPU, and as it is on a GPU.
+
+The CPU keeps fp32: in int8, ResNet-50's features have a cosine of only 0.94 to the true ones.
+"""
+
+import io
+import warnings
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+from reelmill.models.encoders import cpu
+from reelmill.models.encoders.contract import PictureModel, View
+
+if TYPE_CHECKING:
+    import torch
+
+    from reelmill.models.encoders.cuda import Tower
+
+Load = Callable[["torch.device", "torch.dtype"], "Tower"]
+
+
+def picture_model(name: str, load: Load, view: View, *, threads: int, gpu: bool, exact: bool) -> PictureModel:
+    if gpu:
+        from reelmill.models.encoders import cuda
+
+        return cuda.on_every_gpu(load, exact=exact, pictures=view.crops * view.frames)
+    return PictureModel([cpu.converted(name, lambda: _exported(load, view))] * threads, 1, "cpu", "fp32")
+
+
+def _exported(load: Load, view: View) -> bytes:
+    import torch
+
+    tower = load(torch.device("cpu"), torch.float32)
+
+    class OneClip(torch.nn.Module):
+        def forward(self, pictures: torch.Tensor) -> torch.Tensor:
+            return torch.nn.functional.normalize(tower(pictures.permute(0, 3, 1, 2)[None].float()), dim=1)
+
+    graph, example = io.BytesIO(), torch.zeros(view.crops * view.frames, view.side, view.side, 3).byte()
+    with warnings.catch_warnings(action="ignore"), torch.no_grad():
+        torch.onnx.export(OneClip().eval(), (example,), graph, input_names=["input"], dynamo=False)
+    return graph.getvalue()

@@ -1,0 +1,56 @@
+"""Any timm model's pooled features, with its own preprocessing, averaged over the crops."""
+
+import json
+from typing import TYPE_CHECKING
+
+from reelmill.models.encoders import convnet, hub
+from reelmill.models.encoders.contract import EncoderId, ModelError, PictureModel, View
+
+if TYPE_CHECKING:
+    import torch
+
+    from reelmill.models.encoders.cuda import Tower
+
+OVERSAMPLING_SHARE = 0.875  # several crops need room to differ, which a model's own margin may not leave
+
+
+class TimmModel:
+    def __init__(self, identity: EncoderId) -> None:
+        hub.check_unchanged(identity)
+        self.identity = identity
+        config = json.loads(hub.model_file(identity, "config.json").read_text())
+        self._settings = settings = config.get("pretrained_cfg", config)
+        if "architecture" not in config or len(set(settings["input_size"][1:])) != 1:
+            raise ModelError(
+                f"{identity.model}: this is no timm model of square input; name one like timm/resnet50.a1_in1k"
+            )
+        side, share = settings["input_size"][1], settings.get("crop_pct", OVERSAMPLING_SHARE)
+        self.view = View(
+            side,
+            scaled_to=int(side / (min(share, OVERSAMPLING_SHARE) if identity.crops > 1 else share)),
+            squash=settings.get("crop_mode") == "squash",
+            bicubic=settings.get("interpolation") == "bicubic",
+            crops=identity.crops,
+        )
+
+    def picture_model(self, *, threads: int, gpu: bool, exact: bool) -> PictureModel:
+        return convnet.picture_model(self.identity.name, self.tower, self.view, threads=threads, gpu=gpu, exact=exact)
+
+    def tower(self, device: "torch.device", dtype: "torch.dtype") -> "Tower":
+        import timm
+        import torch
+
+        folder = hub.model_file(self.identity, "model.safetensors").parent
+        network = timm.create_model(f"local-dir:{folder}", pretrained=True, num_classes=0, exportable=True)
+        network.to(device, dtype).eval().requires_grad_(False)
+        mean, std = (255 * torch.tensor(self._settings[key]).view(3, 1, 1).to(device, dtype) for key in ("mean", "std"))
+        return lambda pixels: network((pixels.flatten(0, 1) - mean) / std).view(*pixels.shape[:2], -1).mean(dim=1)
+
+
+def hub_name(model: str) -> str:
+    """`resnet50` stands for timm's default weights of that architecture."""
+    import timm
+
+    name = model.removeprefix("timm/")
+    settings = timm.get_pretrained_cfg(name) if timm.is_model(name) and "." not in name else None
+    return str(settings.hf_hub_id) if settings and settings.hf_hub_id else f"timm/{name}"

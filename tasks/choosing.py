@@ -1,0 +1,103 @@
+"""Choosing a thumbnail's clips from a video's vectors, by the recipe's model, and only clips fit to publish."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from reelmill.data_catalog.model_store import find_model
+from reelmill.data_catalog.recipe import Recipe
+from reelmill.data_catalog.schemas import colour_grids
+from reelmill.data_catalog.store import Store
+from reelmill.models import flaws, zero_shot
+from reelmill.models.encoders.contract import EncoderId
+from reelmill.tasks import spaces
+from reelmill.tasks.looks import looks_of
+from reelmill.tasks.recipes import encoder_of
+from reelmill.tasks.stored_features import joined_blocks
+
+ZERO_SHOT = "zero-shot"
+
+
+@dataclass(frozen=True)
+class Reel:
+    """Clips in a row."""
+
+    vectors: np.ndarray  # (clips, dim)
+    severity: np.ndarray  # (clips,) of each one's flaw, or 0
+    colours: np.ndarray  # (clips, cells), all zero for imported features
+
+    def __len__(self) -> int:
+        return len(self.vectors)
+
+    def __getitem__(self, clips: slice | np.ndarray) -> "Reel":
+        return Reel(self.vectors[clips], self.severity[clips], self.colours[clips])
+
+    @classmethod
+    def joined(cls, reels: Sequence["Reel"]) -> "Reel":
+        return cls(*(np.concatenate([getattr(reel, part) for reel in reels]) for part in cls.__dataclass_fields__))
+
+
+@dataclass(frozen=True)
+class Chooser:
+    method: str  # as scores name it
+    name: str  # as the `thumbnails` table records it
+    features: list[str]
+    text: EncoderId
+    rank: Callable[[np.ndarray, np.ndarray, np.ndarray, int], np.ndarray]
+    most: int
+
+    def choose(self, reel: Reel, sentence: np.ndarray | None, most: int = 0) -> list[int]:
+        """Ascending. Without a sentence, or with one that the model cannot read, the most representative clips."""
+        most, vectors, fit = (
+            most or self.most,
+            np.asarray(reel.vectors, np.float32),
+            reel.severity == reel.severity.min(),
+        )
+        if sentence is None or not sentence.any():
+            ranked = zero_shot.representative(vectors, fit, most)
+        else:
+            ranked = self.rank(vectors, sentence.astype(np.float32), fit, most)
+        chosen: list[int] = []
+        while len(ranked) and len(chosen) < most:
+            chosen.append(int(ranked[0]))
+            ranked = ranked[1:]
+            if reel.colours[chosen[-1]].any() and len(ranked):
+                ranked = ranked[~flaws.is_same_picture(reel.colours, vectors, chosen[-1], ranked)]
+        return sorted(chosen)
+
+
+def chooser_of(store: Store, recipe: Recipe) -> Chooser:
+    settings = recipe.thumbnails
+    most, ending = settings.max_clips, f"top-{settings.max_clips}"
+    if not settings.revision:
+        space = encoder_of(recipe)
+        name = f"{ZERO_SHOT}-{zero_shot.VERSION}/{space.name}/{ending}"
+        return Chooser(ZERO_SHOT, name, [space.name], space, zero_shot.for_sentence, most)
+    card = find_model(store, str(settings.model), settings.revision)
+    model = EncoderId(card.kind, card.name, card.revision)
+    return Chooser(
+        card.name,
+        f"{model.name}/{ending}",
+        [spaces.identity_of(features).name for features in card.features],
+        spaces.joint_space(card.features) if card.settings["variant"] == "joint" else model,
+        lambda *arguments: spaces.trained(store, model)[1].rank(*arguments),
+        most,
+    )
+
+
+def reels(store: Store, features: Sequence[str], videos: pa.Table) -> Iterator[tuple[str, float, Reel]]:
+    """Each video's id, duration and clips."""
+    for block in joined_blocks(store, features, videos):
+        looks = looks_of(store, block.shard, block.videos)
+        kinds = pc.index_in(looks["flaw"], pa.array(list(flaws.SEVERITY))).to_numpy()
+        severity, colours = np.array(list(flaws.SEVERITY.values()))[kinds], colour_grids(looks["colours"])
+        firsts = pc.index_in(block.videos["video_id"], looks["video_id"]).to_pylist()
+        for place, video in enumerate(block.videos.select(["video_id", "duration_s", "clips"]).to_pylist()):
+            first, clips = firsts[place], video["clips"]
+            seen = (np.zeros(clips, int), np.zeros((clips, colours.shape[1]), np.uint8))
+            if first is not None:
+                seen = severity[first : first + clips], colours[first : first + clips]
+            yield video["video_id"], video["duration_s"], Reel(block.of(place), *seen)

@@ -1,0 +1,126 @@
+"""Sentences and pictures as vectors of a recipe's joint space, be it pretrained or trained in the catalog."""
+
+import functools
+import hashlib
+import threading
+import uuid
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any, cast
+
+import numpy as np
+
+from reelmill.data_catalog.errors import InputError
+from reelmill.data_catalog.model_store import Card, find_model, read_weights
+from reelmill.data_catalog.recipe import EncoderSettings
+from reelmill.data_catalog.store import Store
+from reelmill.models.cache import cache_folder
+from reelmill.models.encoders import load_encoder
+from reelmill.models.encoders.contract import EncoderId, TextEncoder
+from reelmill.models.vectors import unit
+from reelmill.models.w2vvpp.space import W2vvSpace
+
+if TYPE_CHECKING:
+    from reelmill.models.guided_dvtg.picker import Picker
+
+MAX_QUERY_CHARACTERS = 10_000
+CACHED_FROM = 64  # sentences at once: a file of captions, not a person's query
+CACHE_FILE_SENTENCES = 256
+
+_loading = threading.RLock()
+
+
+def identity_of(settings: EncoderSettings) -> EncoderId:
+    assert settings.revision is not None, "choose_recipe pins the revision"
+    return EncoderId(settings.family, settings.model, settings.revision, settings.crops, settings.pca)
+
+
+def trained(store: Store, model: EncoderId) -> tuple[Card, Any]:
+    with _loading:
+        return _trained(store, model)
+
+
+@functools.lru_cache(4)
+def _trained(store: Store, model: EncoderId) -> tuple[Card, "W2vvSpace | Picker"]:
+    card = find_model(store, model.model, model.revision)
+    if card.kind == "w2vvpp":
+        has_siglip = "siglip" in card.settings["text"]
+        siglip = functools.partial(encode_texts, store, joint_space(card.features)) if has_siglip else None
+        return card, W2vvSpace(read_weights(store, card), siglip)
+    from reelmill.models.guided_dvtg.picker import Picker
+
+    return card, Picker(card.settings["variant"], read_weights(store, card))
+
+
+def joint_space(features: Sequence[EncoderSettings]) -> EncoderId:
+    """The first of them that also encodes sentences."""
+    for settings in features:
+        if settings.family in ("siglip", "w2vvpp"):
+            return identity_of(settings)
+    names = ", ".join(identity_of(settings).name for settings in features)
+    raise InputError(f"{names}: this needs features that come with a text encoder; use SigLIP's, or a W2VV++ model's")
+
+
+def encode_texts(store: Store, encoder: EncoderId, texts: Sequence[str], *, in_bulk: bool = False) -> np.ndarray:
+    """(texts, dim), with zeros for a text of which the model knows no word. `in_bulk` allows rounding, for training."""
+    distinct = {text: row for row, text in enumerate(dict.fromkeys(texts))}
+    short = [text[:MAX_QUERY_CHARACTERS] for text in distinct]
+    if encoder.family != "siglip":
+        vectors = cast(TextEncoder, trained(store, encoder)[1]).encode_sentences(short)
+    else:
+        with _loading:
+            encode = functools.partial(cast(Any, load_encoder(encoder)).encode_sentences, in_bulk=in_bulk)
+        shelf = encoder.name + ("-int8" if in_bulk else "")
+        vectors = _remembered(shelf, encode, short) if len(short) >= CACHED_FROM else encode(short)
+    return vectors[[distinct[text] for text in texts]]
+
+
+def encode_queries(store: Store, encoder: EncoderId, queries: Sequence[str]) -> np.ndarray:
+    """For what a person asks: a query that the model cannot read is an error, not an arbitrary ranking."""
+    for query in queries:
+        if not query.strip():
+            raise InputError('the query is empty; describe what is on screen, as in "a dog on a beach"')
+        if len(query) > MAX_QUERY_CHARACTERS:
+            raise InputError(f"the query passes the limit of {MAX_QUERY_CHARACTERS:,} characters; shorten it")
+    vectors = encode_texts(store, encoder, queries)
+    for query, vector in zip(queries, vectors, strict=True):
+        if not vector.any():
+            raise InputError(
+                f"model {encoder.model} knows no word of {query[:80]!r}; use words like those of its training captions"
+            )
+    return vectors
+
+
+def extracted_sources(store: Store, encoder: EncoderId) -> list[EncoderId]:
+    """The encoders that must see a picture for it to have a vector in this space."""
+    if encoder.family != "w2vvpp":
+        return [encoder]
+    return [s for f in trained(store, encoder)[0].features for s in extracted_sources(store, identity_of(f))]
+
+
+def projected(store: Store, encoder: EncoderId, extracted: dict[EncoderId, np.ndarray]) -> np.ndarray:
+    if encoder in extracted:
+        return extracted[encoder]
+    card, space = trained(store, encoder)
+    return np.asarray(
+        space.project(np.hstack([unit(projected(store, identity_of(f), extracted)) for f in card.features]))
+    )
+
+
+def _remembered(shelf: str, encode: Callable[[Sequence[str]], np.ndarray], texts: list[str]) -> np.ndarray:
+    """A benchmark's captions are the same every night. The cache holds hashes, not the sentences."""
+    folder, keys = cache_folder() / "sentences" / shelf, [hashlib.sha256(t.encode()).hexdigest()[:32] for t in texts]
+    folder.mkdir(parents=True, exist_ok=True)
+    found, wanted = dict[str, np.ndarray](), set(keys)
+    for path in folder.glob("*.npz"):
+        with np.load(path) as file:
+            if not wanted.isdisjoint(stored := file["keys"].tolist()):
+                found.update(zip(stored, file["vectors"], strict=True))
+    lacking = [row for row, key in enumerate(keys) if key not in found]
+    for start in range(0, len(lacking), CACHE_FILE_SENTENCES):
+        rows = lacking[start : start + CACHE_FILE_SENTENCES]
+        new_keys, vectors = [keys[row] for row in rows], encode([texts[row] for row in rows])
+        with (staged := folder / uuid.uuid4().hex).open("wb") as out:
+            np.savez(out, keys=new_keys, vectors=vectors)
+        staged.rename(staged.with_suffix(".npz"))
+        found.update(zip(new_keys, vectors, strict=True))
+    return np.stack([found[key] for key in keys])

@@ -1,0 +1,158 @@
+"""An ablation's cells: which there are, and what each one scores."""
+
+import itertools
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, get_args
+
+import numpy as np
+
+from reelmill.data_catalog import trec
+from reelmill.data_catalog.errors import InputError
+from reelmill.data_catalog.store import Store, only, open_store, without
+from reelmill.data_catalog.text_file import read_text
+from reelmill.data_catalog.training_settings import Kind, Variant, W2vvSettings
+from reelmill.models.w2vvpp.space import W2vvSpace
+from reelmill.tasks import recipes
+from reelmill.tasks.evaluate import recall
+from reelmill.tasks.evaluate.avs import score_run
+from reelmill.tasks.evaluate.infap import DEPTH
+from reelmill.tasks.leaders import Leaders
+from reelmill.tasks.spaces import identity_of
+from reelmill.tasks.stored_features import joined_blocks, searchable
+from reelmill.tasks.train.examples import Labels, read_splits, videos_of
+from reelmill.tasks.train.job import TRAINING, TrainingJob, Watcher, settle
+
+PAPER_TEXTS = ("w2v", "gru", "bow", "bow-w2v", "bow-gru", "bow-w2v-gru")
+PAPER_BERT = "bow-w2v-bert"  # only on all the features together
+PCA_DIM = 128
+
+
+@dataclass(frozen=True)
+class Grid:
+    features: Sequence[str] = ()  # each may join several with +
+    variants: Sequence[str] = ()  # text encoders, or Guided-DVTG's variants
+    seeds: int = 3
+    topics: Sequence[str] = ()
+    qrels: Sequence[str] = ()
+    collections: Sequence[str] = ()
+    topic_prefix: str = ""
+
+
+@dataclass(frozen=True)
+class Cell:
+    features: str
+    variant: str
+    job: TrainingJob
+    grid: Grid
+
+    @property
+    def result_file(self) -> str:
+        return f"{TRAINING}/{self.job.fingerprint(with_stopping=True)}.json"
+
+
+def plan_cells(store: Store, kind: Kind, labels: Labels, grid: Grid, given: Mapping[str, Any]) -> list[Cell]:
+    """Seed by seed, so that a grid that is cut short has every variant once."""
+    if len(grid.topics) != len(grid.qrels) or len(grid.collections) not in (0, 1, len(grid.topics)):
+        raise InputError("give --qrels once for each --topics, and --collection once for all or once for each")
+    for topics, qrels in zip(grid.topics, grid.qrels, strict=True):
+        judged = trec.read_qrels(qrels)  # a mismatch shows now, not after hours
+        anything = {topic: dict.fromkeys(judged[min(judged)], 0.0) for topic in trec.read_topics(topics)}
+        score_run(anything, judged, source=topics, topic_prefix=grid.topic_prefix)
+    if not labels.test:
+        raise InputError(
+            "an ablation is scored on videos that it never saw; give --test a list of them, or their labels"
+        )
+    given, cells = {key: value for key, value in given.items() if value is not None}, []
+    for features, variant in _pairs(store, kind, grid, given):
+        own = {"features": features or (), "text" if kind == "w2vvpp" else "variant": variant}
+        settings, encoders = settle(store, kind, {**given, **own})
+        names = "+".join(identity_of(encoder).name for encoder in encoders)
+        cells.append((features or names, variant, settings, encoders))
+    # Every cell gets the same videos: those that have all the features.
+    splits = read_splits(store, labels, list({identity_of(e).name for *_, encoders in cells for e in encoders}))
+    jobs = [
+        Cell(f, v, TrainingJob(store.url, kind, kind, settings, used, splits), grid) for f, v, settings, used in cells
+    ]
+    return [
+        replace(cell, job=replace(cell.job, settings=cell.job.settings.model_copy(update={"seed": seed})))
+        for seed in range(grid.seeds)
+        for cell in jobs
+    ]
+
+
+def _pairs(store: Store, kind: Kind, grid: Grid, given: Mapping[str, Any]) -> list[tuple[str, str]]:
+    if kind == "guided-dvtg":
+        has_space = recipes.search_space(store.manifest().newest) and not grid.features
+        variants = grid.variants or [v for v in get_args(Variant) if v != "joint" or has_space]
+        return list(itertools.product(grid.features or [""], variants))
+    singles = list(grid.features) or [identity_of(e).name for e in settle(store, kind, {"text": "bow"})[1]]
+    if grid.variants:
+        return list(itertools.product(singles, grid.variants))
+    together = "+".join(dict.fromkeys(part for features in singles for part in features.split("+")))
+    return [*itertools.product(dict.fromkeys([*singles, together]), PAPER_TEXTS), (together, PAPER_BERT)]
+
+
+def finished_result(store: Store, cell: Cell) -> dict[str, Any] | None:
+    if not store.folder.exists(cell.result_file):
+        return None
+    result = json.loads(store.folder.read(cell.result_file))
+    return _labelled(cell, result) if result["avs"] == _avs_key(cell.grid) else None
+
+
+def run_cell(cell: Cell, watcher: Watcher) -> dict[str, Any]:
+    from reelmill.tasks.train import run, w2vvpp
+
+    store, learned = open_store(cell.job.catalog), run.learn(cell.job, watcher)
+    card, teacher, settings = learned.card, learned.teacher, cell.job.settings
+    scores, curves = dict(card.test), {}
+    if isinstance(teacher, w2vvpp.W2vvTeacher) and isinstance(settings, W2vvSettings):
+        space, test = teacher.space(learned.arrays), cell.job.splits.test
+        spaces = {"": space}
+        if learned.arrays["video"].shape[1] > PCA_DIM and not settings.pca:
+            spaces["PCA-128"] = space.with_pca(teacher.fit_pca(space, PCA_DIM))
+        for name, each in spaces.items():
+            ranks = teacher.ranks(each, test)
+            curves[name] = recall.curve(ranks, len(videos_of(test)))
+            scores |= {f"{name} R@10": w2vvpp.recalls(ranks)["R@10"]} if name else {}
+        scores |= _inferred_aps(store, cell, space)
+    last = card.history[-1]
+    facts = {"epochs": last["epoch"], "seconds": last["seconds"], "stopped_by": card.stopped_by}
+    result = {**facts, "scores": scores, "validation": card.validation, "curves": curves, "avs": _avs_key(cell.grid)}
+    store.folder.write_whole(cell.result_file, json.dumps(result).encode())
+    run.discard_checkpoint(cell.job)
+    return _labelled(cell, result)
+
+
+def _labelled(cell: Cell, result: dict[str, Any]) -> dict[str, Any]:
+    return {"features": cell.features, "variant": cell.variant, "seed": cell.job.settings.seed, **result}
+
+
+def _avs_key(grid: Grid) -> str:
+    return repr([list(grid.topics), list(grid.qrels), list(grid.collections), grid.topic_prefix])
+
+
+def _inferred_aps(store: Store, cell: Cell, space: W2vvSpace) -> dict[str, float]:
+    """Each video is a shot, as in published features. By default all compete but the labelled ones."""
+    grid, splits, scores = cell.grid, cell.job.splits, {}
+    for number, (topics_file, qrels_file) in enumerate(zip(grid.topics, grid.qrels, strict=True)):
+        videos, topics = searchable(store, *cell.job.folders), trec.read_topics(topics_file)
+        if grid.collections:
+            videos = only(videos, "video_id", read_text(grid.collections[number % len(grid.collections)]).split())
+        else:
+            videos = without(videos, "video_id", videos_of([*splits.train, *splits.validation, *splits.test]))
+        queries, ids = space.encode_sentences(list(topics.values())), list[str]()
+        leaders = [Leaders(DEPTH) for _ in topics]
+        for block in joined_blocks(store, cell.job.folders, videos):
+            best = np.maximum.reduceat(space.project(block.vectors) @ queries.T, block.first_rows)
+            for column, leading in zip(best.T, leaders, strict=True):
+                leading.admit(column[rows := leading.contenders(column)], len(ids) + rows)
+            ids += block.videos["video_id"].to_pylist()
+        run = {t: {ids[row]: value for value, row in best.standings()} for t, best in zip(topics, leaders, strict=True)}
+        scored = score_run(run, trec.read_qrels(qrels_file), source=topics_file, topic_prefix=grid.topic_prefix)
+        name = topics_file.rpartition("/")[2].partition(".")[0]
+        scores[f"infAP {name}" if f"infAP {name}" not in scores else f"infAP {name} {number + 1}"] = float(
+            scored.values["infAP"].mean()
+        )
+    return scores

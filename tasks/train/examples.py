@@ -1,0 +1,155 @@
+"""Captions or annotations, tied to catalogued videos and split so that no video is on two sides."""
+
+import functools
+import hashlib
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from reelmill.data_catalog.annotations import read_annotations
+from reelmill.data_catalog.captions import Caption, CaptionFile, read_captions
+from reelmill.data_catalog.errors import InputError
+from reelmill.data_catalog.names import VideoNames
+from reelmill.data_catalog.store import Store, only
+from reelmill.data_catalog.text_file import read_text
+from reelmill.data_catalog.typed_table import NoHeaderError
+from reelmill.tasks.stored_features import joined_blocks, searchable
+
+VALIDATION_SHARE, VALIDATION_AT_MOST = 0.1, 2000
+FEWEST_VIDEOS = 2
+
+
+@dataclass(frozen=True)
+class Labels:
+    """Each split is a file like the main one, or a list of the videos in that which belong to it."""
+
+    captions: str | None = None
+    annotations: str | None = None
+    train: str | None = None
+    validation: str | None = None
+    test: str | None = None
+    video_column: str | None = None
+    text_column: str | None = None
+
+
+@dataclass(frozen=True)
+class Example:
+    caption: Caption  # its `video` is the id
+    choices: tuple[frozenset[int], ...] = ()  # one for each annotator
+
+
+@dataclass(frozen=True)
+class Splits:
+    train: list[Example]
+    validation: list[Example]
+    test: list[Example]
+    absent: int  # rows left out, because their video has no such features
+
+    @functools.cached_property
+    def digest(self) -> str:
+        return hashlib.sha256(repr((self.train, self.validation, self.test)).encode()).hexdigest()
+
+    def sentences(self) -> list[str]:
+        return [example.caption.text for example in (*self.train, *self.validation, *self.test)]
+
+    def counts(self) -> dict[str, int]:
+        return {"absent": self.absent, **{name: len(getattr(self, name)) for name in ("train", "validation", "test")}}
+
+
+def read_splits(store: Store, labels: Labels, features: Sequence[str]) -> Splits:
+    if labels.captions and labels.annotations:
+        raise InputError("give --captions or --annotations, not both")
+    names, videos = VideoNames(store), searchable(store, *features)
+    durations = dict(zip(videos["video_id"].to_pylist(), videos["duration_s"].to_pylist(), strict=True))
+    find, main_file, absent = functools.cache(names.find), labels.captions or labels.annotations, 0
+
+    def usable(examples: list[Example], source: str) -> list[Example]:
+        nonlocal absent
+        examples = [example for example in examples if example.caption.text]
+        tied = [replace(e, caption=replace(e.caption, video=find(e.caption.video) or "")) for e in examples]
+        found = [e for e in tied if (e.caption.start_s or 0) < durations.get(e.caption.video, 0)]
+        if not found:
+            first = f" (the first names {examples[0].caption.video!r})" if examples else ""
+            raise InputError(
+                f"{source}: it has no sentence for a video with the features {', '.join(features)}{first}; "
+                "check the video column, or run reelmill on those videos"
+            )
+        absent += len(tied) - len(found)
+        return found
+
+    def split(path: str | None) -> list[Example]:
+        if path and (listed := _listed_videos(path, labels)) is not None:
+            wanted = {find(name) for name in listed}
+            return usable([example for example in everything if example.caption.video in wanted], path)
+        return usable(_read(path, labels), path) if path else []
+
+    everything = usable(_read(main_file, labels) if main_file else _remembered(store), main_file or store.url)
+    test = split(labels.test)
+    validation, train = _apart(split(labels.validation), test), _apart(split(labels.train) or everything, test)
+    if not labels.validation:
+        shuffled = sorted(videos_of(train), key=lambda video: hashlib.sha256(video.encode()).digest())
+        held = set(shuffled[: int(np.clip(VALIDATION_SHARE * len(shuffled), FEWEST_VIDEOS, VALIDATION_AT_MOST))])
+        validation = [example for example in train if example.caption.video in held]
+    train = _apart(train, validation)
+    if min(len(videos_of(train)), len(videos_of(validation))) < FEWEST_VIDEOS:
+        raise InputError(
+            f"{main_file or store.url}: it leaves {len(videos_of(train))} videos to train on and "
+            f"{len(videos_of(validation))} others to validate on; each needs {FEWEST_VIDEOS} at least, so add some"
+        )
+    return Splits(train, validation, test, absent)
+
+
+def videos_of(examples: Sequence[Example]) -> list[str]:
+    return sorted({example.caption.video for example in examples})
+
+
+def with_features(
+    store: Store, features: Sequence[str], examples: Sequence[Example]
+) -> Iterator[tuple[list[int], float, np.ndarray]]:
+    """For each video: its places in `examples`, its duration, and its (clips, dim) features."""
+    places = defaultdict(list)
+    for place, example in enumerate(examples):
+        places[example.caption.video].append(place)
+    for block in joined_blocks(store, features, only(searchable(store, *features), "video_id", places)):
+        for number, video in enumerate(block.videos.select(["video_id", "duration_s"]).to_pylist()):
+            yield places.pop(video["video_id"]), video["duration_s"], block.of(number)
+    if places:
+        raise InputError(f"{store.url}: video {min(places)} left the catalog a moment ago; train again")
+
+
+def _apart(examples: list[Example], others: list[Example]) -> list[Example]:
+    taken = set(videos_of(others))
+    return [example for example in examples if example.caption.video not in taken]
+
+
+def _read(path: str, labels: Labels) -> list[Example]:
+    if not labels.annotations:
+        return [Example(c) for c in read_captions(CaptionFile(path, labels.video_column, labels.text_column))]
+    return [
+        Example(Caption((s := a.segment).video, s.sentence, s.start_s, s.end_s), tuple(a.choices))
+        for a in read_annotations(path)
+    ]
+
+
+def _listed_videos(path: str, labels: Labels) -> list[str] | None:
+    """The names in a file that has nothing else."""
+    if not labels.annotations:
+        try:
+            _read(path, labels)
+        except NoHeaderError:
+            pass
+        else:
+            return None
+    lines = [line.strip() for line in read_text(path).splitlines() if line.strip()]
+    if labels.annotations and any("\t" in line for line in lines):
+        return None
+    return [line.strip('"') for line in lines]
+
+
+def _remembered(store: Store) -> list[Example]:
+    given = [row for row in store.read("given_sentences").to_pylist() if row["video_id"]]
+    if not given:
+        raise InputError(f"{store.url}: it has no sentences of its own; give --captions a table of videos and captions")
+    return [Example(Caption(row["video_id"], row["sentence"], row["start_s"], row["end_s"])) for row in given]

@@ -1,0 +1,124 @@
+"""What a training is asked to do, settled and checked before a worker is given it."""
+
+import hashlib
+import re
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from reelmill.data_catalog.errors import InputError
+from reelmill.data_catalog.model_store import list_models
+from reelmill.data_catalog.recipe import NAME_PATTERN, EncoderSettings, Recipe
+from reelmill.data_catalog.store import Store
+from reelmill.data_catalog.training_settings import ROBERTA, SENTENCE_BLIND, DvtgSettings, Kind, W2vvSettings
+from reelmill.models.encoders import hub
+from reelmill.tasks import recipes
+from reelmill.tasks.spaces import identity_of, joint_space
+from reelmill.tasks.train.examples import Labels, Splits, read_splits
+
+TRAINING = "_training"  # checkpoints, and an ablation's finished cells
+
+
+@dataclass(frozen=True)
+class Watcher:
+    threads: int = 1
+    gpu: bool = False
+    report: Callable[[float, list[dict[str, float]]], None] = lambda epochs, history: None
+    is_cancelled: Callable[[], bool] = lambda: False
+
+
+@dataclass(frozen=True)
+class TrainingJob:
+    catalog: str
+    kind: Kind
+    name: str
+    settings: W2vvSettings | DvtgSettings
+    features: tuple[EncoderSettings, ...]
+    splits: Splits
+
+    @property
+    def folders(self) -> list[str]:
+        return [identity_of(settings).name for settings in self.features]
+
+    def fingerprint(self, *, with_stopping: bool) -> str:
+        """Without the rules for stopping, a checkpoint also serves a run that is given longer."""
+        left_out = {"device", "features", *(() if with_stopping else ("epochs", "patience", "max_minutes"))}
+        facts = self.kind, self.settings.model_dump(exclude=left_out), self.folders, self.splits.digest
+        return hashlib.sha256(repr(facts).encode()).hexdigest()[:24]
+
+
+def plan_training(store: Store, kind: Kind, labels: Labels, given: Mapping[str, Any], name: str | None) -> TrainingJob:
+    """What is not given comes from the `train` section of the catalog's recipe."""
+    recipe = store.manifest().newest
+    section = recipe.index if kind == "w2vvpp" else recipe.thumbnails
+    preset = section.train.model_dump(exclude_defaults=True) if section and section.train else {}
+    if kind == "guided-dvtg" and given.get("bert"):
+        preset.pop("word_vectors", None)
+    settings, features = settle(store, kind, {**preset, **{k: v for k, v in given.items() if v is not None}})
+    name = name or (section.model if section and section.train else None) or kind
+    if not re.fullmatch(NAME_PATTERN, name):
+        raise InputError(f"{name}: a model's name has up to 100 letters, digits, dots and hyphens; choose another")
+    if any(card.kind != kind for card in list_models(store, name)):
+        raise InputError(f"{name}: a model of another kind has this name; choose another")
+    splits = read_splits(store, labels, [identity_of(settings).name for settings in features])
+    return TrainingJob(store.url, kind, name, settings, features, splits)
+
+
+def settle(
+    store: Store, kind: Kind, given: Mapping[str, Any]
+) -> tuple[W2vvSettings | DvtgSettings, tuple[EncoderSettings, ...]]:
+    """Settings with no choice left open, and the features that they name."""
+    recipe, origin = store.manifest().newest, f"train {kind}"
+    if kind == "w2vvpp":
+        w2vv = W2vvSettings.checked(given, origin)
+        features = _features(store, recipe, w2vv.features) or _all_features(store, recipe)
+        text = w2vv.text or ("siglip" if [f.family for f in features] == ["siglip"] else "bow")
+        if "siglip" in text and not any(f.family == "siglip" for f in features):
+            raise InputError(f"{origin}: the siglip text encoder needs SigLIP among --features; add it, or use bow")
+        _check_word_vectors(origin, w2vv.word_vectors, needed="w2v" in text, used="w2v" in text or "gru" in text)
+        if w2vv.pca and w2vv.pca >= w2vv.dim:
+            raise InputError(f"{origin}: --pca {w2vv.pca} is not below the {w2vv.dim} dimensions it reduces; lower it")
+        bert = (w2vv.bert or ROBERTA) if "bert" in text else None
+        return w2vv.model_copy(update={"text": text, "bert": bert}), features
+    dvtg, space = DvtgSettings.checked(given, origin), recipes.search_space(recipe)
+    variant = dvtg.variant or ("guided" if dvtg.word_vectors or dvtg.bert or not space else "joint")
+    features = _features(store, recipe, dvtg.features)
+    if variant == "joint":
+        features = features or ((space,) if space else _all_features(store, recipe))
+        if joint_space(features) and len(features) > 1:
+            raise InputError(f"{origin}: the joint variant works in one space; name one in --features")
+    reads_words = variant not in ("joint", *SENTENCE_BLIND) and not dvtg.bert
+    _check_word_vectors(origin, dvtg.word_vectors, needed=reads_words, used=reads_words)
+    return dvtg.model_copy(update={"variant": variant}), features or _all_features(store, recipe)
+
+
+def _check_word_vectors(origin: str, name: str | None, *, needed: bool, used: bool) -> None:
+    if needed and not name:
+        raise InputError(f"{origin}: this model reads word vectors; give --word-vectors a GloVe or word2vec file")
+    if name and used:
+        hub.word_vector_file(name)
+
+
+def _all_features(store: Store, recipe: Recipe) -> tuple[EncoderSettings, ...]:
+    if recipe.encoder and recipe.encoder.family == "imported":
+        return tuple(f for f in store.manifest().encoders.values() if f.family == "imported")
+    named = recipe.encoders.values() or recipes.features_of(store, recipe).values()
+    return tuple(settings for settings in named if settings.family != "w2vvpp")
+
+
+def _features(store: Store, recipe: Recipe, names: Sequence[str]) -> tuple[EncoderSettings, ...]:
+    """Each name is a label in a recipe, a folder of `features`, or the start of just one."""
+    manifest = store.manifest()
+    folders = manifest.encoders | recipes.features_needed(store, recipe)
+    labels = {label.lower(): settings for r in (manifest.active, recipe) for label, settings in r.encoders.items()}
+
+    def find(name: str) -> EncoderSettings:
+        fits = [folder for folder in folders if folder.startswith(re.sub("[^a-z0-9]+", "-", name))]
+        if found := labels.get(name) or folders.get(name) or (folders[fits[0]] if len(fits) == 1 else None):
+            return found
+        raise InputError(
+            f"{store.url}: it has {len(fits) or 'no'} sets of features called {name}; "
+            f"name one of {', '.join(fits or folders)}"
+        )
+
+    return tuple(dict.fromkeys(find(name.lower()) for name in names))

@@ -1,0 +1,122 @@
+"""The training loop of every model: validation, early stopping, and checkpoints that resume at the very step."""
+
+import io
+import math
+import time
+from collections.abc import Callable
+from concurrent.futures import CancelledError
+from dataclasses import asdict, dataclass, field
+
+import numpy as np
+import torch
+
+from reelmill.data_catalog.errors import InputError
+from reelmill.data_catalog.location import Folder
+from reelmill.data_catalog.training_settings import Training
+from reelmill.models.layers import Dropout
+from reelmill.tasks.train.job import Watcher
+
+CHECKPOINT_EVERY_S = 60
+CHECKPOINT_SHARE = 0.05  # of the time, at most: a large model is saved less often
+
+
+@dataclass(frozen=True)
+class Course:
+    network: torch.nn.Module
+    optimiser: torch.optim.Optimizer
+    examples: int
+    batch_size: int
+    loss: Callable[[np.ndarray, np.random.Generator], torch.Tensor]  # summed over these examples
+    rate: Callable[[float], float]  # the learning rate after so many epochs
+    validate: Callable[[], dict[str, float]]
+    merit: Callable[[dict[str, float]], float]  # of validation scores; the higher the better
+    export: Callable[[], dict[str, np.ndarray]]
+
+
+@dataclass
+class Record:
+    steps: int = 0
+    seconds: float = 0
+    loss: float = 0  # summed over this epoch so far
+    history: list[dict[str, float]] = field(default_factory=list)
+    best: int = 0  # its place in `history`
+    best_weights: dict[str, torch.Tensor] = field(default_factory=dict)
+    stopped_by: str = ""
+
+
+def train(course: Course, settings: Training, folder: Folder, checkpoint: str, watcher: Watcher) -> Record:
+    """Leaves the network with its best weights."""
+    record, per_epoch = _resumed(course, folder, checkpoint), math.ceil(course.examples / course.batch_size)
+    save_at = time.monotonic() + CHECKPOINT_EVERY_S
+    while not record.stopped_by:
+        epoch, done = divmod(record.steps, per_epoch)
+        order = np.random.default_rng([settings.seed, epoch]).permutation(course.examples)
+        batches, began = np.array_split(order, per_epoch), time.monotonic()
+        course.network.train()
+        for number in range(done, per_epoch):
+            record.loss += _step(
+                course, batches[number], [settings.seed, epoch, number], epoch + (number + 1) / per_epoch
+            )
+            record.steps += 1
+            record.seconds -= began - (began := time.monotonic())
+            watcher.report(record.steps / per_epoch, record.history)
+            if number + 1 == per_epoch or record.seconds > 60 * (settings.max_minutes or math.inf):
+                _judge(course, settings, record, record.steps / per_epoch, sum(map(len, batches[: number + 1])))
+            if (cancelled := watcher.is_cancelled()) or time.monotonic() > save_at:
+                took_s = _save(course, record, folder, checkpoint)
+                save_at = time.monotonic() + max(CHECKPOINT_EVERY_S, took_s / CHECKPOINT_SHARE)
+            if cancelled:
+                raise CancelledError
+            if record.stopped_by:
+                break
+    course.network.load_state_dict(record.best_weights)
+    course.network.eval()
+    return record
+
+
+def _step(course: Course, rows: np.ndarray, seed: list[int], epochs: float) -> float:
+    random = np.random.default_rng(seed)
+    for module in course.network.modules():
+        if isinstance(module, Dropout):
+            module.random = random
+    for group in course.optimiser.param_groups:
+        group["lr"] = course.rate(epochs)
+    course.optimiser.zero_grad()
+    (loss := course.loss(rows, random)).backward()
+    if not math.isfinite(value := loss.item()):
+        raise InputError("the training diverged; lower --learning-rate")
+    course.optimiser.step()
+    return value
+
+
+def _judge(course: Course, settings: Training, record: Record, epochs: float, examples: int) -> None:
+    course.network.eval()
+    with torch.no_grad():
+        scores = course.validate()
+    if not record.history or course.merit(scores) > course.merit(record.history[record.best]):
+        record.best = len(record.history)
+        record.best_weights = {name: tensor.clone() for name, tensor in course.network.state_dict().items()}
+    record.history.append({"epoch": epochs, "seconds": record.seconds, "loss": record.loss / examples, **scores})
+    record.loss = 0
+    if len(record.history) - 1 - record.best >= settings.patience:
+        record.stopped_by = "patience"
+    elif epochs >= settings.epochs:
+        record.stopped_by = "epochs"
+    elif record.seconds > 60 * (settings.max_minutes or math.inf):
+        record.stopped_by = "max_minutes"
+
+
+def _save(course: Course, record: Record, folder: Folder, checkpoint: str) -> float:
+    began, data = time.monotonic(), io.BytesIO()
+    torch.save([course.network.state_dict(), course.optimiser.state_dict(), asdict(record)], data)
+    folder.write_whole(checkpoint, data.getvalue())
+    return time.monotonic() - began
+
+
+def _resumed(course: Course, folder: Folder, checkpoint: str) -> Record:
+    if not folder.exists(checkpoint):
+        return Record()
+    weights, optimiser, record = torch.load(io.BytesIO(folder.read(checkpoint)), "cpu", weights_only=True)
+    course.network.load_state_dict(weights)
+    course.optimiser.load_state_dict(optimiser)
+    return Record(**record)

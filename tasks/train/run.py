@@ -1,0 +1,62 @@
+"""One training, from its job to a model in the catalog."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+
+from reelmill.data_catalog.model_store import Card, save_model
+from reelmill.data_catalog.store import open_store
+from reelmill.tasks import plots
+from reelmill.tasks.train import loop
+from reelmill.tasks.train.dvtg import DvtgTeacher
+from reelmill.tasks.train.job import TRAINING, TrainingJob, Watcher
+from reelmill.tasks.train.w2vvpp import W2vvTeacher
+
+
+@dataclass(frozen=True)
+class Learned:
+    teacher: W2vvTeacher | DvtgTeacher
+    arrays: dict[str, np.ndarray]
+    card: Card
+
+
+def learn(job: TrainingJob, watcher: Watcher) -> Learned:
+    store, device = open_store(job.catalog), torch.device("cuda" if watcher.gpu else "cpu")
+    torch.set_num_threads(watcher.threads)
+    torch.set_flush_denormal(True)  # an optimiser's averages decay into them, and they are a hundred times slower
+    try:
+        teacher = (W2vvTeacher if job.kind == "w2vvpp" else DvtgTeacher)(store, job, device)
+        course = teacher.course()
+        record = loop.train(course, job.settings, store.folder, _checkpoint(job), watcher)
+    finally:
+        torch.set_flush_denormal(False)
+    arrays, best = course.export(), record.history[record.best]
+    scores = {name: value for name, value in best.items() if name not in ("epoch", "seconds", "loss")}
+    card = Card(
+        name=job.name,
+        kind=job.kind,
+        features=list(job.features),
+        settings=job.settings.model_dump(mode="json"),
+        data=job.splits.counts(),
+        validation=teacher.score(arrays, job.splits.validation) if "pca_axes" in arrays else scores,
+        test=teacher.score(arrays, job.splits.test) if job.splits.test else {},
+        history=record.history,
+        stopped_by=record.stopped_by,
+    )
+    return Learned(teacher, arrays, card)
+
+
+def train_model(job: TrainingJob, watcher: Watcher) -> Card:
+    learned = learn(job, watcher)
+    card = save_model(open_store(job.catalog), learned.card, learned.arrays, plots.training(learned.card.history))
+    discard_checkpoint(job)
+    return card
+
+
+def discard_checkpoint(job: TrainingJob) -> None:
+    open_store(job.catalog).folder.delete(_checkpoint(job))
+
+
+def _checkpoint(job: TrainingJob) -> str:
+    return f"{TRAINING}/{job.fingerprint(with_stopping=False)}.checkpoint"

@@ -1,0 +1,193 @@
+"""How W2VV++ learns: the paper's vocabulary, optimisers and batches."""
+
+import functools
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+
+from reelmill.data_catalog.errors import InputError
+from reelmill.data_catalog.store import Store
+from reelmill.data_catalog.training_settings import W2vvSettings
+from reelmill.models.layers import arrays_of, seeded
+from reelmill.models.vectors import Pca
+from reelmill.models.w2vvpp import network as w2vv
+from reelmill.models.w2vvpp.rmsprop import ClippedRmsprop
+from reelmill.models.w2vvpp.space import W2vvSpace, pca_arrays, read_frozen
+from reelmill.models.w2vvpp.text import bag_of_words, mean_word_vectors
+from reelmill.models.words import Vocabulary
+from reelmill.tasks import spaces
+from reelmill.tasks.evaluate import recall
+from reelmill.tasks.evaluate.retrieval import clips_of
+from reelmill.tasks.train.examples import Example, with_features
+from reelmill.tasks.train.job import TrainingJob
+from reelmill.tasks.train.loop import Course
+from reelmill.tasks.train.word_table import word_table
+
+RATE, DECAY_AN_EPOCH, MAX_NORM, BATCH = 1e-4, 0.99, 2, 128
+BERT_RATE, BERT_WARM_UP_EPOCHS, BERT_BATCH = 1e-5, 0.5, 96
+ADAPTING_RATE, ADAPTING_BATCH = 1e-4, 1024
+PCA_SAMPLE = 50_000
+QUERIES_AT_ONCE = 512
+
+
+@dataclass(frozen=True)
+class Pairs:
+    sentences: list[str]
+    items: np.ndarray  # (sentences,) each one's row of `features`
+    videos: np.ndarray  # (sentences,) a number for each one's video
+    features: np.ndarray  # (videos or segments, dim): the mean of the clips
+
+
+def pairs_of(store: Store, folders: Sequence[str], examples: Sequence[Example]) -> Pairs:
+    items, videos, features = np.empty(len(examples), int), np.empty(len(examples), int), []
+    for number, (places, _, vectors) in enumerate(with_features(store, folders, examples)):
+        rows: dict[range, int] = {}
+        for place in places:
+            if (clips := range(len(vectors))[clips_of(examples[place].caption)] or range(len(vectors))) not in rows:
+                rows[clips] = len(features)
+                features.append(vectors[clips.start : clips.stop].mean(axis=0))
+            items[place], videos[place] = rows[clips], number
+    return Pairs([example.caption.text for example in examples], items, videos, np.stack(features))
+
+
+def ranks_among(queries: np.ndarray, items: np.ndarray, right: np.ndarray) -> np.ndarray:
+    ranks = []
+    for start in range(0, len(queries), QUERIES_AT_ONCE):
+        scores, rows = items @ queries[start : start + QUERIES_AT_ONCE].T, right[start : start + QUERIES_AT_ONCE]
+        ranks.append(recall.rivals(scores, scores[rows, np.arange(len(rows))]))  # the right one counts itself
+    return np.concatenate(ranks)
+
+
+def recalls(ranks: np.ndarray) -> dict[str, float]:
+    values = recall.per_query(ranks)
+    return {name: float(np.median(v) if name == "median_rank" else v.mean()) for name, v in values.items()}
+
+
+class W2vvTeacher:
+    def __init__(self, store: Store, job: TrainingJob, device: torch.device) -> None:
+        assert isinstance(job.settings, W2vvSettings)
+        self._store, self._job, self._settings, self._device = store, job, job.settings, device
+        self.train, self._validation = (
+            pairs_of(store, job.folders, s) for s in (job.splits.train, job.splits.validation)
+        )
+        self._adapts = job.settings.text == "siglip" and len(job.features) == 1
+        self._centre = self.train.features.mean(axis=0) * (not self._adapts)
+        self._extras: dict[str, np.ndarray] = {"adapts": np.array([self._adapts])}
+        with seeded(job.settings.seed):
+            self._network = self._build().to(device)
+
+    def course(self) -> Course:
+        settings, network = self._settings, self._network
+        if "bert" in network.readers or self._adapts:
+            rate, batch = (ADAPTING_RATE, ADAPTING_BATCH) if self._adapts else (BERT_RATE, BERT_BATCH)
+            optimiser: torch.optim.Optimizer = torch.optim.Adam(network.parameters(), fused=True)
+            optimiser.register_step_pre_hook(lambda *_: self._make_gradients_dense())
+            shape = lambda epochs: min(1, epochs / BERT_WARM_UP_EPOCHS)  # noqa: E731
+        else:
+            rate, batch, optimiser = RATE, BATCH, ClippedRmsprop(network.parameters(), RATE, MAX_NORM)
+            shape = lambda epochs: DECAY_AN_EPOCH ** (np.ceil(epochs) - 1)  # noqa: E731
+        return Course(
+            network,
+            optimiser,
+            len(self.train.sentences),
+            settings.batch_size or batch,
+            self._loss,
+            lambda epochs: float((settings.learning_rate or rate) * shape(epochs)),
+            self._validate,
+            lambda scores: scores["MRR"],
+            self._export,
+        )
+
+    def score(self, arrays: dict[str, np.ndarray], examples: Sequence[Example]) -> dict[str, float]:
+        return recalls(self.ranks(self.space(arrays), examples))
+
+    def space(self, arrays: dict[str, np.ndarray]) -> W2vvSpace:
+        return W2vvSpace(arrays, self._siglip if "siglip" in self._settings.parts else None)
+
+    def ranks(self, space: W2vvSpace, examples: Sequence[Example]) -> np.ndarray:
+        pairs = pairs_of(self._store, self._job.folders, examples)
+        return ranks_among(space.encode_sentences(pairs.sentences), space.project(pairs.features), pairs.items)
+
+    def fit_pca(self, space: W2vvSpace, kept: int) -> Pca:
+        return Pca.fit(space.project(self.train.features[:: -(-len(self.train.features) // PCA_SAMPLE)]), kept)
+
+    def _siglip(self, sentences: Sequence[str], *, in_bulk: bool = False) -> np.ndarray:
+        return spaces.encode_texts(self._store, spaces.joint_space(self._job.features), sentences, in_bulk=in_bulk)
+
+    def _build(self) -> w2vv.W2vvpp:
+        settings, parts, readers = self._settings, self._settings.parts, dict[str, torch.nn.Module]()
+        sentences = self.train.sentences + self._validation.sentences
+        fixed, bow = [np.zeros((len(sentences), 0), np.float32)], Vocabulary([])
+        if "bow" in parts:
+            bow = self._counted("bow", stop_words=False)
+        if settings.word_vectors and {"w2v", "gru"} & set(parts):
+            known, table = word_table(settings.word_vectors, self._job.splits)
+        if "w2v" in parts:
+            self._extras |= {"w2v_words": known.packed(), "w2v": table}
+            fixed.append(mean_word_vectors(known, table, sentences))
+        if "siglip" in parts:
+            fixed.append(self._siglip(sentences, in_bulk=True))
+        if settings.bert:
+            from reelmill.models.roberta import Roberta
+
+            bert = Roberta.pretrained(settings.bert).to(self._device)
+            if settings.freeze_bert:
+                self._extras |= {f"readers.bert.{name}": array for name, array in arrays_of(bert).items()}
+                fixed.append(read_frozen(bert.eval(), sentences))
+            else:
+                readers["bert"] = bert
+        if "gru" in parts:
+            words = self._counted("gru", stop_words=True)
+            width = table.shape[1] if settings.word_vectors else w2vv.GRU_EMBEDDING
+            readers["gru"] = gru = w2vv.Gru(words, width, min(w2vv.GRU_UNITS, settings.dim))
+            if settings.word_vectors:
+                shared = [word for word in words.words if word in known]
+                gru.embedding.weight.data *= float(table.std(dtype=np.float32))
+                gru.embedding.weight.data[words.numbers(shared)] = torch.tensor(table[known.numbers(shared)]).float()
+        self._sentences, self._bags = sentences, [bag_of_words(bow, sentence) for sentence in sentences]
+        self._fixed = torch.from_numpy(np.hstack(fixed))
+        sizes = {"fixed_dim": self._fixed.shape[1], "feature_dim": self.train.features.shape[1], "dim": settings.dim}
+        return w2vv.W2vvpp(words=len(bow), readers=readers, adapts=self._adapts, **sizes)
+
+    def _counted(self, part: str, *, stop_words: bool) -> Vocabulary:
+        least = self._settings.min_count
+        if not len(vocabulary := Vocabulary.counted(self.train.sentences, least, stop_words=stop_words)):
+            raise InputError(f"no word occurs {least} times in the training captions; add some, or lower --min-count")
+        self._extras[f"{part}_words"] = vocabulary.packed()
+        return vocabulary
+
+    def _texts(self, rows: np.ndarray) -> torch.Tensor:
+        sentences, bags = [self._sentences[row] for row in rows], [self._bags[row] for row in rows]
+        return self._network.encode_text(sentences, bags, self._fixed[rows].to(self._device))
+
+    def _videos(self, features: np.ndarray) -> torch.Tensor:
+        return self._network.encode_video(torch.from_numpy(features - self._centre).to(self._device))
+
+    def _loss(self, rows: np.ndarray, _: np.random.Generator) -> torch.Tensor:
+        videos = torch.from_numpy(self.train.videos[rows]).to(self._device)
+        features = self.train.features[self.train.items[rows]]
+        return self._network.loss(self._texts(rows), self._videos(features), videos == videos[:, None])
+
+    def _make_gradients_dense(self) -> None:
+        if (gradient := self._network.bow.grad) is not None:
+            self._network.bow.grad = gradient.to_dense()
+
+    @functools.cached_property
+    def _validation_batches(self) -> list[np.ndarray]:
+        by_length = np.argsort([len(s) for s in self._validation.sentences], kind="stable")
+        return np.array_split(by_length, -(-len(by_length) // QUERIES_AT_ONCE))
+
+    def _validate(self) -> dict[str, float]:
+        batches, pairs = self._validation_batches, self._validation
+        queries = torch.cat([self._texts(len(self.train.sentences) + rows) for rows in batches]).cpu().numpy()
+        items = self._videos(pairs.features).cpu().numpy()
+        return recalls(ranks_among(queries, items, pairs.items[np.concatenate(batches)]))
+
+    def _export(self) -> dict[str, np.ndarray]:
+        arrays = arrays_of(self._network) | self._extras
+        arrays["video_bias"] -= self._centre @ arrays["video"]
+        if self._settings.pca:
+            arrays |= pca_arrays(self.fit_pca(self.space(arrays), self._settings.pca))
+        return arrays
