@@ -12,7 +12,7 @@ from synthetic import fill
 
 from reelmill.data_catalog.store import open_store
 from reelmill.tasks.recipes import encoder_of
-from reelmill.tasks.search import encode_queries
+from reelmill.tasks.search.exact import encode_queries
 
 VIDEOS, CLIPS = 25_000, 40
 

@@ -8,7 +8,7 @@ from pydantic import BeforeValidator, Field, model_validator
 
 from reelmill.data_catalog.errors import InputError
 from reelmill.data_catalog.location import is_url, normalise
-from reelmill.data_catalog.section import AnyCase, File, Section, Weights, overlaid, read_yaml
+from reelmill.data_catalog.section import AnyCase, File, OneOrMore, Section, Weights, overlaid, read_yaml
 from reelmill.data_catalog.training_settings import DvtgSettings, W2vvSettings
 
 DEFAULT_MODEL = "google/siglip2-base-patch16-224"
@@ -62,7 +62,7 @@ class PreviewSettings(Section):
     format: Annotated[Literal["mp4", "webp", "gif", "jpg"], AnyCase] = "mp4"
     videos: bool = True
     sprites: bool = True
-    queries: tuple[Annotated[str, Field(min_length=1, max_length=10_000)], ...] = ()
+    queries: Annotated[tuple[Annotated[str, Field(pattern=r"\S", max_length=10_000)], ...], OneOrMore] = ()
     hits: int = Field(default=3, ge=1, le=100)
 
 

@@ -8,6 +8,7 @@ import pyarrow as pa
 
 FORMAT_VERSION = 1
 IMPORTED = "imported"  # the `decoder` of a video that came as features, and so has no file
+PREVIEWS = "previews"
 COLOUR_BYTES = 8 * 8 * 3
 
 _TEXT, _SECONDS, _COUNT, _TIME = pa.string(), pa.float64(), pa.int32(), pa.timestamp("ns", "UTC")
@@ -44,7 +45,7 @@ SHARDED = {
         {**_CLIP, "label": _TEXT, **dict.fromkeys(("score", "left", "top", "right", "bottom"), pa.float32())}
     ),
     "speech": pa.schema({"video_id": _TEXT, "start_s": _SECONDS, "end_s": _SECONDS, "text": _TEXT}),
-    "finished": pa.schema({"video_id": _TEXT, "step": _TEXT, "made_with": _TEXT, "problem": _TEXT}),
+    "finished": pa.schema({"video_id": _TEXT, "step": _TEXT, "made_with": _TEXT}),
 }
 VECTOR_TABLES = ("features", "sentences")  # each holds a folder for every encoder
 

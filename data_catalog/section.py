@@ -38,6 +38,7 @@ def _hub_name_or_path(model: str, info: ValidationInfo) -> str:
 
 
 AnyCase = BeforeValidator(lambda value: value.strip().lower() if isinstance(value, str) else value)
+OneOrMore = BeforeValidator(lambda value: [value] if isinstance(value, str | dict) else value)
 File = Annotated[str, AfterValidator(_beside_settings)]
 Weights = Annotated[str, AfterValidator(_hub_name_or_path)]
 

@@ -4,6 +4,8 @@ import functools
 import hashlib
 import json
 import os
+import time
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
@@ -19,6 +21,7 @@ from reelmill.data_catalog.recipe import EncoderSettings, Recipe
 from reelmill.data_catalog.schemas import FORMAT_VERSION, SCHEMAS, SHARDED, VECTOR_TABLES
 
 MANIFEST = "reelmill.json"
+SETTLED_NS = 2 * 10**9  # a second change within a clock tick may leave a time as it is
 FIRST_SHARD = "000000"  # also the one file of an unsharded table
 
 
@@ -66,6 +69,15 @@ class Store:
         listing = sorted(self.folder.listing(table).items())
         return {name.removesuffix(".parquet"): _stamp(info) for name, info in listing if _is_shard(name)}
 
+    def change_mark(self, folders: Sequence[str]) -> object:
+        """Differs whenever a file in these folders was replaced. On a disk, the folders' own times tell."""
+        if os.path.isabs(self.url):
+            paths = [f"{self.url}/{folder}" for folder in folders]
+            times = [os.stat(path).st_mtime_ns if os.path.exists(path) else 0 for path in paths]
+            if time.time_ns() - max(times) > SETTLED_NS:
+                return times
+        return [{name: _stamp(info) for name, info in self.folder.listing(folder).items()} for folder in folders]
+
     def sharded_tables(self) -> list[str]:
         folders = [(kind, name) for kind in VECTOR_TABLES for name in self.folder.listing(kind)]
         return [*SHARDED, *(f"{kind}/{name}" for kind, name in folders if not name.startswith("."))]
@@ -99,11 +111,13 @@ class Store:
     def read_videos(self, table: str, shard: str, video_ids: Any, columns: list[str]) -> pa.Table:
         """The row groups of a shard that hold these videos."""
         file = self.open_shard(table, shard)
-        holds = [
-            pc.any(among(file.read_row_group(group, ["video_id"], use_threads=False), "video_id", video_ids)).as_py()
-            for group in range(file.num_row_groups)
-        ]
-        return file.read_row_groups(np.flatnonzero(holds).tolist(), columns, use_threads=False)
+        return file.read_row_groups(self.row_groups(file, video_ids), columns, use_threads=False)
+
+    @staticmethod
+    def row_groups(file: pq.ParquetFile, video_ids: Any) -> list[int]:
+        ends = np.cumsum([file.metadata.row_group(group).num_rows for group in range(file.num_row_groups)])
+        wanted = np.flatnonzero(among(file.read(["video_id"], use_threads=False), "video_id", video_ids))
+        return list(np.unique(np.searchsorted(ends, wanted, side="right")).tolist())
 
     def read(self, table: str) -> pa.Table:
         """A whole small table, with a `shard` column. Only the files that changed are read again."""

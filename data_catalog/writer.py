@@ -17,8 +17,15 @@ from reelmill.data_catalog.store import FIRST_SHARD, MANIFEST, Manifest, Store, 
 
 UNSETTLED = "_unsettled"  # names each shard that is being edited
 INDEX = "_index"
+SEGMENT_SHARDS = 8
 ROWS_AT_ONCE = 2048
+KEYFRAMES_IN_A_GROUP = 128  # the page reads a row group for each picture
 BULKY = ("jpeg", "vector")  # compressed already, or noise to a compressor
+
+
+def segment_of(shard: str) -> str:
+    """The part of the search index that covers a shard, named after the first shard in it."""
+    return f"{int(shard) // SEGMENT_SHARDS * SEGMENT_SHARDS:06d}"
 
 
 @dataclass(frozen=True)
@@ -66,7 +73,7 @@ class Writer:
         ):
             for piece in chain([first], pieces):
                 if len(piece):
-                    parquet.write_table(piece, ROWS_AT_ONCE)
+                    parquet.write_table(piece, KEYFRAMES_IN_A_GROUP if table == "keyframes" else ROWS_AT_ONCE)
 
     def edit(self, table: str, edit: Edit, shard: str = FIRST_SHARD) -> None:
         drop = pa.array(list(edit.drop), pa.string())
@@ -109,8 +116,7 @@ class Writer:
         self._mark_settled(shard)
 
     def drop_index(self, encoder: str, shard: str) -> None:
-        for name in self.store.folder.listing(f"{INDEX}/{encoder}/{shard}"):
-            self.store.folder.delete(f"{INDEX}/{encoder}/{shard}/{name}")
+        self.store.folder.delete_tree(f"{INDEX}/{encoder}/{segment_of(shard)}")
 
     def _mark_settled(self, shard: str) -> None:
         self.lock.check()

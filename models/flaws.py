@@ -13,6 +13,7 @@ SEVERITY = {"": 0, "blurred": 1, "faded": 1, "flash": 2, "bars": 3, "blank": 3}
 BLANK_SPREAD, FADED_SPREAD = 20, 45  # of grey levels, from the darkest detail to the brightest
 FADED_SHARE, SAME_SCENE = 0.6, 0.9
 FLASH_LEVELS, FLASH_BRIGHTNESS = 50, 185
+FLAT_SHARE, BRIEF_SHARE = 0.4, 0.25
 BLURRED, BLURRED_SHARE = 0.22, 0.45
 SAME_PICTURE_LEVELS, SAME_PICTURE_COSINE = 3, 0.97
 
@@ -54,6 +55,14 @@ def flaws_of(pictures: list[Measures]) -> list[str]:
     blurred = sharpness < min(BLURRED, BLURRED_SHARE * usual_sharpness)
     names = ["blank", "bars", "flash", "faded", "blurred"]
     return list(np.select([blank, bars, flash, faded, blurred], names, "").tolist())
+
+
+def passing_flaws(frames: np.ndarray) -> np.ndarray:
+    """(frames, height, width) grey levels of one clip -> which are a dip to black or white, or a flash."""
+    brightness, contrast = frames.mean(axis=(1, 2)), frames.std(axis=(1, 2))
+    flat = contrast < np.minimum(FLAT_SHARE * contrast.max(), FADED_SPREAD / 3)
+    flash = brightness > np.median(brightness[~flat]) + FLASH_LEVELS
+    return np.asarray(flat | (flash & (flash.mean() < BRIEF_SHARE) & ~(flash[-3:].all() | flash[:3].all())))
 
 
 def is_same_picture(colours: np.ndarray, vectors: np.ndarray, one: int, others: np.ndarray) -> np.ndarray:

@@ -1,8 +1,17 @@
 """Arithmetic on rows of vectors that models and search share."""
 
+import functools
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
+
+FEW_ROWS = 16
+WIDENING = """<ir_version: 10, opset_import: ["" : 21]>
+widen (float16[n, d] vectors, int64[m] rows) => (float[m, d] wide) {
+    narrow = Gather(vectors, rows)
+    wide = Cast<to=1>(narrow)
+}"""
 
 
 def unit(vectors: np.ndarray) -> np.ndarray:
@@ -13,7 +22,22 @@ def unit(vectors: np.ndarray) -> np.ndarray:
 
 def widened(vectors: np.ndarray, rows: np.ndarray) -> np.ndarray:
     """These rows, in float32."""
-    return vectors[rows].astype(np.float32, copy=False)
+    if vectors.dtype != np.float16 or len(rows) < FEW_ROWS:
+        return vectors[rows].astype(np.float32, copy=False)
+    return np.asarray(_widening().run(None, {"vectors": vectors, "rows": rows.astype(np.int64, copy=False)})[0])
+
+
+@functools.cache
+def _widening() -> Any:
+    """numpy converts one half at a time, which takes five times as long."""
+    from reelmill.models.encoders import cpu
+
+    def build() -> bytes:
+        import onnx.parser
+
+        return bytes(onnx.parser.parse_model(WIDENING).SerializeToString())
+
+    return cpu.session_of(cpu.cached("widen.onnx", build), arena=False)
 
 
 def spans(starts: np.ndarray, lengths: np.ndarray) -> np.ndarray:

@@ -5,7 +5,7 @@ import os
 from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from datetime import datetime
+from datetime import date, datetime
 from typing import Any
 
 from reelmill.data_catalog.errors import InputError, SurroundingsError
@@ -62,6 +62,13 @@ class Selection:
         if (self.since and mtime_s < self.since.timestamp()) or (self.until and mtime_s >= self.until.timestamp()):
             return False
         return (not self.include or _matches(file, self.include)) and not _matches(file, self.exclude)
+
+
+def moment(given: date | str | None) -> datetime | None:
+    try:
+        return datetime.fromisoformat(str(given).strip()) if given else None
+    except ValueError as error:
+        raise InputError(f"{given!r} is not a date; write it as 2026-12-31 or 2026-12-31T22:00") from error
 
 
 def distinct_sources(store: Store, sources: Sequence[str | os.PathLike[str]], *, needed: bool) -> list[str]:

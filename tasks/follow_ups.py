@@ -7,23 +7,27 @@ from typing import Any
 from reelmill.data_catalog.recipe import Recipe
 from reelmill.data_catalog.store import Store
 from reelmill.data_catalog.writer import Writer
-from reelmill.tasks import thumbnails
+from reelmill.tasks import finished, previews, recognition, sprites, thumbnails
 from reelmill.tasks.runs import RunSummary
 
 
 @dataclass(frozen=True)
 class FollowUp:
+    section: str  # of the recipe, which turns it on
     outdated: Callable[[Store, Recipe], Iterator[Any]]  # batches of work
     work: Callable[[Store, Recipe, Any], Any]  # on a worker
     keep: Callable[[Writer, Any, RunSummary], None]
     wants_gpu: bool = False
 
 
-# Each is named after its section of the recipe.
 FOLLOW_UPS = {
-    "thumbnails": FollowUp(thumbnails.outdated, thumbnails.pick_batch, thumbnails.store_picks),
+    "thumbnails": FollowUp("thumbnails", thumbnails.outdated, thumbnails.pick_batch, thumbnails.store_picks),
+    "previews": FollowUp("previews", previews.outdated, previews.render_batch, previews.keep),
+    "sprites": FollowUp("previews", sprites.outdated, sprites.draw_batch, sprites.keep),
+    "objects": FollowUp("objects", recognition.outdated_objects, recognition.find_objects, finished.keep, True),
+    "speech": FollowUp("speech", recognition.outdated_speech, recognition.transcribe, finished.keep, True),
 }
 
 
 def follow_ups_of(recipe: Recipe) -> list[str]:
-    return [name for name in FOLLOW_UPS if getattr(recipe, name)]
+    return [name for name, step in FOLLOW_UPS.items() if getattr(recipe, step.section)]

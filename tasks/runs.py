@@ -35,6 +35,7 @@ class RunSummary:
     unmatched_sentences: int = 0
     footage_s: float = 0
     bytes: int = 0  # of the processed files
+    made: dict[str, int] = field(default_factory=dict)  # by the optional steps
     run_id: str = field(default_factory=new_run_id)
     recipe: str = ""
     steps_s: dict[str, float] = field(default_factory=dict)

@@ -18,6 +18,9 @@ from reelmill.tasks.choosing import Chooser, chooser_of, reels
 from reelmill.tasks.decode.contract import CLIP_SECONDS
 from reelmill.tasks.recipes import search_space
 from reelmill.tasks.runs import RunSummary
+from reelmill.tasks.search.corpus import open_corpus
+from reelmill.tasks.search.engine import Engine
+from reelmill.tasks.search.query import Query, Step
 from reelmill.tasks.spaces import encode_texts
 from reelmill.tasks.stored_features import searchable
 
@@ -64,18 +67,41 @@ def subjects_of(store: Store, videos: pa.Table) -> dict[str, list[Subject]]:
     }
 
 
+def has_chooser(recipe: Recipe) -> bool:
+    return bool(search_space(recipe) or recipe.thumbnails.revision)
+
+
+def saved_queries(recipe: Recipe) -> list[str]:
+    return list(dict.fromkeys(" ".join(query.split()) for query in recipe.previews.queries)) if recipe.previews else []
+
+
+def _best_hits(store: Store, recipe: Recipe) -> dict[str, list[Subject]]:
+    """Each saved query is one more sentence for the videos that it finds."""
+    hits: dict[str, list[Subject]] = defaultdict(list)
+    if recipe.previews and (queries := saved_queries(recipe)) and search_space(recipe):
+        corpus = open_corpus(store)
+        for text, vector in zip(queries, encode_texts(store, corpus.encoder, queries), strict=True):
+            query = Query(steps=(Step(text=text),), by="video", top=recipe.previews.hits)
+            for video in corpus.video_of[Engine(corpus).rank(query)[0]] if vector.any() else ():
+                video_id = corpus.video_ids[video].as_py()
+                hits[video_id].append(Subject(video_id, 0.0, corpus.videos["duration_s"][video].as_py(), text))
+    return hits
+
+
 def outdated(store: Store, recipe: Recipe) -> Iterator[Batch]:
-    if not (search_space(recipe) or recipe.thumbnails.revision):
+    if not has_chooser(recipe):
         return
     chooser = chooser_of(store, recipe)
     videos, stored = searchable(store, *chooser.features), defaultdict(set)
     current = only(store.read("thumbnails"), "model", [chooser.name])
     for key in zip(*(current[name].to_pylist() for name in Subject._fields), strict=True):
         stored[key[0]].add(key)
+    hits = _best_hits(store, recipe)
     batches: dict[str, list[Subject]] = defaultdict(list)
     for shard, (video_id, subjects) in zip(
         videos["shard"].to_pylist(), subjects_of(store, videos).items(), strict=True
     ):
+        subjects += [subject for subject in hits.get(video_id, ()) if subject not in subjects]
         if stored.get(video_id) != set(subjects):
             batches[shard] += subjects
             if subjects[0].sentence and len(batches[shard]) >= SENTENCES_IN_A_BATCH:

@@ -8,7 +8,7 @@ from pathlib import PurePath
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from reelmill.data_catalog import schemas
+from reelmill.data_catalog import schemas, search_log
 from reelmill.data_catalog.errors import InputError
 from reelmill.data_catalog.location import filesystem
 from reelmill.data_catalog.schemas import SCHEMAS
@@ -106,6 +106,9 @@ def _purge(writer: Writer, videos: pa.Table) -> None:
             writer.edit("query_scores", Edit(ids, key="group"), run_id)
     for video_id in folder.listing(checkpoints.CHECKPOINTS).keys() & ids:
         checkpoints.discard(folder, video_id)
+    for video_id in folder.listing(schemas.PREVIEWS).keys() & ids:
+        folder.delete_tree(f"{schemas.PREVIEWS}/{video_id}")
+    search_log.forget_targets(folder, ids)
     for report in folder.listing(REPORTS):
         shown = re.findall(rb'data-video="(\w+)"', folder.read(f"{REPORTS}/{report}"))
         if {video_id.decode() for video_id in shown}.intersection(ids):

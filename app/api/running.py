@@ -3,18 +3,17 @@
 import os
 from collections.abc import Sequence
 from dataclasses import asdict
-from datetime import date, datetime
+from datetime import date
 from typing import TYPE_CHECKING, Any
 
 from reelmill.api.handle import Handle
-from reelmill.data_catalog.errors import InputError
 from reelmill.data_catalog.location import normalise
 from reelmill.data_catalog.names import VideoNames
 from reelmill.data_catalog.recipe import locate_recipe
 from reelmill.data_catalog.writer import check_can_hold_catalog, open_writer
 from reelmill.scoring import Location
 from reelmill.tasks import recipes
-from reelmill.tasks.discover import Selection, discover, distinct_sources, wants_images
+from reelmill.tasks.discover import Selection, discover, distinct_sources, moment, wants_images
 
 if TYPE_CHECKING:
     from reelmill.flows.progress import Progress
@@ -50,7 +49,7 @@ class Running(Handle):
         """
         sources = [sources] if isinstance(sources, str | os.PathLike) else sources
         paths = distinct_sources(self._store, sources, needed=not (recipe or model))
-        selection = Selection(_moment(since), _moment(until), _globs(include), _globs(exclude), limit)
+        selection = Selection(moment(since), moment(until), _globs(include), _globs(exclude), limit)
         selection.check(prune=prune)
         recipe = locate_recipe(os.fspath(recipe)) if recipe else None
         check_can_hold_catalog(self._store)
@@ -96,13 +95,16 @@ class Running(Handle):
 
     def remove(self, video: Location, *, undo: bool = False) -> dict[str, Any]:
         """Purge a video and keep it out; with `undo`, let the next run take it again. No source file is touched."""
-        from reelmill.tasks import upkeep
+        from reelmill.tasks import index, upkeep
 
         with open_writer(self._store) as writer:
             if undo:
                 return {"readmitted": upkeep.readmit(writer, os.fspath(video))}
             video_id = VideoNames(self._store).require(os.fspath(video))
-            return {"video_id": video_id, "removed": upkeep.remove(writer, video_id)}
+            removed = upkeep.remove(writer, video_id)
+            index.forget_cached(self._store)
+            index.build_index(writer, self._store.manifest().active)
+            return {"video_id": video_id, "removed": removed}
 
     def verify(self) -> dict[str, Any]:
         from reelmill.tasks.verify import verify
@@ -115,13 +117,6 @@ class Running(Handle):
         with open_writer(self._store) as writer:
             recipes.roll_back(writer)
         return {key: value for key, value in self.status().items() if key in ("recipe", "next_recipe")}
-
-
-def _moment(given: date | str | None) -> datetime | None:
-    try:
-        return datetime.fromisoformat(str(given).strip()) if given else None
-    except ValueError as error:
-        raise InputError(f"{given!r} is not a date; write it as 2026-12-31 or 2026-12-31T22:00") from error
 
 
 def _globs(given: Sequence[str]) -> list[str]:

@@ -2,22 +2,37 @@
 
 import os
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, cast
 
 from reelmill.api.handle import Handle
 from reelmill.data_catalog.errors import InputError
 from reelmill.data_catalog.names import VideoNames
+from reelmill.data_catalog.text_file import read_bytes
 from reelmill.scoring import Location, path_of
 
 if TYPE_CHECKING:
-    from reelmill.tasks.search import Hit
+    from reelmill.tasks.search.engine import Engine
+    from reelmill.tasks.search.query import Hit, Query
 
 
 class Searching(Handle):
-    def search(self, query: str, *, by: Literal["clip", "video"] = "clip", top: int = 10) -> list["Hit"]:
-        from reelmill.tasks.search import search
+    def search(self, query: str = "", *, image: Location | bytes | None = None, **options: Any) -> list["Hit"]:
+        """`options` are the keys of a query, such as `by`, `top` and `feedback`: see docs/search.md."""
+        return self._engine().search(*self._question(query, image, options))
 
-        return search(self._store, self._encoder(), [query], by=by, top=top)[0]
+    def map(self, query: str = "", *, image: Location | bytes | None = None, **options: Any) -> list[dict[str, Any]]:
+        """The best clips, arranged by likeness on an 8 x 8 grid."""
+        return self._engine().map(*self._question(query, image, options))
+
+    def summary(self, video: Location) -> list["Hit"]:
+        return self._engine().summary(os.fspath(video))
+
+    def context(self, video: Location, clip: int, *, around: int = 5) -> list["Hit"]:
+        return self._engine().context(os.fspath(video), clip, around)
+
+    def prompts(self, start: str) -> list[dict[str, Any]]:
+        """Words that begin with `start`, each with its best clips."""
+        return self._engine().prompts(start)
 
     def search_topics(
         self,
@@ -30,7 +45,7 @@ class Searching(Handle):
     ) -> list[dict[str, Any]]:
         """Rank every topic of a file, and write the run to `out` in the form that its suffix names."""
         from reelmill.data_catalog.trec import run_format, write_run
-        from reelmill.tasks.topics import rank_topics
+        from reelmill.tasks.search.topics import rank_topics
 
         if out:
             run_format(Path(out))
@@ -50,3 +65,19 @@ class Searching(Handle):
         self._store.manifest()
         video_id = VideoNames(self._store).require(os.fspath(video))
         return thumbnail(self._store, video_id, sentence, Path(out).expanduser() if out else None)
+
+    def _engine(self) -> "Engine":
+        from reelmill.tasks.search.corpus import open_corpus
+        from reelmill.tasks.search.engine import Engine
+
+        return Engine(open_corpus(self._store))
+
+    @staticmethod
+    def _question(text: str, image: Location | bytes | None, options: dict[str, Any]) -> tuple["Query", bytes | None]:
+        from reelmill.tasks.search.engine import MAX_PICTURE_BYTES
+        from reelmill.tasks.search.query import Query
+
+        is_file = image is not None and not isinstance(image, bytes)
+        return Query.of(text, **options), read_bytes(str(image), MAX_PICTURE_BYTES) if is_file else cast(
+            bytes | None, image
+        )

@@ -4,7 +4,7 @@ import os
 
 import typer
 
-from reelmill.cli import commands, evaluate, run, train
+from reelmill.cli import commands, evaluate, run, search, train
 from reelmill.cli.output import fail
 from reelmill.data_catalog.errors import InputError
 
@@ -18,7 +18,9 @@ app = typer.Typer(
 )
 for command in (
     run.run,
-    commands.search,
+    search.search,
+    search.browse,
+    search.prompts,
     commands.thumbnail,
     commands.status,
     commands.verify,

@@ -1,58 +1,13 @@
 """The commands that read or tend a catalog without starting a flow."""
 
-from enum import StrEnum
 from typing import Annotated
 
 import typer
 
 import reelmill
 from reelmill.cli.output import CatalogOption, JsonOption, clock, counted, print_json, print_table, say
-from reelmill.data_catalog.errors import InputError
 
 VideoArgument = Annotated[str, typer.Argument(help="Its id, path, file name or stem.")]
-
-
-class By(StrEnum):
-    clip = "clip"
-    video = "video"
-
-
-def search(
-    query: Annotated[str | None, typer.Argument(help="What is on screen.")] = None,
-    catalog: CatalogOption = "catalog",
-    by: Annotated[By, typer.Option(case_sensitive=False, help="Rank clips, or videos with their best clip.")] = By.clip,
-    top: Annotated[int | None, typer.Option(metavar="N", min=1, help="Default: 10, or 1000 with --queries.")] = None,
-    queries: Annotated[str | None, typer.Option(metavar="FILE", help="Rank a file of `<id> sentence` topics.")] = None,
-    out: Annotated[str | None, typer.Option(metavar="FILE", help="Write their run: .parquet, .trec or .xml.")] = None,
-    shots: Annotated[str | None, typer.Option(metavar="FILE", help="Rank the shots of this reference.")] = None,
-    as_json: JsonOption = False,
-) -> None:
-    """Find clips or videos by a sentence.
-
-    Example: reelmill search "a dog on a beach" --by video --top 5
-    """
-    if (query is None) == (queries is None) or (query and (out or shots)):
-        raise InputError("give a query in quotes, or else --queries FILE, which --out and --shots go with")
-    if queries:
-        results = reelmill.Catalog(catalog).search_topics(queries, by=by.value, top=top or 1000, shots=shots, out=out)
-        if as_json:
-            print_json(results)
-        elif out:
-            say(f"Wrote {counted(len(results), 'result')} to {out}")
-        else:
-            from reelmill.data_catalog.trec import trec_line
-
-            for result in results:
-                say(trec_line(result))
-        return
-    hits = reelmill.Catalog(catalog).search(query or "", by=by.value, top=top or 10)
-    if as_json:
-        print_json(hits)
-    elif hits:
-        rows = ([f"{hit['score']:.3f}", clock(hit["start_s"]), hit["clip"], hit["path"]] for hit in hits)
-        print_table(["score", "at", "clip", "video"], rows)
-    else:
-        say("The catalog has no videos to search. Add some with: reelmill run SOURCE")
 
 
 def thumbnail(
@@ -85,7 +40,7 @@ def status(catalog: CatalogOption = "catalog", as_json: JsonOption = False) -> N
     if as_json:
         print_json(state)
         return
-    say(f"{state['catalog']}: recipe {state['recipe']} ({state['encoder']})")
+    say(f"{state['catalog']}: recipe {state['recipe']} ({state['encoder'] or 'not searchable yet'})")
     totals = (counted(state[f"{noun}s"], noun) for noun in ("video", "file", "clip", "thumbnail"))
     say(f"{clock(state['hours'] * 3600)} of footage: {', '.join(totals)}")
     if state["missing"] or state["truncated"]:
@@ -94,6 +49,10 @@ def status(catalog: CatalogOption = "catalog", as_json: JsonOption = False) -> N
         say(f"Recipe {upcoming['name']} is not live yet: {counted(upcoming['videos_left'], 'video')} to go")
     if state["rejects"]:
         say("Rejects: " + ", ".join(f"{count:,} {reason}" for reason, count in state["rejects"].items()))
+    if len(state["features"]) > 1:
+        say(f"Features: {', '.join(state['features'])}")
+    if state["models"]:
+        say(f"Models: {', '.join(dict.fromkeys(model['name'] for model in state['models']))}")
     counts = ["processed", "skipped", "rejected", "pending"]
     say()
     print_table(

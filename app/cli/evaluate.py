@@ -6,7 +6,6 @@ from typing import Annotated, Any
 import typer
 
 import reelmill
-from reelmill.cli.commands import By
 from reelmill.cli.output import (
     CatalogOption,
     JsonOption,
@@ -17,6 +16,7 @@ from reelmill.cli.output import (
     print_table,
     say,
 )
+from reelmill.cli.search import By
 
 app = typer.Typer(
     help="Score search and thumbnails against labels.\n\nExample: reelmill evaluate retrieval --captions captions.csv",

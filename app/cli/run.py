@@ -110,6 +110,8 @@ def _print_summary(summary: "RunSummary", *, aside: bool) -> None:
     counts = ", ".join([f"{line})", f"skipped {summary.skipped:,}", f"rejected {summary.rejected:,}", *extras])
     had_files = summary.processed or summary.skipped or summary.rejected or extras
     say(f"{counts}." if had_files else f"Ran recipe {summary.recipe} on the stored features.", error=aside)
+    if summary.made:
+        say("Added " + ", ".join(f"{step} ({count:,})" for step, count in summary.made.items()) + ".", error=aside)
     for kind, examples in summary.examples.items():
         count = getattr(summary, kind, len(examples))
         say(f"{kind.replace('_', ' ').capitalize()} ({count:,}):", error=aside)

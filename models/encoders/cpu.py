@@ -20,12 +20,16 @@ GRAPH_VERSION = 2  # raise it when a graph changes, so that cached ones are rebu
 FAITHFUL_COSINE = 0.97  # on made-up pictures: sound kernels give 0.99, saturating ones far less
 
 
-def converted(name: str, build: Callable[[], bytes], *, threads: int = 1) -> Run:
+def session_of(graph: Path | bytes, *, threads: int = 1, arena: bool = True) -> onnxruntime.InferenceSession:
     options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = threads
+    options.intra_op_num_threads, options.enable_cpu_mem_arena = threads, arena
     options.log_severity_level = 3
-    graph = _cached(f"{name}.onnx", build)
-    session = onnxruntime.InferenceSession(graph, options, providers=["CPUExecutionProvider"])
+    options.add_session_config_entry("session.force_spinning_stop", "1")  # the cores are wanted between runs
+    return onnxruntime.InferenceSession(graph, options, providers=["CPUExecutionProvider"])
+
+
+def converted(name: str, build: Callable[[], bytes], *, threads: int = 1) -> Run:
+    session = session_of(cached(f"{name}.onnx", build), threads=threads)
     # One item at a time keeps activations in cache, and makes a vector independent of its neighbours.
     return lambda batch: np.concatenate([session.run(None, {"input": item})[0] for item in batch])
 
@@ -46,7 +50,7 @@ def best_precision(name: str, load: Callable[[str], Run], side: int) -> str:
 
     features = np.show_config("dicts")["SIMD Extensions"].get("found", [])
     cpu = "-".join([platform.machine(), *features[-1:], onnxruntime.__version__])
-    return _cached(f"{name}.{cpu}.precision", trial).read_text()
+    return cached(f"{name}.{cpu}.precision", trial).read_text()
 
 
 def _test_pictures(side: int) -> np.ndarray:
@@ -60,7 +64,7 @@ def _test_pictures(side: int) -> np.ndarray:
     return pictures
 
 
-def _cached(name: str, build: Callable[[], bytes]) -> Path:
+def cached(name: str, build: Callable[[], bytes]) -> Path:
     path = cache_folder() / f"graphs-{GRAPH_VERSION}" / name
     if not path.exists():
         path.parent.mkdir(parents=True, exist_ok=True)

@@ -55,9 +55,11 @@ class Graph:
         mean = self("ReduceMean", x, np.array([0]))
         return self.heavy_linear(self("Sub", x, mean), weight, self.linear(mean, weight, bias))
 
-    def to_bytes(self, given: str, example: np.ndarray, result: str) -> bytes:
+    def to_bytes(self, given: str, example: np.ndarray, result: str, *, batched: bool = False) -> bytes:
         kind = helper.np_dtype_to_tensor_dtype(example.dtype)
-        inputs = [helper.make_tensor_value_info(given, kind, example.shape)]
+        inputs = [
+            helper.make_tensor_value_info(given, kind, ("batch", *example.shape[1:]) if batched else example.shape)
+        ]
         outputs = [helper.make_tensor_value_info(result, onnx.TensorProto.FLOAT, None)]
         graph = helper.make_graph(self._nodes, "tower", inputs, outputs, self._constants)
         opsets = [helper.make_opsetid("", 21), helper.make_opsetid("com.microsoft", 1)]

@@ -12,20 +12,30 @@ TEMPERATURE = 0.1
 WINDOW_CLIPS = 16
 
 
-def video_scores(vectors: np.ndarray, clip_scores: np.ndarray, clips: np.ndarray) -> np.ndarray:
-    """(rows, dim), (rows, queries) and each video's number of rows -> (videos, queries)."""
+def windows_of(clips: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """From each video's number of rows: every window's first row and length, and each video's first window."""
     windows = -(-clips // WINDOW_CLIPS)
     first_window, video = np.cumsum(windows) - windows, np.repeat(np.arange(len(clips)), windows)
     lengths = np.minimum(clips, WINDOW_CLIPS)[video]
     # A video's last window is drawn back to full length: a short one would score differently.
     offsets = np.minimum((np.arange(len(video)) - first_window[video]) * WINDOW_CLIPS, clips[video] - lengths)
-    starts = (np.cumsum(clips) - clips)[video] + offsets
-    pooled = np.empty((len(video), clip_scores.shape[1]), np.float32)
+    return (np.cumsum(clips) - clips)[video] + offsets, lengths, first_window
+
+
+def pooled(vectors: np.ndarray, clip_scores: np.ndarray, starts: np.ndarray, lengths: np.ndarray) -> np.ndarray:
+    """(rows, dim) and (rows, queries) -> (windows, queries)."""
+    result = np.empty((len(starts), clip_scores.shape[1]), np.float32)
     for length in np.unique(lengths):
         chosen = np.flatnonzero(lengths == length)
         rows = starts[chosen, None] + np.arange(length)
         members, scores = vectors[rows], clip_scores[rows]  # (windows, length, dim or queries)
         weights = np.exp(scores / np.float32(TEMPERATURE))  # their sum cancels in the cosine
         squared_norms = np.einsum("wcq,wcq->wq", members @ members.transpose(0, 2, 1) @ weights, weights)
-        pooled[chosen] = np.einsum("wcq,wcq->wq", weights, scores) / np.sqrt(squared_norms)
-    return np.maximum.reduceat(pooled, first_window)
+        result[chosen] = np.einsum("wcq,wcq->wq", weights, scores) / np.sqrt(squared_norms + 1e-12)
+    return result
+
+
+def video_scores(vectors: np.ndarray, clip_scores: np.ndarray, clips: np.ndarray) -> np.ndarray:
+    """(rows, dim), (rows, queries) and each video's number of rows -> (videos, queries)."""
+    starts, lengths, first_window = windows_of(clips)
+    return np.maximum.reduceat(pooled(vectors, clip_scores, starts, lengths), first_window)

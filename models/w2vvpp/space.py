@@ -25,6 +25,10 @@ class W2vvSpace:
         named = {name.removesuffix("_words"): array for name, array in arrays.items() if name.endswith("_words")}
         self._vocabularies = {part: Vocabulary.unpacked(array) for part, array in named.items()}
 
+    @property
+    def bag_words(self) -> list[str]:
+        return self._vocabularies["bow"].words if "bow" in self._vocabularies else []
+
     def with_pca(self, pca: Pca) -> "W2vvSpace":
         return W2vvSpace({**self._arrays, **pca_arrays(pca)}, self._siglip)
 
@@ -45,9 +49,9 @@ class W2vvSpace:
             total += np.stack(
                 [arrays["bow"][bag_of_words(self._vocabularies["bow"], s)].sum(axis=0) for s in sentences]
             )
-        return self._finished(total) * np.array([self._understands(s) for s in sentences])[:, None]
+        return self._finished(total) * np.array([self.understands(s) for s in sentences])[:, None]
 
-    def _understands(self, sentence: str) -> bool:
+    def understands(self, sentence: str) -> bool:
         if self._siglip or "readers.bert.config_json" in self._arrays:  # these spell out any word
             return True
         return any(word in known for word in telling_words(sentence) for known in self._vocabularies.values())

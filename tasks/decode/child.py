@@ -7,7 +7,7 @@ import sys
 import time
 
 from reelmill.tasks.decode.clips import read_clips
-from reelmill.tasks.decode.contract import UnusableError
+from reelmill.tasks.decode.contract import Errand, UnusableError
 
 SIGN_OF_LIFE_S = 0.5
 
@@ -31,7 +31,10 @@ def main() -> None:
     send(None)
     while sys.stdin.buffer.peek(1):  # type: ignore[union-attr]
         try:
-            for reply in read_clips(pickle.load(sys.stdin.buffer), tick):
+            if isinstance(request := pickle.load(sys.stdin.buffer), Errand):
+                send(request.function(*request.arguments, tick=tick))
+                continue
+            for reply in read_clips(request, tick):
                 send(reply)
         except (UnusableError, ImportError) as error:
             send(error)

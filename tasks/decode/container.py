@@ -2,22 +2,33 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import IO, cast
 
 import av
 from av.container import InputContainer
-from av.stream import Disposition
+from av.stream import Disposition, Stream
 from av.video.stream import VideoStream
 
 from reelmill.tasks.decode.contract import MAX_PIXELS, UnusableError
 
 # FFmpeg will show these as video: text files, playlists that name other files, and still images.
 NOT_VIDEO_FORMATS = {"tty", "concat", "hls", "dash", "image2", "bin", "xbin", "adf", "idf"}
+REMOTE_BLOCK_BYTES = 4 * 1024**2
 TOO_LARGE = f"its frames pass the limit of {MAX_PIXELS:,} pixels; scale it down"
+
+
+def open_file(path: str) -> IO[bytes]:
+    if "://" not in path:
+        return open(path, "rb")
+    from reelmill.data_catalog.location import filesystem
+
+    fs, inner = filesystem(path)
+    return cast(IO[bytes], fs.open(inner, block_size=REMOTE_BLOCK_BYTES))
 
 
 @contextmanager
 def open_video(path: str) -> Iterator[tuple[InputContainer, VideoStream]]:
-    with open(path, "rb") as file:
+    with open_file(path) as file:
         try:
             # With no protocol allowed, a playlist in disguise cannot make FFmpeg open a file or a URL.
             container = av.open(
@@ -34,7 +45,7 @@ def open_video(path: str) -> Iterator[tuple[InputContainer, VideoStream]]:
             yield container, _main_stream(container)
 
 
-def packets(container: InputContainer, *streams: VideoStream) -> Iterator[av.Packet]:
+def packets(container: InputContainer, *streams: Stream) -> Iterator[av.Packet]:
     """Up to the end, or to damage that the demuxer cannot get past."""
     try:
         yield from (packet for packet in container.demux(*streams) if packet.size)

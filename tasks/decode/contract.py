@@ -1,6 +1,8 @@
 """What passes between a decoder and its caller, and the limits on what is decoded."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -33,6 +35,14 @@ class Request:
     views: tuple[View, ...]
     decoder: str = "pyav"
     first_clip: int = 0
+
+
+@dataclass(frozen=True)
+class Errand:
+    """Other work for a decoder process. The function also takes `tick`, to call as a sign of life."""
+
+    function: Callable[..., Any]
+    arguments: tuple[Any, ...]
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 from av.video.frame import VideoFrame
-from av.video.reformatter import ColorTrc, Interpolation, VideoReformatter
+from av.video.reformatter import ColorRange, Colorspace, ColorTrc, Interpolation, VideoReformatter
 
 from reelmill.models.encoders.contract import View
 from reelmill.tasks.decode.hdr import hlg_to_sdr, pq_to_sdr
@@ -13,6 +13,8 @@ from reelmill.tasks.decode.hdr import hlg_to_sdr, pq_to_sdr
 TONE_MAPS = {int(ColorTrc.SMPTE2084): pq_to_sdr, int(ColorTrc.ARIB_STD_B67): hlg_to_sdr}
 # Without these flags swscale darkens by two levels. With them, its 16-bit output has wrong colours.
 EXACT = Interpolation.ACCURATE_RND | Interpolation.FULL_CHR_H_INT
+# By a frame's own tag. swscale, and so every keyframe, takes an untagged one (2) for BT.601.
+KEPT_SPACES = {1: Colorspace.ITU709, **dict.fromkeys((2, 5, 6), Colorspace.ITU601)}
 WIDEST = 4  # a wider panorama is squashed to this before it is cropped, which bounds the memory
 
 
@@ -54,6 +56,18 @@ class Painter:
         corners = [(round(low / 2), round(right / 2)), (0, 0), (0, right), (low, 0), (low, right)]
         crops = [picture[top : top + side, left : left + side] for top, left in corners]
         return np.stack([*crops, *(crop[:, ::-1] for crop in crops)][: view.crops])
+
+    def paint_yuv(self, frame: VideoFrame, width: int, height: int) -> VideoFrame:
+        """For an H.264 encoder. Ordinary video is scaled as it is, which takes a quarter of the time."""
+        is_plain = self._orientation == Orientation() and frame.color_trc not in TONE_MAPS
+        space = KEPT_SPACES.get(frame.colorspace) if is_plain and frame.format.name.startswith("yuv") else None
+        if not space:
+            frame, space = VideoFrame.from_ndarray(self.paint(frame, width, height), "rgb24"), Colorspace.ITU709
+        scaled = self._scalers[0, 0].reformat(
+            frame, width, height, "yuv420p", dst_colorspace=space, dst_color_range="MPEG", threads=1
+        )
+        scaled.colorspace, scaled.color_range = space, ColorRange.MPEG
+        return scaled
 
     def paint(self, frame: VideoFrame, width: int, height: int, *, bicubic: bool = False) -> np.ndarray:
         """(height, width, 3) uint8."""

@@ -9,10 +9,11 @@ import threading
 import time
 from collections.abc import Generator, Iterator
 from contextlib import contextmanager, suppress
+from typing import Any
 
 import psutil
 
-from reelmill.tasks.decode.contract import Clip, Request, UnusableError, VideoFacts
+from reelmill.tasks.decode.contract import Clip, Errand, Request, UnusableError, VideoFacts
 
 CHILD = "reelmill.tasks.decode.child"
 WATCH_EVERY_S = 0.2
@@ -42,7 +43,7 @@ class _Process:
         if not self._replies.peek(1):  # type: ignore[attr-defined]
             raise OSError(f"the decoder process does not start; run `{sys.executable} -m {CHILD}` to see why")
 
-    def replies(self, request: Request) -> Iterator[Clip | VideoFacts | Exception]:
+    def replies(self, request: Request | Errand) -> Iterator[Any]:
         try:
             pickle.dump(request, self._requests)
             self._requests.flush()
@@ -92,7 +93,13 @@ class _Process:
             self._child.communicate()
 
 
-def decode(request: Request, *, timeout_s: float, memory_gib: float) -> Generator[Clip | VideoFacts]:
+def run_errand(errand: Errand, *, timeout_s: float, memory_gib: float) -> Any:
+    """Its function must not return None."""
+    (result,) = decode(errand, timeout_s=timeout_s, memory_gib=memory_gib)
+    return result
+
+
+def decode(request: Request | Errand, *, timeout_s: float, memory_gib: float) -> Generator[Clip | VideoFacts]:
     """As `read_clips`, in another process."""
     process, reusable = _take_process(), False
     try:

@@ -8,7 +8,6 @@ from reelmill.data_catalog.errors import InputError
 from reelmill.data_catalog.recipe import Benchmark, Recipe
 from reelmill.data_catalog.store import Store
 from reelmill.data_catalog.writer import Writer
-from reelmill.tasks import topics
 from reelmill.tasks.evaluate import history
 from reelmill.tasks.evaluate.avs import score_run
 from reelmill.tasks.evaluate.retrieval import evaluate_retrieval
@@ -17,6 +16,7 @@ from reelmill.tasks.evaluate.stitched import evaluate_stitched
 from reelmill.tasks.evaluate.thumbnails import evaluate_thumbnails
 from reelmill.tasks.recipes import choose_recipe, encoder_of
 from reelmill.tasks.runs import RunSummary
+from reelmill.tasks.search import topics
 from reelmill.tasks.stored_features import searchable
 
 FALSE_ALARMS = 0.05  # for a benchmark as a whole, so it is shared among the measures

@@ -6,6 +6,7 @@ import math
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 
 import jinja2
@@ -15,6 +16,7 @@ from reelmill.data_catalog.store import Store, only
 from reelmill.data_catalog.writer import Writer
 from reelmill.tasks.evaluate import history
 from reelmill.tasks.evaluate.scores import MEDIAN_RANK
+from reelmill.tasks.keyframes import keyframes_of
 from reelmill.tasks.runs import COUNTS, RunSummary, last_runs, record
 from reelmill.tasks.upkeep import REPORTS
 
@@ -85,6 +87,6 @@ def _trends(store: Store, results: history.Results) -> dict[str, Chart]:
 
 def _keyframe(store: Store, video_id: str, clip: int) -> str:
     for shard in only(store.read("videos"), "video_id", [video_id])["shard"].to_pylist():
-        frames = only(store.read_shard("keyframes", shard, ["video_id", "jpeg"]), "video_id", [video_id])["jpeg"]
-        return "data:image/jpeg;base64," + base64.b64encode(frames[min(clip, len(frames) - 1)].as_py()).decode()
+        for _, jpegs in keyframes_of(store, shard, [video_id]):
+            return "data:image/jpeg;base64," + base64.b64encode(list(islice(jpegs, clip + 1))[-1]).decode()
     return ""

@@ -14,7 +14,8 @@ from reelmill.models.encoders.contract import EncoderId
 from reelmill.tasks.decode.contract import CLIP_SECONDS
 from reelmill.tasks.evaluate import recall
 from reelmill.tasks.evaluate.scores import Exhibit, Scores, distinct_ids
-from reelmill.tasks.search import By, Scored, rank, score
+from reelmill.tasks.search.exact import Scored, rank, score
+from reelmill.tasks.search.query import By
 from reelmill.tasks.spaces import encode_texts
 from reelmill.tasks.stored_features import searchable
 

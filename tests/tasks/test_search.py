@@ -9,7 +9,7 @@ import reelmill
 from reelmill.data_catalog import trec
 from reelmill.models.ranking.pooling import video_scores
 from reelmill.tasks import commit
-from reelmill.tasks.search import encode_queries
+from reelmill.tasks.search.exact import encode_queries
 
 
 def unit(vectors):

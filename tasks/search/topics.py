@@ -12,7 +12,8 @@ from reelmill.data_catalog.trec import Shot, read_shots, read_topics
 from reelmill.models.encoders.contract import EncoderId
 from reelmill.tasks.evaluate.infap import DEPTH
 from reelmill.tasks.leaders import Leaders
-from reelmill.tasks.search import By, score, search
+from reelmill.tasks.search.exact import score, search
+from reelmill.tasks.search.query import By
 from reelmill.tasks.spaces import encode_texts
 from reelmill.tasks.stored_features import Block, searchable
 

@@ -1,8 +1,7 @@
-"""Ranking clips and videos for sentences, exactly."""
+"""Scoring every clip for many sentences at once, for evaluation and for files of topics."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Literal, TypedDict
 
 import numpy as np
 import pyarrow as pa
@@ -11,23 +10,14 @@ from reelmill.data_catalog.errors import InputError
 from reelmill.data_catalog.store import Store
 from reelmill.models.encoders.contract import EncoderId
 from reelmill.models.ranking.pooling import video_scores
-from reelmill.tasks.decode.contract import CLIP_SECONDS, MAX_HOURS
+from reelmill.tasks.decode.contract import MAX_HOURS
 from reelmill.tasks.leaders import Leaders
+from reelmill.tasks.search.query import By, Hit, hit
 from reelmill.tasks.spaces import encode_texts
 from reelmill.tasks.stored_features import Block, blocks, searchable
 
-By = Literal["clip", "video"]
 QUERIES_AT_ONCE = 512
 MAX_CLIPS = MAX_HOURS * 3600  # more than any video has, so that a video and a clip make one number
-
-
-class Hit(TypedDict):
-    video_id: str
-    path: str
-    clip: int
-    start_s: float
-    end_s: float
-    score: float
 
 
 @dataclass(frozen=True)
@@ -41,7 +31,6 @@ class Scored:
 
 
 def score(store: Store, encoder: str, videos: pa.Table, queries: np.ndarray, by: By) -> Iterator[Scored]:
-    """The one place where search and its evaluation get their scores."""
     for block in blocks(store, encoder, videos):
         vectors = block.dense()
         for start in range(0, len(queries), QUERIES_AT_ONCE):
@@ -83,13 +72,6 @@ def rank(store: Store, encoder: str, videos: pa.Table, queries: np.ndarray, by: 
 def _hits(videos: pa.Table, standings: list[tuple[float, int]]) -> list[Hit]:
     chosen = videos.take(pa.array([number // MAX_CLIPS for _, number in standings], pa.int64())).to_pylist()
     return [
-        Hit(
-            video_id=video["video_id"],
-            path=video["path"],
-            clip=(clip := number % MAX_CLIPS),
-            start_s=float(clip * CLIP_SECONDS),
-            end_s=min((clip + 1.0) * CLIP_SECONDS, video["duration_s"]),
-            score=value,
-        )
+        hit(**video, clip=number % MAX_CLIPS, score=value)
         for video, (value, number) in zip(chosen, standings, strict=True)
     ]

@@ -1,0 +1,130 @@
+"""`reelmill search`, `browse` and `prompts`."""
+
+from collections.abc import Mapping, Sequence
+from enum import StrEnum
+from typing import Annotated, Any
+
+import typer
+
+import reelmill
+from reelmill.cli.commands import VideoArgument
+from reelmill.cli.output import CatalogOption, JsonOption, clock, counted, option, print_json, print_table, say
+from reelmill.data_catalog.errors import InputError
+
+
+class By(StrEnum):
+    clip = "clip"
+    video = "video"
+
+
+def search(
+    query: Annotated[str | None, typer.Argument(help="What is on screen. `a >> b` finds a, then b.")] = None,
+    catalog: CatalogOption = "catalog",
+    by: Annotated[By, typer.Option(case_sensitive=False, help="Rank clips, or videos with their best clip.")] = By.clip,
+    top: Annotated[int | None, typer.Option(metavar="N", min=1, help="Default: 10, or 1000 with --queries.")] = None,
+    diverse: Annotated[bool, typer.Option("--diverse", help="Short for --per-video 3 --per-shot 1.")] = False,
+    per_video: Annotated[int | None, option("N", "At most this many clips of a video.")] = None,
+    per_shot: Annotated[int | None, option("N", "At most this many clips of a shot.")] = None,
+    context: Annotated[
+        int | None, option("N", "Each step of a >> b follows within this many clips. Default: 5.")
+    ] = None,
+    path: Annotated[str | None, option("GLOB", "Only files whose path has this in it.")] = None,
+    since: Annotated[str | None, option("DATE", "Only files modified since this.")] = None,
+    until: Annotated[str | None, option("DATE", "Only files modified before this.")] = None,
+    image: Annotated[str | None, option("FILE", "Find clips that look like this picture.")] = None,
+    liked: Annotated[list[str] | None, option("VIDEO#CLIP", "Feedback: a result that was near. Repeatable.")] = None,
+    shown: Annotated[list[str] | None, option("VIDEO#CLIP", "What else was seen. Default: the top 64.")] = None,
+    as_map: Annotated[bool, typer.Option("--map", help="Arrange the best clips by likeness, 8 by 8.")] = False,
+    queries: Annotated[str | None, option("FILE", "Rank a file of `<id> sentence` topics.")] = None,
+    out: Annotated[str | None, option("FILE", "Write their run: .parquet, .trec or .xml.")] = None,
+    shots: Annotated[str | None, option("FILE", "Rank the shots of this reference.")] = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Find clips or videos. A step may hold like:VIDEO#CLIP, colour:red@top, object:dog@left and said:"words".
+
+    Example: reelmill search "a dog on a beach >> a man throws a ball" --diverse
+    """
+    limits = {
+        "per_video": 3 * diverse if per_video is None else per_video,
+        "per_shot": int(diverse) if per_shot is None else per_shot,
+    }
+    feedback = [{"liked": liked, "shown": shown}] if liked else []
+    options = {**limits, "context": context, "path": path, "since": since, "until": until, "feedback": feedback}
+    asks = query is not None or image or liked or as_map
+    if (queries and (asks or any(options.values()))) or (not queries and (out or shots or not asks)):
+        raise InputError(
+            "give a query in quotes, or else --queries FILE, which goes with --by, --top, --out and --shots"
+        )
+    if queries:
+        _topics(
+            reelmill.Catalog(catalog).search_topics(queries, by=by.value, top=top or 1000, shots=shots, out=out),
+            out,
+            as_json,
+        )
+    elif as_map:
+        _show(
+            reelmill.Catalog(catalog).map(query or "", image=image, **options),
+            ["row", "column", "size", "score"],
+            as_json,
+        )
+    else:
+        _show(
+            reelmill.Catalog(catalog).search(query or "", image=image, by=by.value, top=top, **options),
+            ["score"],
+            as_json,
+        )
+
+
+def browse(
+    video: VideoArgument,
+    clip: Annotated[int | None, typer.Argument(min=0, help="Default: a summary of the whole video.")] = None,
+    catalog: CatalogOption = "catalog",
+    around: Annotated[int, option("N", "Clips on each side.")] = 5,
+    as_json: JsonOption = False,
+) -> None:
+    """List a video's summary, or the clips around one.
+
+    Example: reelmill browse holiday.mp4 12
+    """
+    opened = reelmill.Catalog(catalog)
+    _show(opened.summary(video) if clip is None else opened.context(video, clip, around=around), [], as_json)
+
+
+def prompts(
+    start: Annotated[str, typer.Argument(help="The first letters of a word.")],
+    catalog: CatalogOption = "catalog",
+    as_json: JsonOption = False,
+) -> None:
+    """Suggest words to search for, each with its best clips.
+
+    Example: reelmill prompts bea
+    """
+    found = reelmill.Catalog(catalog).prompts(start)
+    _show(
+        found if as_json else [{**prompt, **hit} for prompt in found for hit in prompt["hits"]],
+        ["word", "score"],
+        as_json,
+    )
+
+
+def _show(hits: Sequence[Mapping[str, Any]], first: list[str], as_json: bool) -> None:
+    if as_json:
+        print_json(hits)
+    elif hits:
+        cells = ([f"{hit[key]:.3f}" if key == "score" else hit[key] for key in first] for hit in hits)
+        rows = ([*own, clock(hit["start_s"]), hit["clip"], hit["path"]] for own, hit in zip(cells, hits, strict=True))
+        print_table([*first, "at", "clip", "video"], rows)
+    else:
+        say("Nothing was found. Loosen the filters, or add videos with: reelmill run SOURCE")
+
+
+def _topics(results: list[dict[str, Any]], out: str | None, as_json: bool) -> None:
+    from reelmill.data_catalog.trec import trec_line
+
+    if as_json:
+        print_json(results)
+    elif out:
+        say(f"Wrote {counted(len(results), 'result')} to {out}")
+    else:
+        for result in results:
+            say(trec_line(result))

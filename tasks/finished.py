@@ -1,0 +1,57 @@
+"""The `finished` table: which optional step has seen which video, and with what model. Finding nothing counts too."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+
+import pyarrow as pa
+
+from reelmill.data_catalog.schemas import IMPORTED, rows
+from reelmill.data_catalog.store import Store, only, present, without
+from reelmill.data_catalog.writer import Edit, Writer
+from reelmill.tasks.runs import RunSummary
+from reelmill.tasks.stored_features import by_shard
+
+
+@dataclass
+class Batch:
+    """Some videos of one shard, and then what a step made of them."""
+
+    step: str
+    made_with: str
+    shard: str
+    video_ids: list[str]
+    rows: pa.Table | None = None  # for the table that is named after the step
+    problems: dict[str, str] = field(default_factory=dict)  # these videos are tried again in the next run
+
+
+def unfinished(store: Store, step: str, made_with: str, clips_in_a_batch: int) -> Iterator[Batch]:
+    done = only(only(store.read("finished"), "step", [step]), "made_with", [made_with])["video_id"]
+    videos = without(without(present(store.read("videos")), "decoder", [IMPORTED]), "video_id", done)
+    for shard, here in by_shard(videos):
+        yield from (Batch(step, made_with, shard, ids) for ids in in_batches(here, clips_in_a_batch))
+
+
+def in_batches(videos: pa.Table, most_clips: int) -> Iterator[list[str]]:
+    ids, total = list[str](), 0
+    for video_id, clips in zip(videos["video_id"].to_pylist(), videos["clips"].to_pylist(), strict=True):
+        ids.append(video_id)
+        if (total := total + clips) >= most_clips:
+            yield ids
+            ids, total = [], 0
+    yield from [ids] if ids else []
+
+
+def keep(writer: Writer, batch: Batch, summary: RunSummary) -> None:
+    done = [video_id for video_id in batch.video_ids if video_id not in batch.problems]
+    report(summary, batch.step, len(done), list(batch.problems.values()))
+    with writer.transaction():
+        others = without(only(writer.store.read_shard("finished", batch.shard), "video_id", done), "step", [batch.step])
+        marks = rows("finished", ({"video_id": v, "step": batch.step, "made_with": batch.made_with} for v in done))
+        edits = {batch.step: Edit(done, [batch.rows])} if batch.rows is not None else {}
+        writer.edit_committed(batch.shard, {**edits, "finished": Edit(done, [others, marks])})
+
+
+def report(summary: RunSummary, step: str, done: int, problems: Sequence[str]) -> None:
+    summary.made[step] = summary.made.get(step, 0) + done
+    for problem in problems:
+        summary.give_example(f"without_{step}", problem)

@@ -1,0 +1,92 @@
+"""The optional steps that fill `objects`, from the stored keyframes, and `speech`, from the source files."""
+
+import functools
+import io
+import tempfile
+import threading
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from typing import Any, TypeVar
+
+import numpy as np
+from PIL import Image
+
+from reelmill.data_catalog.errors import InputError
+from reelmill.data_catalog.recipe import ObjectSettings, Recipe, SpeechSettings
+from reelmill.data_catalog.schemas import rows
+from reelmill.data_catalog.store import Store, only
+from reelmill.tasks import finished
+from reelmill.tasks.keyframes import keyframes_of
+from reelmill.tasks.originals import from_original
+
+T = TypeVar("T")
+OBJECT_CLIPS_IN_A_BATCH, SPEECH_CLIPS_IN_A_BATCH = 64, 128
+
+_loading = threading.Lock()
+
+
+def outdated_objects(store: Store, recipe: Recipe) -> Iterator[finished.Batch]:
+    assert recipe.objects
+    made_with = f"{recipe.objects.revision} min_score={recipe.objects.min_score}"
+    return finished.unfinished(store, "objects", made_with, OBJECT_CLIPS_IN_A_BATCH)
+
+
+def find_objects(store: Store, recipe: Recipe, batch: finished.Batch) -> finished.Batch:
+    from reelmill.models.detector import Detector
+
+    assert recipe.objects
+    detector, min_score = _model(Detector, recipe.objects, recipe.device), recipe.objects.min_score
+    detect = functools.lru_cache(1)(lambda jpeg: detector.detect(Image.open(io.BytesIO(jpeg)), min_score))
+    found = (
+        {"video_id": video_id, "clip": clip, **thing}
+        for video_id, jpegs in keyframes_of(store, batch.shard, batch.video_ids)
+        for clip, jpeg in enumerate(jpegs)
+        for thing in detect(jpeg)
+    )
+    return replace(batch, rows=rows("objects", found))
+
+
+def outdated_speech(store: Store, recipe: Recipe) -> Iterator[finished.Batch]:
+    assert recipe.speech
+    made_with = f"{recipe.speech.revision} language={recipe.speech.language or 'auto'}"
+    return finished.unfinished(store, "speech", made_with, SPEECH_CLIPS_IN_A_BATCH)
+
+
+def transcribe(store: Store, recipe: Recipe, batch: finished.Batch) -> finished.Batch:
+    from reelmill.models.transcriber import RATE, Transcriber
+    from reelmill.tasks.decode.sound import write_sound
+
+    assert recipe.speech
+    heard, problems = list[dict[str, Any]](), {}
+    for video in only(store.read_shard("videos", batch.shard), "video_id", batch.video_ids).to_pylist():
+        video_id = video["video_id"]
+        with tempfile.TemporaryDirectory(prefix="reelmill-") as folder:
+            try:
+                if not from_original(
+                    store, video_id, recipe.limits, write_sound, video["duration_s"], f"{folder}/sound", RATE
+                ):
+                    continue
+            except (InputError, OSError) as error:
+                problems[video_id] = str(error)
+                continue
+            samples, model = (
+                np.memmap(f"{folder}/sound", np.int16, "r"),
+                _model(Transcriber, recipe.speech, recipe.device),
+            )
+            for start_s, end_s, text in model.transcribe(samples, recipe.speech.language):
+                heard.append({"video_id": video_id, "start_s": start_s, "end_s": end_s, "text": text})
+    return replace(batch, rows=rows("speech", heard), problems=problems)
+
+
+def _model(kind: Callable[[str, str | None, str], T], settings: ObjectSettings | SpeechSettings, device: str) -> T:
+    import torch
+
+    torch.set_num_threads(1)  # a worker runs a batch on each core
+    with _loading:
+        model: T = _loaded(kind, settings.model, settings.revision, "cuda" if device == "gpu" else "cpu")
+        return model
+
+
+@functools.lru_cache(2)
+def _loaded(kind: Any, model: str, revision: str | None, device: str) -> Any:
+    return kind(model, revision, device)

@@ -1,0 +1,1 @@
+"""The search engine behind the command line, Python and HTTP."""

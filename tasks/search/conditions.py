@@ -1,0 +1,104 @@
+"""What a clip must meet to be found at all: its file's path and date, the objects in it, the words spoken."""
+
+import difflib
+import functools
+import re
+from collections import Counter
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from reelmill.data_catalog.errors import InputError
+from reelmill.models.vectors import spans
+from reelmill.models.words import words_of
+from reelmill.tasks.decode.contract import CLIP_SECONDS
+from reelmill.tasks.search.corpus import Corpus
+from reelmill.tasks.search.query import Query, Step, Thing
+
+OVERLAP = 0.5  # of the object or of the place, whichever is smaller
+
+
+def videos_admitted(corpus: Corpus, query: Query, *, relative: bool) -> np.ndarray:
+    """(videos,) bool. Any copy of a video may meet the filters."""
+    if not (query.path or query.since or query.until):
+        return np.asarray(corpus.is_live)
+    files = corpus.files
+    if not len(files):  # imported features have only their ids
+        files = pa.table({"below": corpus.video_ids, "path": corpus.video_ids, "video": np.arange(len(corpus.clips))})
+        if query.since or query.until:
+            raise InputError("imported features have no dates; search without since and until")
+    if query.path:
+        pattern = re.sub(r"([%_\\])", r"\\\1", query.path).replace("**/", "*").replace("*", "%").replace("?", "_")
+        fits = [
+            pc.match_like(files[name], f"%{pattern}%", ignore_case=True) for name in ("below", "path")[: 2 - relative]
+        ]
+        files = files.filter(functools.reduce(pc.or_, fits))
+    for moment, compare in ((query.since, pc.greater_equal), (query.until, pc.less)):
+        if moment:
+            files = files.filter(compare(files["mtime"].cast(pa.int64()).to_numpy() / 1e9, moment.timestamp()))
+    return np.asarray(corpus.is_live & np.isin(np.arange(len(corpus.clips)), files["video"].to_numpy()))
+
+
+def rows_meeting(corpus: Corpus, step: Step) -> np.ndarray:
+    """(rows,) bool. An object that is asked for twice in one place must be there twice."""
+    met = np.ones(corpus.size, bool)
+    for thing, times in Counter(step.objects).items():
+        met &= np.bincount(_rows_showing(corpus, thing), minlength=corpus.size) >= times
+    if step.said:
+        met &= np.bincount(_rows_saying(corpus, step.said), minlength=corpus.size) > 0
+    return met
+
+
+def labels_of(corpus: Corpus) -> list[str]:
+    return sorted(rows_of(corpus, "objects")["label"].unique().to_pylist())
+
+
+@functools.lru_cache(2)
+def rows_of(corpus: Corpus, table: str) -> pa.Table:
+    """The table's rows for indexed videos, with each video's number."""
+    rows = corpus.store.read(table)
+    return rows.append_column("video", pc.index_in(rows["video_id"], corpus.video_ids)).drop_null()
+
+
+def _require(corpus: Corpus, table: str) -> pa.Table:
+    if not len(rows := rows_of(corpus, table)) and not getattr(corpus.recipe, table):
+        raise InputError(f"the catalog has no {table} to search; put `{table}: true` in its recipe, and run again")
+    return rows
+
+
+def _rows_showing(corpus: Corpus, thing: Thing) -> np.ndarray:
+    objects, label = _require(corpus, "objects"), thing.label.replace("_", " ")
+    found = objects.filter(pc.equal(objects["label"], label))
+    if not len(found) and (close := difflib.get_close_matches(label, labels_of(corpus), 1, 0.8)):
+        raise InputError(f"no clip has an object called {label}; did you mean {close[0]}?")
+    boxes = np.stack([found[edge].to_numpy() for edge in ("left", "top", "right", "bottom")], axis=1)
+    place = np.array(thing.box) + np.array([-1, -1, 1, 1]) * 1e-3  # so that a point has an area
+    shared = (np.minimum(boxes[:, 2:], place[2:]) - np.maximum(boxes[:, :2], place[:2])).clip(0).prod(axis=1)
+    smaller = np.minimum((boxes[:, 2:] - boxes[:, :2]).prod(axis=1), (place[2:] - place[:2]).prod())
+    return np.asarray(corpus.first_rows[found["video"].to_numpy()] + found["clip"].to_numpy())[
+        shared >= OVERLAP * smaller
+    ]
+
+
+@functools.lru_cache(1)
+def _spoken_words(corpus: Corpus) -> pa.Array:
+    return pa.array(
+        [f" {' '.join(words_of(text))} " for text in rows_of(corpus, "speech")["text"].to_pylist()], pa.string()
+    )
+
+
+def _rows_saying(corpus: Corpus, phrase: str) -> np.ndarray:
+    """The clips of each utterance that has the first word, where it and the next have all the words."""
+    speech = _require(corpus, "speech")
+    if not (words := words_of(phrase)):
+        raise InputError(f"said:{phrase} has no word in it; give the words that were spoken")
+    videos = speech["video"].to_numpy()
+    has = [pc.match_substring(_spoken_words(corpus), f" {word} ").to_numpy(zero_copy_only=False) for word in words]
+    goes_on = videos == np.roll(videos, -1)
+    goes_on &= np.abs(np.roll(speech["start_s"].to_numpy(), -1) - speech["end_s"].to_numpy()) < 1
+    found = np.logical_and.reduce([has[0], *(here | (goes_on & np.roll(here, -1)) for here in has[1:])])
+    videos, last = videos[found], corpus.clips[videos[found]] - 1
+    firsts = np.minimum(speech["start_s"].to_numpy()[found] // CLIP_SECONDS, last).astype(int)
+    ends = np.clip(np.ceil(speech["end_s"].to_numpy()[found] / CLIP_SECONDS), firsts + 1, last + 1).astype(int)
+    return spans(corpus.first_rows[videos] + firsts, ends - firsts)

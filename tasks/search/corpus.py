@@ -1,0 +1,201 @@
+"""An open index: every clip of a catalog as one run of rows, as they stood at one moment."""
+
+import functools
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar
+
+import numpy as np
+import psutil
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from reelmill.data_catalog.errors import InputError
+from reelmill.data_catalog.names import VideoNames
+from reelmill.data_catalog.store import Store, only, present
+from reelmill.models.ranking import pooling
+from reelmill.models.vectors import spans, widened
+from reelmill.tasks import index
+from reelmill.tasks.recipes import encoder_of
+from reelmill.tasks.search.query import Hit, hit
+from reelmill.tasks.stored_features import searchable
+
+T = TypeVar("T")
+ROWS_AT_ONCE = 512  # their float32 copy stays in cache
+SAMPLE_ROWS = 512
+WATCHED = ("videos", "files", "looks", "objects", "speech")
+
+_cores = ThreadPoolExecutor(min(psutil.cpu_count() or 1, 16), "reelmill-search")
+
+
+class Segment:
+    def __init__(self, arrays: index.Arrays) -> None:
+        self.video_ids, self.clips, self.shots = (
+            arrays["video_ids"],
+            *(arrays[n].to_numpy() for n in ("clips", "shots")),
+        )
+        self.vectors = arrays["vectors"].to_numpy().reshape(len(self.shots), -1)
+        self.colours = arrays["colours"].to_numpy().reshape(3, -1, len(self.shots))
+        self.estimate: Callable[[np.ndarray, np.ndarray], object]
+        if "codes" in arrays:
+            from reelmill.models.ranking.codes import Codes
+
+            self.estimate = Codes(arrays["codes"].to_numpy(), arrays["mean"].to_numpy()).estimate
+        else:
+            wide = widened(self.vectors, np.arange(len(self.vectors)))
+            self.estimate = lambda queries, out: np.stack([wide @ query for query in queries], out=out)
+            self.vectors = wide
+
+
+class Corpus:
+    def __init__(self, store: Store, earlier: "Corpus | None") -> None:
+        self.store, self.recipe = store, store.manifest().active
+        self.encoder = encoder_of(self.recipe)
+        self._mark = self._present_mark()
+        live, name = searchable(store, self.encoder.name), self.encoder.name
+
+        def opened(file: str, shards: list[str]) -> Segment | None:
+            if earlier and file in earlier._files:
+                return earlier._files[file]
+            return Segment(arrays) if (arrays := index.read_segment(store, name, file, shards)) else None
+
+        files = index.segments(store, name)
+        self._files: dict[str, Segment | None] = dict(
+            zip(files, _cores.map(opened, files, files.values()), strict=True)
+        )
+        self.segments = list(filter(None, self._files.values()))
+        self._bounds = np.cumsum([0, *(len(segment.shots) for segment in self.segments)])
+        self.size = int(self._bounds[-1])
+        self.video_ids = pa.concat_arrays([pa.array([], pa.string()), *(s.video_ids for s in self.segments)])
+        self.clips = np.concatenate([np.zeros(0, int), *(segment.clips for segment in self.segments)])
+        self.first_rows = np.cumsum(self.clips) - self.clips
+        # A video that is missing, or not yet committed, keeps its rows in the index and is null here.
+        self.videos = live.select(["path", "duration_s", "shard"]).take(pc.index_in(self.video_ids, live["video_id"]))
+        self.is_live = self.videos["shard"].is_valid().to_numpy()
+        self.video_of = np.repeat(np.arange(len(self.clips), dtype=np.int32), self.clips)
+
+    def is_current(self) -> bool:
+        return self._mark == self._present_mark() and self.store.manifest().active == self.recipe
+
+    def _present_mark(self) -> object:
+        return self.store.change_mark([*WATCHED, f"features/{self.encoder.name}"])
+
+    def estimate(self, queries: np.ndarray) -> np.ndarray:
+        """(queries, dim) -> about their dot products with every row, (queries, rows)."""
+        out = np.empty((len(queries), self.size), np.float32)
+        self.each_segment(lambda segment, rows: segment.estimate(queries, out[:, rows]))
+        return out
+
+    def each_segment(self, work: Callable[[Segment, slice], T]) -> list[T]:
+        rows = map(slice, self._bounds[:-1], self._bounds[1:])
+        return list((_cores.map if len(self.segments) > 1 else map)(work, self.segments, rows))
+
+    def over(self, rows: np.ndarray, work: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
+        """`work` on the float32 vectors of these ascending rows, a few at a time."""
+        return np.concatenate([work(vectors) for vectors in self._pieces(rows)])
+
+    def vectors(self, rows: np.ndarray) -> np.ndarray:
+        distinct, places = np.unique(rows, return_inverse=True)
+        return self.over(distinct, lambda vectors: vectors)[places]
+
+    def _pieces(self, rows: np.ndarray) -> Iterator[np.ndarray]:
+        ends = np.searchsorted(rows, self._bounds).tolist()
+        for number, segment in enumerate(self.segments):
+            for start in range(ends[number], ends[number + 1], ROWS_AT_ONCE):
+                some = rows[start : min(start + ROWS_AT_ONCE, ends[number + 1])]
+                yield widened(segment.vectors, some - self._bounds[number])
+
+    @functools.cached_property
+    def sample(self) -> np.ndarray:
+        """The vectors of rows that are spread evenly over the catalog."""
+        return self.vectors(np.arange(0, self.size, -(-self.size // SAMPLE_ROWS)))
+
+    @functools.cached_property
+    def clips_after(self) -> np.ndarray:
+        return np.minimum(np.repeat(self.first_rows + self.clips - 1, self.clips) - np.arange(self.size), 255).astype(
+            np.uint8
+        )
+
+    @functools.cached_property
+    def shots(self) -> np.ndarray:
+        """Each row's shot, named by a row of its video."""
+        return np.asarray(np.concatenate([segment.shots for segment in self.segments]) + self.first_rows[self.video_of])
+
+    @functools.cached_property
+    def windows(self) -> tuple[np.ndarray, np.ndarray]:
+        return pooling.windows_of(self.clips)[:2]
+
+    @functools.cached_property
+    def files(self) -> pa.Table:
+        """Each present copy, with its video's number and its path below its source."""
+        files = only(present(self.store.read("files")), "video_id", self.video_ids)
+        pairs = zip(files["source"].to_pylist(), files["path"].to_pylist(), strict=True)
+        below = pa.array([below_source(source, path) for source, path in pairs], pa.string())
+        return files.append_column("below", below).append_column(
+            "video", pc.index_in(files["video_id"], self.video_ids)
+        )
+
+    def paths(self, *, relative: bool) -> pa.ChunkedArray:
+        if not relative:
+            return self.videos["path"]
+        return self._relative_paths
+
+    @functools.cached_property
+    def _relative_paths(self) -> pa.ChunkedArray:
+        below = self.files["below"].take(pc.index_in(self.videos["path"], self.files["path"]))
+        return pc.coalesce(below, pa.chunked_array([self.video_ids]))
+
+    @functools.cached_property
+    def _numbers(self) -> dict[str, int]:
+        return {video_id: n for n, video_id in enumerate(self.video_ids.to_pylist()) if self.is_live[n]}
+
+    @functools.cached_property
+    def _names(self) -> VideoNames:
+        return VideoNames(self.store)
+
+    def video_named(self, name: str, *, only_ids: bool) -> int:
+        video_id = name if only_ids or name in self._numbers else self._names.require(name)
+        if video_id not in self._numbers:
+            raise InputError(f"{name}: no such video can be searched; it may have been removed, or its file has gone")
+        return self._numbers[video_id]
+
+    def rows_named(self, name: str, *, only_ids: bool) -> np.ndarray:
+        """The row of `video#clip`, or every row of `video`."""
+        video_name, _, clip = name.rpartition("#")
+        if not (video_name and clip.isdecimal()):
+            video = self.video_named(name, only_ids=only_ids)
+            return spans(self.first_rows[[video]], self.clips[[video]])
+        video = self.video_named(video_name, only_ids=only_ids)
+        if int(clip) >= self.clips[video]:
+            raise InputError(f"{name}: the video's clips run from 0 to {self.clips[video] - 1}; name one of those")
+        return np.array([self.first_rows[video] + int(clip)])
+
+    def hits(self, rows: np.ndarray, scores: np.ndarray, *, relative: bool) -> list[Hit]:
+        videos = self.video_of[rows]
+        columns: Sequence[pa.Array] = self.video_ids, self.paths(relative=relative), self.videos["duration_s"]
+        facts = (column.take(videos).to_numpy(zero_copy_only=False).tolist() for column in columns)
+        return list(map(hit, *facts, (rows - self.first_rows[videos]).tolist(), scores.astype(float).round(6).tolist()))
+
+
+def below_source(source: str, path: str) -> str:
+    return path.removeprefix(source).lstrip("/") or path.rpartition("/")[2]
+
+
+_opening = threading.Lock()
+
+
+@functools.lru_cache(2)
+def _kept(store: Store) -> list[Corpus]:
+    return []
+
+
+def open_corpus(store: Store, *, wait: bool = True) -> Corpus:
+    """The catalog as it is now. Without `wait`, as it was, while another thread is opening it anew."""
+    kept = _kept(store)
+    if kept and ((not wait and _opening.locked()) or kept[0].is_current()):
+        return kept[0]
+    with _opening:
+        if not kept or not kept[0].is_current():
+            kept[:] = [Corpus(store, kept[0] if kept else None)]
+        return kept[0]

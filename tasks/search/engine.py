@@ -1,0 +1,116 @@
+"""Everything that can be asked of a catalog interactively."""
+
+import functools
+import io
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from reelmill.data_catalog.errors import InputError
+from reelmill.data_catalog.store import Store
+from reelmill.models import zero_shot
+from reelmill.models.encoders.contract import EncoderId
+from reelmill.models.ranking import som
+from reelmill.tasks import spaces
+from reelmill.tasks.search.corpus import Corpus
+from reelmill.tasks.search.query import Hit, Query
+from reelmill.tasks.search.ranking import Encode, Ranker
+
+MAP_CLIPS = 2000
+SUMMARY_CLIPS, CONTEXT_CLIPS = 24, 5
+PROMPTS, PROMPT_PICTURES = 5, 3
+MAX_PICTURE_BYTES, MAX_PICTURE_PIXELS = 20 * 1024**2, 64_000_000
+
+
+class Engine:
+    def __init__(self, corpus: Corpus, *, guest: bool = False, encode: Encode | None = None) -> None:
+        """A `guest` sees paths below their source, and names videos by id. `encode` replaces the text model."""
+        self.corpus, self._guest = corpus, guest
+        self._encode = encode or (lambda texts: np.stack([_encoded(corpus.store, corpus.encoder, t) for t in texts]))
+
+    def search(self, query: Query, picture: bytes | None = None) -> list[Hit]:
+        return self._hits(*self.rank(query, picture))
+
+    def rank(self, query: Query, picture: bytes | None = None) -> tuple[np.ndarray, np.ndarray]:
+        """Rows of the corpus, and their scores."""
+        ranker = self._ranker(query, picture)
+        if not (ranker.steps or query.feedback):
+            raise InputError('the query is empty; describe what is on screen, as in "a dog on a beach"')
+        return ranker.best(query.top)
+
+    def map(self, query: Query, picture: bytes | None = None) -> list[dict[str, Any]]:
+        """The best clip of each cell that has any, with the cell's place and how many clips it stands for."""
+        ranker, corpus = self._ranker(query, picture), self.corpus
+        if ranker.steps or query.feedback:
+            rows, scores = ranker.best(MAP_CLIPS, capped=False)
+        else:
+            rows = ranker.admitted_rows()
+            rows = rows[:: -(-len(rows) // MAP_CLIPS) or 1]
+            scores = np.zeros(len(rows), np.float32)
+        if not len(rows):
+            return []
+        cells = som.arrange(corpus.vectors(rows), ranker.log_scores(scores))
+        cells, best, sizes = np.unique(cells, return_index=True, return_counts=True)
+        places = zip(self._hits(rows[best], scores[best]), cells.tolist(), sizes.tolist(), strict=True)
+        return [{**hit, "row": cell // som.SIDE, "column": cell % som.SIDE, "size": size} for hit, cell, size in places]
+
+    def summary(self, video: str, count: int = SUMMARY_CLIPS) -> list[Hit]:
+        """Clips that between them show the whole video, in order."""
+        rows = self.corpus.rows_named(video, only_ids=self._guest)
+        rows = rows[:: -(-len(rows) // zero_shot.SAMPLE_CLIPS)]
+        if len(rows) > count:
+            rows = rows[np.sort(zero_shot.representative(self.corpus.vectors(rows), np.ones(len(rows), bool), count))]
+        return self._hits(rows, np.zeros(len(rows)))
+
+    def context(self, video: str, clip: int, around: int = CONTEXT_CLIPS) -> list[Hit]:
+        """A clip with those before and after it. Each one's score is its cosine to that clip."""
+        if clip < 0 or not 0 <= around <= 1000:
+            raise InputError(f"give a clip from 0 up, and from 0 to 1,000 clips around it, not {clip} and {around}")
+        (row,) = self.corpus.rows_named(f"{video}#{clip}", only_ids=self._guest)
+        rows = np.arange(
+            row - min(around, clip), row + min(around + 1, self.corpus.clips[self.corpus.video_of[row]] - clip)
+        )
+        vectors = self.corpus.vectors(rows)
+        return self._hits(rows, vectors @ vectors[row - rows[0]])
+
+    def prompts(self, start: str) -> list[dict[str, Any]]:
+        """Words that begin so, each with its best clips."""
+        from reelmill.tasks.search.keywords import keywords
+
+        words = [word for word in keywords(self.corpus) if word.startswith(start.strip().lower())][:PROMPTS]
+        return [{"word": word, "hits": self.search(Query(q=word, top=PROMPT_PICTURES, per_video=1))} for word in words]
+
+    def _ranker(self, query: Query, picture: bytes | None) -> Ranker:
+        vector = _seen(self.corpus.store, self.corpus.encoder, picture) if picture is not None else None
+        return Ranker(self.corpus, query, self._encode, vector, guest=self._guest)
+
+    def _hits(self, rows: np.ndarray, scores: np.ndarray) -> list[Hit]:
+        return self.corpus.hits(rows, scores, relative=self._guest)
+
+
+@functools.lru_cache(1024)
+def _encoded(store: Store, encoder: EncoderId, text: str) -> np.ndarray:
+    return np.asarray(spaces.encode_queries(store, encoder, [text])[0], np.float32)
+
+
+@functools.lru_cache(2)
+def _seen(store: Store, encoder: EncoderId, picture: bytes) -> np.ndarray:
+    from reelmill.models.encoders.batcher import shared_batcher
+    from reelmill.tasks.decode.contract import UnusableError
+    from reelmill.tasks.decode.picture import Painter
+    from reelmill.tasks.decode.still import read_still
+
+    sources: Sequence[EncoderId] = spaces.extracted_sources(store, encoder)
+    if any(source.family == "imported" for source in sources):
+        raise InputError("the catalog's features were imported, so it has no model that can look at a picture")
+    try:
+        frame, _ = read_still(io.BytesIO(picture), MAX_PICTURE_PIXELS)
+    except UnusableError as error:
+        raise InputError(f"the picture cannot be used: {error.message}") from error
+    vectors = {}
+    for source in sources:
+        model = shared_batcher(source, threads=1, gpu=False, exact=False)
+        shown = Painter(frame, 1).show(frame, model.view).repeat(model.view.frames, axis=0)
+        vectors[source] = model.submit(shown).result().astype(np.float32)[None]
+    return np.asarray(spaces.projected(store, encoder, vectors)[0])

@@ -1,0 +1,148 @@
+"""What can be asked of the engine, and what it answers. docs/search.md describes the syntax."""
+
+import re
+from datetime import datetime
+from typing import Annotated, Any, Literal, TypedDict
+
+from pydantic import BeforeValidator, Field
+
+from reelmill.data_catalog.errors import InputError
+from reelmill.data_catalog.section import AnyCase, OneOrMore, Section
+from reelmill.models.ranking import temporal
+from reelmill.models.ranking.feedback import SIGMA
+from reelmill.tasks.decode.contract import CLIP_SECONDS
+from reelmill.tasks.discover import moment
+from reelmill.tasks.leaders import MAX_TOP
+from reelmill.tasks.spaces import MAX_QUERY_CHARACTERS
+
+By = Literal["clip", "video"]
+Box = tuple[float, float, float, float]  # left, top, right and bottom, as shares of the picture
+
+MAX_STEPS = 8
+WHOLE: Box = (0, 0, 1, 1)
+_OPERATOR = re.compile(r'(?<!\S)(object|said|colou?r|like):(?:["“]([^"”]*)["”]|([^\s@"“]+))(?:@(\S+))?', re.IGNORECASE)
+_PLACES = {"left": (0, 0), "right": (0, 2), "top": (1, 0), "bottom": (1, 2), "centre": (-1, 1), "center": (-1, 1)}
+
+
+class Hit(TypedDict):
+    video_id: str
+    path: str
+    clip: int
+    start_s: float
+    end_s: float
+    score: float
+
+
+def hit(video_id: str, path: str, duration_s: float, clip: int, score: float) -> Hit:
+    start_s = float(clip * CLIP_SECONDS)
+    end_s = min(start_s + CLIP_SECONDS, duration_s)
+    return {"video_id": video_id, "path": path, "clip": clip, "start_s": start_s, "end_s": end_s, "score": score}
+
+
+def _clip_name(given: Any) -> Any:
+    """`video#clip`, from that, from a hit, or from a pair."""
+    if isinstance(given, dict) and {"video_id", "clip"} <= given.keys():
+        given = given["video_id"], given["clip"]
+    return "#".join(map(str, given)) if isinstance(given, tuple | list) else given
+
+
+def _box(given: Any) -> Any:
+    """From four shares, from a point's two, or from words such as `top-left`."""
+    words = re.split(r"[-\s]+", given.lower()) if isinstance(given, str) else []
+    if words and all(word in _PLACES for word in words):
+        box = [0.0, 0.0, 1.0, 1.0]
+        for axis, third in sorted(_PLACES[word] for word in words):
+            for each in (0, 1) if axis < 0 else (axis,):
+                box[each], box[each + 2] = third / 3, (third + 1) / 3
+        return tuple(box)
+    try:
+        shares = [float(share) for share in (given.split(",") if words else given)]
+    except (ValueError, TypeError):
+        shares = []
+    shares = shares * 2 if len(shares) == 2 else shares
+    if len(shares) != 4 or not (0 <= shares[0] <= shares[2] <= 1 and 0 <= shares[1] <= shares[3] <= 1):
+        raise ValueError("a place is left, right, top, bottom, centre, a pair like top-left, or shares like 0,0,0.5,1")
+    return tuple(shares)
+
+
+ClipName = Annotated[str, BeforeValidator(_clip_name), Field(max_length=4096)]
+Place = Annotated[Box, BeforeValidator(_box)]
+
+
+class Thing(Section):
+    label: Annotated[str, AnyCase, Field(max_length=100)]
+    box: Place = WHOLE
+
+
+class Dab(Section):
+    colour: str = Field(max_length=40)
+    box: Place = WHOLE
+
+
+class Step(Section):
+    """What one clip shows. Objects and speech must be there; the rest is weighed."""
+
+    text: str = Field(default="", max_length=MAX_QUERY_CHARACTERS)
+    like: Annotated[tuple[ClipName, ...], OneOrMore] = Field(default=(), max_length=16)
+    objects: tuple[Thing, ...] = Field(default=(), max_length=16)
+    said: str = Field(default="", max_length=500)
+    sketch: tuple[Dab, ...] = Field(default=(), max_length=256)
+
+    @property
+    def is_required(self) -> bool:
+        return bool(self.objects or self.said)
+
+
+class Round(Section):
+    liked: Annotated[tuple[ClipName, ...], OneOrMore] = Field(min_length=1, max_length=64)
+    shown: tuple[ClipName, ...] = Field(default=(), max_length=1000)
+
+
+class Query(Section):
+    q: str = Field(default="", max_length=MAX_QUERY_CHARACTERS)
+    steps: tuple[Step, ...] = Field(default=(), max_length=MAX_STEPS)  # each adds to the same step of `q`
+    feedback: tuple[Round, ...] = Field(default=(), max_length=20)
+    sigma: float = Field(default=SIGMA, ge=0.01, le=10)
+    by: Annotated[By, AnyCase] = "clip"
+    top: int = Field(default=10, ge=1, le=MAX_TOP)
+    context: int = Field(default=temporal.CONTEXT, ge=1, le=30)
+    per_video: int = Field(default=0, ge=0, le=MAX_TOP)  # 0 sets no limit
+    per_shot: int = Field(default=0, ge=0, le=MAX_TOP)
+    path: str = Field(default="", max_length=1000)
+    since: Annotated[datetime | None, BeforeValidator(moment)] = None
+    until: Annotated[datetime | None, BeforeValidator(moment)] = None
+
+    @classmethod
+    def of(cls, text: str, **options: Any) -> "Query":
+        if len(text) > MAX_QUERY_CHARACTERS:
+            raise InputError(f"the query passes the limit of {MAX_QUERY_CHARACTERS:,} characters; shorten it")
+        return cls.checked({"q": text, **options}, "the search")
+
+    def parsed(self) -> list[Step]:
+        """No step at all if nothing is asked."""
+        parts = re.split(r'>>(?=(?:[^"]*"[^"]*")*[^"]*$)' if self.q.count('"') in range(2, 40, 2) else ">>", self.q)
+        if len(parts) > MAX_STEPS:
+            raise InputError(f"the query has {len(parts)} steps, and the limit is {MAX_STEPS}; leave some out")
+        count = max(len(parts), len(self.steps))
+        steps = list(map(_step, parts + [""] * (count - len(parts)), [*self.steps, *[Step()] * count]))
+        if count > 1 and Step() in steps:
+            raise InputError("a step of the query is empty; describe a scene on each side of >>")
+        return [] if steps == [Step()] else steps
+
+
+def _step(text: str, more: Step) -> Step:
+    step = {name: list(getattr(more, name)) for name in ("like", "objects", "sketch")}
+    said = [more.said]
+    for operator, quoted, bare, place in _OPERATOR.findall(text):
+        value, where = quoted or bare, {"box": place} if place else {}
+        match operator.lower():
+            case "object":
+                step["objects"].append({"label": value, **where})
+            case "said":
+                said.append(value)
+            case "like":
+                step["like"].append(f"{value}@{place}" if place else value)
+            case _:
+                step["sketch"].append({"colour": value, **where})
+    words = " ".join(f"{_OPERATOR.sub(' ', text)} {more.text}".split())
+    return Step.checked({**step, "text": words, "said": " ".join(said).strip()}, "the query")

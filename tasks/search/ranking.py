@@ -1,0 +1,171 @@
+"""From a query to the best rows of a corpus."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from PIL import ImageColor
+
+from reelmill.data_catalog.errors import InputError
+from reelmill.models.ranking import colour, feedback, pooling, temporal
+from reelmill.models.vectors import spans, unit
+from reelmill.tasks.search import conditions
+from reelmill.tasks.search.corpus import Corpus
+from reelmill.tasks.search.query import Query, Round, Step
+from reelmill.tasks.search.refine import Cap, best_exactly
+
+SKETCH_DEVIATIONS = 6  # a perfect sketch is worth this many of the text's standard deviations
+WINDOWS_AT_ONCE = 256
+
+Ranked = tuple[np.ndarray, np.ndarray]  # rows, and their scores
+Encode = Callable[[Sequence[str]], np.ndarray]
+
+
+@dataclass(frozen=True)
+class _Wish:
+    """A step, as numbers. A clip's relevance is its dot product with `vector`, plus its `bonus`."""
+
+    vector: np.ndarray
+    bonus: np.ndarray | None  # (rows,)
+    met: np.ndarray | None  # (rows,) bool
+
+
+class Ranker:
+    def __init__(
+        self, corpus: Corpus, query: Query, encode: Encode, picture: np.ndarray | None, *, guest: bool
+    ) -> None:
+        """A `guest` names videos by id alone, and filters on the paths that they are shown."""
+        self._corpus, self._query, self._guest = corpus, query, guest
+        self.steps = query.parsed() or ([Step()] if picture is not None else [])
+        texts = [step.text for step in self.steps if step.text]
+        encoded = dict(zip(texts, encode(texts), strict=True)) if texts else {}
+        self._barred = ~conditions.videos_admitted(corpus, query, relative=guest)
+        self._wishes = [
+            self._wish(step, encoded.get(step.text), picture if number == 0 else None)
+            for number, step in enumerate((self.steps or [Step()]) if corpus.size else [])
+        ]
+        self._rounds: list[tuple[np.ndarray, np.ndarray]] = []
+        for given in query.feedback if corpus.size else ():
+            self._rounds.append(self._round(given))
+
+    def best(self, top: int, *, capped: bool = True) -> Ranked:
+        corpus, query, caps = self._corpus, self._query, []
+        if not corpus.size:
+            return np.empty(0, int), np.empty(0, np.float32)
+        (wish, *later), by_video = self._wishes, capped and query.by == "video"
+        slope = [sum(feedback.direction(*each, query.sigma) for each in self._rounds)] if self._rounds else []
+        products = corpus.estimate(np.stack([*(each.vector for each in self._wishes), *slope]))
+        estimates = self._combined(products[: len(self._wishes)], slice(None))
+        if slope:
+            estimates = self.log_scores(estimates, with_feedback=False) + products[-1]
+        if self._barred.any():
+            estimates[np.repeat(self._barred, corpus.clips)] = -np.inf
+        if by_video and not (later or slope or wish.bonus is not None or wish.met is not None):
+            return self._best_videos(estimates, top)
+        if capped and query.per_shot:
+            caps.append(Cap(corpus.shots, query.per_shot))
+        if by_video or (capped and query.per_video):
+            caps.append(Cap(corpus.video_of, 1 if by_video else query.per_video))
+        return best_exactly(estimates, self._exact, top, caps)
+
+    def admitted_rows(self) -> np.ndarray:
+        return np.flatnonzero(~self._barred[self._corpus.video_of])
+
+    def log_scores(self, scores: np.ndarray, *, with_feedback: bool = True) -> np.ndarray:
+        """SOMHunter's. After feedback, scores are these already."""
+        return scores if with_feedback and self._rounds else (scores - 1) * np.float32(feedback.TEXT_SHARPNESS)
+
+    def _combined(self, products: np.ndarray, rows: slice | np.ndarray) -> np.ndarray:
+        """(steps, rows) -> (rows,): the relevance for one step, and the temporal score for several."""
+        for values, wish in zip(products, self._wishes, strict=True):
+            if wish.bonus is not None:
+                values += wish.bonus[rows]
+            if wish.met is not None:
+                values[~wish.met[rows]] = -np.inf
+        if len(products) == 1:
+            return np.asarray(products[0])
+        products += 1
+        required = [wish.met is not None for wish in self._wishes]
+        scores = temporal.chain(
+            products.clip(0, out=products), self._corpus.clips_after[rows], self._query.context, required
+        )
+        return np.where(scores > 0, scores, np.float32(-np.inf)) if any(required) else scores
+
+    def _exact(self, rows: np.ndarray) -> np.ndarray:
+        corpus, sigma, seen = self._corpus, self._query.sigma, rows
+        queries = np.stack([wish.vector for wish in self._wishes])
+        if len(queries) > 1:  # each row comes with all that its chain can reach
+            reach = np.minimum(corpus.clips_after[rows].astype(int), (len(queries) - 1) * self._query.context) + 1
+            seen = spans(rows, np.minimum(reach, np.diff(rows, append=corpus.size)))
+        scores = self._combined(corpus.over(seen, lambda vectors: vectors @ queries.T).T, seen)
+        scores = scores[np.searchsorted(seen, rows)] if len(queries) > 1 else scores
+        if not self._rounds:
+            return scores
+        factors = corpus.over(
+            rows, lambda v: np.sum([feedback.log_factor(v, *each, sigma) for each in self._rounds], axis=0)
+        )
+        return np.asarray(self.log_scores(scores, with_feedback=False) + factors)
+
+    def _best_videos(self, estimates: np.ndarray, top: int) -> Ranked:
+        """By the pooled score of their best window. The row is that window's best clip."""
+        corpus, query, (starts, lengths) = self._corpus, self._wishes[0].vector, self._corpus.windows
+        best_rows = starts.copy()
+
+        def exact(windows: np.ndarray) -> np.ndarray:
+            scores = []
+            for some in np.array_split(windows, -(-len(windows) // WINDOWS_AT_ONCE)):
+                vectors, firsts = (
+                    corpus.vectors(spans(starts[some], lengths[some])),
+                    np.cumsum(lengths[some]) - lengths[some],
+                )
+                cosines = vectors @ query
+                within = np.minimum(np.arange(pooling.WINDOW_CLIPS), lengths[some, None] - 1)
+                best_rows[some] = starts[some] + cosines[firsts[:, None] + within].argmax(axis=1)
+                scores.append(pooling.pooled(vectors, cosines[:, None], firsts, lengths[some])[:, 0])
+            return np.concatenate(scores)
+
+        within = np.minimum(np.arange(pooling.WINDOW_CLIPS)[:, None], lengths - 1)
+        windows, scores = best_exactly(
+            estimates[starts + within].max(axis=0), exact, top, [Cap(corpus.video_of[starts], 1)]
+        )
+        return best_rows[windows], scores
+
+    def _wish(self, step: Step, text: np.ndarray | None, picture: np.ndarray | None) -> _Wish:
+        corpus = self._corpus
+        examples = [corpus.vectors(self._rows([name])).mean(axis=0) for name in step.like]
+        examples += [picture] if picture is not None else []
+        vectors = [*([text] if text is not None else []), *([unit(np.mean(examples, axis=0))] if examples else [])]
+        # Pictures are far more alike than a text and a picture are, so each part counts by its own spread.
+        spreads = [(corpus.sample @ v).std() + 1e-6 for v in vectors] if len(vectors) + bool(step.sketch) > 1 else [1]
+        vector = np.zeros(corpus.segments[0].vectors.shape[1], np.float32)
+        for part, spread in zip(vectors, spreads, strict=False):
+            vector += part * np.float32(spreads[0] / spread)
+        bonus = (
+            self._sketched(step) * np.float32(SKETCH_DEVIATIONS * spreads[0] if vectors else 1) if step.sketch else None
+        )
+        return _Wish(vector, bonus, conditions.rows_meeting(corpus, step) if step.is_required else None)
+
+    def _sketched(self, step: Step) -> np.ndarray:
+        painted = {}
+        for dab in step.sketch:
+            try:
+                red, green, blue, *_ = ImageColor.getrgb(dab.colour.replace(" ", ""))
+            except ValueError as error:
+                raise InputError(
+                    f"{dab.colour} is no colour; give a name such as red, or a code such as #ff8800"
+                ) from error
+            painted |= dict.fromkeys(colour.cells_under(*dab.box), (min(red, 255), min(green, 255), min(blue, 255)))
+        return np.concatenate(self._corpus.each_segment(lambda segment, _: colour.likeness(segment.colours, painted)))
+
+    def _rows(self, names: Sequence[str]) -> np.ndarray:
+        return np.concatenate([self._corpus.rows_named(name, only_ids=self._guest) for name in names])
+
+    def _round(self, given: Round) -> tuple[np.ndarray, np.ndarray]:
+        """The vectors of what was liked and passed over. Unless told, it takes the top of the ranking as shown."""
+        corpus, most = self._corpus, feedback.MOST_PASSED_OVER
+        liked = [self._rows([name]) for name in dict.fromkeys(given.liked)]
+        shown = self._rows(given.shown) if given.shown else self.best(most)[0]
+        passed = shown[~np.isin(shown, np.concatenate(liked))]
+        passed = passed[np.linspace(0, len(passed) - 1, min(len(passed), most)).astype(int)]
+        others = corpus.vectors(passed) if len(passed) else corpus.sample[:: -(-len(corpus.sample) // most)]
+        return unit(np.stack([corpus.vectors(rows).mean(axis=0) for rows in liked])), others
