@@ -34,3 +34,11 @@ deployments:
     work_pool: *pool
     parameters:
       catalog: "{{ $REELMILL_CATALOG }}"
+
+  - name: model
+    description: Train a model. Give `kind`, and any `labels` and `settings`.
+    entrypoint: reelmill.flows.train.train_flow
+    work_pool: *pool
+    parameters:
+      kind: w2vvpp
+      catalog: "{{ $REELMILL_CATALOG }}"

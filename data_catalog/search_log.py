@@ -10,7 +10,7 @@ import pyarrow.parquet as pq
 from reelmill.data_catalog.location import Folder
 from reelmill.data_catalog.store import only, without
 
-LOGS, SIMULATIONS = "logs", "simulations"
+LOGS, SIMULATIONS, ANALYSIS = "logs", "simulations", "analysis"
 
 _TEXT, _SECONDS, _COUNT = pa.string(), pa.float64(), pa.int32()
 _EVENT = {"task_id": _TEXT, "time_s": _SECONDS}
@@ -52,17 +52,23 @@ class Log:
     lists: list[dict[str, Any]] = field(default_factory=list)
     actions: list[dict[str, Any]] = field(default_factory=list)
 
+    def extend(self, other: "Log") -> None:
+        for table in TABLES:
+            getattr(self, table).extend(getattr(other, table))
+
     def write(self, folder: Folder, root: str, name: str) -> None:
         """Each name has one writer, so no lock is needed."""
         for table, schema in TABLES.items():
             _write(folder, f"{root}/{table}/{name}.parquet", pa.Table.from_pylist(getattr(self, table), schema))
 
 
-def read_log(folder: Folder, root: str) -> dict[str, pa.Table]:
-    return {
-        table: pa.concat_tables([schema.empty_table(), *(_read(folder, file) for file in _files(folder, root, table))])
-        for table, schema in TABLES.items()
-    }
+def read_log(folder: Folder, root: str, without_columns: Collection[str] = ()) -> dict[str, pa.Table]:
+    def read(table: str) -> pa.Table:
+        columns = [name for name in TABLES[table].names if name not in without_columns]
+        pieces = (_read(folder, file, columns) for file in _files(folder, root, table))
+        return pa.concat_tables([TABLES[table].empty_table().select(columns), *pieces])
+
+    return {table: read(table) for table in TABLES}
 
 
 def forget_targets(folder: Folder, video_ids: Collection[str]) -> None:
@@ -78,8 +84,8 @@ def _files(folder: Folder, root: str, table: str) -> list[str]:
     return [f"{root}/{table}/{name}" for name in sorted(folder.listing(f"{root}/{table}")) if name.endswith(".parquet")]
 
 
-def _read(folder: Folder, name: str) -> pa.Table:
-    return pq.ParquetFile(pa.BufferReader(folder.read(name))).read(use_threads=False)
+def _read(folder: Folder, name: str, columns: list[str] | None = None) -> pa.Table:
+    return pq.ParquetFile(pa.BufferReader(folder.read(name))).read(columns, use_threads=False)
 
 
 def _write(folder: Folder, name: str, table: pa.Table) -> None:

@@ -4,7 +4,7 @@ import importlib.metadata
 import logging
 import time
 import uuid
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from concurrent.futures import CancelledError
 from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from dataclasses import dataclass, field
@@ -51,6 +51,18 @@ class Cluster:
         """The future's result is the task's Prefect state."""
         with dask.annotate(resources={"GPU": GPU_SHARE}) if on_gpu and self.gpu else nullcontext():
             return self.runner.submit(task, {"batch": worker.Sealed(batch), **parameters}).wrapped_future
+
+    def work_off(self, task: Task[..., Any], batches: Iterable[object], **parameters: Any) -> Iterator[Any]:
+        """Each batch's result, as it comes. Few are queued, so that another run on the cluster gets its turn."""
+        waiting, running = iter(batches), set[distributed.Future]()
+        while True:
+            while len(running) <= self.slots() and (batch := next(waiting, None)):
+                running.add(self.submit(task, batch, **parameters))
+            if not running:
+                return
+            for future in self.finished(running, timeout_s=1):
+                running.remove(future)
+                yield self.result(future)
 
     def listen(self, hear: Callable[[Any], None]) -> str:
         """A topic under which workers can log events."""

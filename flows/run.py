@@ -1,8 +1,7 @@
 """The steps of one run of the catalog flow, and what each adds to its summary."""
 
 from collections.abc import Callable, Sequence
-
-import distributed
+from itertools import chain
 
 from reelmill.data_catalog.captions import Caption
 from reelmill.data_catalog.errors import InputError
@@ -110,22 +109,12 @@ class Run:
 
     def follow_up(self, name: str, cluster: Callable[[], Cluster]) -> None:
         step, active = FOLLOW_UPS[name], self.store.manifest().active
-        waiting, task = step.outdated(self.store, active), worker.follow_up.with_options(name=name)
-        running: set[distributed.Future] = set()
-        while True:
-            while (not running or len(running) <= cluster().slots()) and (batch := next(waiting, None)):
-                order = {
-                    "name": name,
-                    "catalog": self.store.url,
-                    "recipe": active,
-                    "gpu": step.wants_gpu and cluster().gpu,
-                }
-                running.add(cluster().submit(task, batch, on_gpu=step.wants_gpu, **order))
-            if not running:
-                return
-            for future in cluster().finished(running, timeout_s=1):
-                running.remove(future)
-                step.keep(self.writer, cluster().result(future), self.summary)
+        batches = step.outdated(self.store, active)
+        if first := next(batches, None):  # with nothing to do, no cluster is started
+            gpu, task = step.wants_gpu and cluster().gpu, worker.follow_up.with_options(name=name)
+            order = {"name": name, "catalog": self.store.url, "recipe": active, "gpu": gpu, "on_gpu": gpu}
+            for result in cluster().work_off(task, chain([first], batches), **order):
+                step.keep(self.writer, result, self.summary)
 
     def _judge(self, faults: int) -> None:
         summary, limits = self.summary, self.recipe.limits

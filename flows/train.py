@@ -1,9 +1,7 @@
 """Training one model, or an ablation's grid of them, on Dask workers."""
 
-from collections import deque
 from typing import Any
 
-import distributed
 from prefect import flow
 from prefect.artifacts import create_markdown_artifact
 
@@ -59,17 +57,11 @@ def ablate_flow(
 
     progress, store = current_progress(), lasting_store(catalog)
     cells = ablation.plan_cells(store, kind, labels, grid or Grid(), settings or {})
-    results = [ablation.finished_result(store, cell) for cell in cells]
-    waiting = deque(place for place, result in enumerate(results) if not result)
-    running: dict[distributed.Future, int] = {}
+    waiting = [cell for cell in cells if not ablation.finished_result(store, cell)]
     with connect(scheduler, workers, cells[0].job.settings.device, [store.url]) as cluster:
-        while waiting or running:
-            progress.line = f"ablate: {sum(map(bool, results))} of {len(cells)} models are trained"
-            while waiting and len(running) < max(1, cluster.slots()):
-                place = waiting.popleft()
-                running[cluster.submit(worker.ablate, cells[place], on_gpu=True, gpu=cluster.gpu)] = place
-            for future in cluster.finished(running, timeout_s=1):
-                results[running.pop(future)] = cluster.result(future)
-    report = write_report(store, kind, cells, list(filter(None, results)))
+        progress.line = f"ablate: {len(waiting)} of {len(cells)} models to train"
+        for done, _ in enumerate(cluster.work_off(worker.ablate, waiting, on_gpu=True, gpu=cluster.gpu), 1):
+            progress.line = f"ablate: {len(waiting) - done} of {len(cells)} models to train"
+    report = write_report(store, kind, cells, [ablation.finished_result(store, cell) or {} for cell in cells])
     create_markdown_artifact(report["tables"], key="reelmill-ablation")
     return report

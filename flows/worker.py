@@ -18,6 +18,7 @@ from reelmill.flows.steps import step
 from reelmill.tasks.extract import BatchResult, Host, Order, extract_batch
 from reelmill.tasks.follow_ups import FOLLOW_UPS
 from reelmill.tasks.plan import Job
+from reelmill.tasks.study import simulate as simulation
 from reelmill.tasks.train.ablation import Cell, run_cell
 from reelmill.tasks.train.job import TrainingJob, Watcher
 
@@ -67,8 +68,13 @@ def train(batch: Sealed[TrainingJob], topic: str, gpu: bool) -> Card:
 
 
 @step
-def ablate(batch: Sealed[Cell], gpu: bool) -> dict[str, Any]:
-    return run_cell(batch.contents, Watcher(gpu=gpu, is_cancelled=_cancellation()))
+def ablate(batch: Sealed[Cell], gpu: bool) -> None:
+    run_cell(batch.contents, Watcher(gpu=gpu, is_cancelled=_cancellation()))
+
+
+@step
+def simulate(batch: Sealed[simulation.Batch], study: simulation.Study) -> None:
+    simulation.simulate_batch(study, batch.contents)
 
 
 def _cancellation() -> Callable[[], bool]:

@@ -44,6 +44,11 @@ def render(
         return _encoded(reader.painter, reader.between(spans), spans, kind, as_it_is=as_it_is)
 
 
+def excerpt(path: str, duration_s: float, span: Span, *, tick: Callable[[], None]) -> bytes:
+    """For a browser that cannot play the original."""
+    return render(path, duration_s, [span], "mp4", as_it_is=True, tick=tick)
+
+
 def _encoded(painter: Painter, frames: Iterator[Timed], spans: Sequence[Span], kind: str, *, as_it_is: bool) -> bytes:
     longest, rate = FORMATS[kind]
     width, height = painter.fitted(longest)

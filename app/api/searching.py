@@ -1,6 +1,7 @@
 """Searching a catalog, and making thumbnails."""
 
 import os
+from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, cast
 
@@ -65,6 +66,23 @@ class Searching(Handle):
         self._store.manifest()
         video_id = VideoNames(self._store).require(os.fspath(video))
         return thumbnail(self._store, video_id, sentence, Path(out).expanduser() if out else None)
+
+    def serve(
+        self,
+        *,
+        host: str = "127.0.0.1",
+        port: int = 8765,
+        token: str | None = None,
+        tasks: Location | None = None,
+        log_searches: bool = False,
+        ready: Callable[[dict[str, str]], None] = lambda address: print(address["url"]),
+    ) -> None:
+        """Serve the search page until interrupted. `ready` is given its `url` and `token`."""
+        from reelmill.web.server import serve
+
+        serve(
+            self._store, host=host, port=port, token=token, tasks=path_of(tasks), log_searches=log_searches, ready=ready
+        )
 
     def _engine(self) -> "Engine":
         from reelmill.tasks.search.corpus import open_corpus

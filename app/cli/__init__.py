@@ -4,7 +4,7 @@ import os
 
 import typer
 
-from reelmill.cli import commands, evaluate, run, search, train
+from reelmill.cli import commands, evaluate, run, search, study, train
 from reelmill.cli.output import fail
 from reelmill.data_catalog.errors import InputError
 
@@ -19,8 +19,7 @@ app = typer.Typer(
 for command in (
     run.run,
     search.search,
-    search.browse,
-    search.prompts,
+    search.serve,
     commands.thumbnail,
     commands.status,
     commands.verify,
@@ -29,6 +28,10 @@ for command in (
     run.use,
     train.import_features,
     train.ablate,
+    search.browse,
+    search.prompts,
+    study.simulate,
+    study.analyse,
 ):
     app.command()(command)
 app.add_typer(train.train, name="train")

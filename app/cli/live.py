@@ -4,10 +4,28 @@ import sys
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from enum import Enum
+from typing import Any
 
-from reelmill.cli.output import say
+import reelmill
+from reelmill.cli.output import fail, say
 
 LOG_EVERY_S = 30
+
+
+def run_flow(method: str, *, catalog: str, as_json: bool = False, **options: Any) -> Any:
+    """Call a catalog's method with a command's options, less those that were not given."""
+    from reelmill.flows.progress import Progress
+
+    progress = Progress()
+    given = {
+        key: value.value if isinstance(value, Enum) else value for key, value in options.items() if value is not None
+    }
+    try:
+        with showing(lambda: progress.line):
+            return getattr(reelmill.Catalog(catalog), method)(progress=progress, **given)
+    except KeyboardInterrupt:
+        fail("interrupted" + "; the same command goes on from the last checkpoint" * ("kind" in options), 1)
 
 
 @contextmanager

@@ -1,5 +1,6 @@
-"""`reelmill search`, `browse` and `prompts`."""
+"""`reelmill search`, `browse`, `prompts` and `serve`."""
 
+import sys
 from collections.abc import Mapping, Sequence
 from enum import StrEnum
 from typing import Annotated, Any
@@ -104,6 +105,34 @@ def prompts(
         found if as_json else [{**prompt, **hit} for prompt in found for hit in prompt["hits"]],
         ["word", "score"],
         as_json,
+    )
+
+
+def serve(
+    catalog: CatalogOption = "catalog",
+    port: Annotated[int, option("N", "0 takes any free one.")] = 8765,
+    host: Annotated[str, option("ADDRESS", "On any but loopback, every request needs the token.")] = "127.0.0.1",
+    token: Annotated[str | None, typer.Option(envvar="REELMILL_TOKEN", help="Default: a random one.")] = None,
+    tasks: Annotated[str | None, option("FILE", "Captions, as hints for known-item tasks.")] = None,
+    log_searches: Annotated[bool, typer.Option("--log-searches", help="Log ordinary searches too.")] = False,
+    as_json: JsonOption = False,
+) -> None:
+    """Serve the search page.
+
+    Example: reelmill serve --catalog catalog --port 8765
+    """
+
+    def ready(address: dict[str, str]) -> None:
+        if as_json:
+            print_json(address if token is None else {"url": address["url"].partition("?")[0]})
+        else:
+            say(f"Serving at {address['url'].partition('?')[0] if token else address['url']} (Ctrl-C stops it)")
+            if token is None and "?" not in address["url"]:
+                say(f"Through a proxy, add ?token={address['token']}")
+        sys.stdout.flush()
+
+    reelmill.Catalog(catalog).serve(
+        host=host, port=port, token=token, tasks=tasks, log_searches=log_searches, ready=ready
     )
 
 

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 import typer
 
 import reelmill
-from reelmill.cli.live import showing
+from reelmill.cli.live import run_flow
 from reelmill.cli.output import (
     CatalogOption,
     JsonOption,
@@ -16,7 +16,6 @@ from reelmill.cli.output import (
     VideoColumnOption,
     WorkersOption,
     counted,
-    fail,
     option,
     print_json,
     say,
@@ -162,7 +161,7 @@ def ablate(
 
     Example: reelmill ablate w2vvpp --captions captions.csv --test test.txt --word-vectors glove.txt
     """
-    report = _flow("ablate", **locals())
+    report = run_flow("ablate", **locals())
     if as_json:
         print_json(report)
         return
@@ -195,7 +194,7 @@ def import_features(
 
 
 def _train(kind: Kind, *, as_json: bool, **options: Any) -> None:
-    card = _flow("train", kind, **options)
+    card = run_flow("train", kind=kind, **options)
     if as_json:
         print_json(card)
         return
@@ -209,14 +208,3 @@ def _train(kind: Kind, *, as_json: bool, **options: Any) -> None:
     say(f"Plot: {card['plot']}")
     where = "" if options["catalog"] == "catalog" else f" --catalog {shlex.quote(options['catalog'])}"
     say(f"Next: reelmill use {card['name']}{where}")
-
-
-def _flow(method: str, kind: Kind, *, catalog: str, as_json: bool = False, **options: Any) -> Any:
-    from reelmill.flows.progress import Progress
-
-    progress, given = Progress(), {key: value for key, value in options.items() if value is not None}
-    try:
-        with showing(lambda: progress.line):
-            return getattr(reelmill.Catalog(catalog), method)(kind.value, progress=progress, **given)
-    except KeyboardInterrupt:
-        fail("interrupted; the same command goes on from the last checkpoint", 1)

@@ -154,6 +154,21 @@ class Corpus:
     def _names(self) -> VideoNames:
         return VideoNames(self.store)
 
+    @functools.cached_property
+    def id_strings(self) -> np.ndarray:
+        return np.asarray(self.video_ids.to_numpy(zero_copy_only=False))
+
+    def colours(self, rows: np.ndarray) -> np.ndarray:
+        """(rows, values) in CIELAB."""
+        numbers = np.searchsorted(self._bounds, rows, side="right") - 1
+        grids = [
+            self.segments[n].colours[..., row - self._bounds[n]].ravel() for n, row in zip(numbers, rows, strict=True)
+        ]
+        return np.array(grids, np.float32)
+
+    def find_video(self, name: str) -> int | None:
+        return self._numbers.get(name if name in self._numbers else self._names.find(name) or "")
+
     def video_named(self, name: str, *, only_ids: bool) -> int:
         video_id = name if only_ids or name in self._numbers else self._names.require(name)
         if video_id not in self._numbers:

@@ -41,19 +41,21 @@ class Engine:
 
     def map(self, query: Query, picture: bytes | None = None) -> list[dict[str, Any]]:
         """The best clip of each cell that has any, with the cell's place and how many clips it stands for."""
-        ranker, corpus = self._ranker(query, picture), self.corpus
+        rows, scores, cells, sizes = self.map_rows(query, picture)
+        places = zip(self._hits(rows, scores), cells.tolist(), sizes.tolist(), strict=True)
+        return [{**hit, "row": cell // som.SIDE, "column": cell % som.SIDE, "size": size} for hit, cell, size in places]
+
+    def map_rows(self, query: Query, picture: bytes | None = None) -> tuple[np.ndarray, ...]:
+        ranker = self._ranker(query, picture)
         if ranker.steps or query.feedback:
             rows, scores = ranker.best(MAP_CLIPS, capped=False)
         else:
             rows = ranker.admitted_rows()
             rows = rows[:: -(-len(rows) // MAP_CLIPS) or 1]
             scores = np.zeros(len(rows), np.float32)
-        if not len(rows):
-            return []
-        cells = som.arrange(corpus.vectors(rows), ranker.log_scores(scores))
+        cells = som.arrange(self.corpus.vectors(rows), ranker.log_scores(scores)) if len(rows) else rows
         cells, best, sizes = np.unique(cells, return_index=True, return_counts=True)
-        places = zip(self._hits(rows[best], scores[best]), cells.tolist(), sizes.tolist(), strict=True)
-        return [{**hit, "row": cell // som.SIDE, "column": cell % som.SIDE, "size": size} for hit, cell, size in places]
+        return rows[best], scores[best], cells, sizes
 
     def summary(self, video: str, count: int = SUMMARY_CLIPS) -> list[Hit]:
         """Clips that between them show the whole video, in order."""
@@ -82,6 +84,8 @@ class Engine:
         return [{"word": word, "hits": self.search(Query(q=word, top=PROMPT_PICTURES, per_video=1))} for word in words]
 
     def _ranker(self, query: Query, picture: bytes | None) -> Ranker:
+        if len(picture or b"") > MAX_PICTURE_BYTES:
+            raise InputError(f"the picture passes the limit of {MAX_PICTURE_BYTES >> 20} MiB; scale it down")
         vector = _seen(self.corpus.store, self.corpus.encoder, picture) if picture is not None else None
         return Ranker(self.corpus, query, self._encode, vector, guest=self._guest)
 

@@ -98,10 +98,11 @@ def finished_result(store: Store, cell: Cell) -> dict[str, Any] | None:
     if not store.folder.exists(cell.result_file):
         return None
     result = json.loads(store.folder.read(cell.result_file))
-    return _labelled(cell, result) if result["avs"] == _avs_key(cell.grid) else None
+    labels = {"features": cell.features, "variant": cell.variant, "seed": cell.job.settings.seed}
+    return labels | result if result["avs"] == _avs_key(cell.grid) else None
 
 
-def run_cell(cell: Cell, watcher: Watcher) -> dict[str, Any]:
+def run_cell(cell: Cell, watcher: Watcher) -> None:
     from reelmill.tasks.train import run, w2vvpp
 
     store, learned = open_store(cell.job.catalog), run.learn(cell.job, watcher)
@@ -122,11 +123,6 @@ def run_cell(cell: Cell, watcher: Watcher) -> dict[str, Any]:
     result = {**facts, "scores": scores, "validation": card.validation, "curves": curves, "avs": _avs_key(cell.grid)}
     store.folder.write_whole(cell.result_file, json.dumps(result).encode())
     run.discard_checkpoint(cell.job)
-    return _labelled(cell, result)
-
-
-def _labelled(cell: Cell, result: dict[str, Any]) -> dict[str, Any]:
-    return {"features": cell.features, "variant": cell.variant, "seed": cell.job.settings.seed, **result}
 
 
 def _avs_key(grid: Grid) -> str:

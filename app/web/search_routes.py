@@ -1,0 +1,113 @@
+"""Ranking and browsing."""
+
+import base64
+import binascii
+import json
+from dataclasses import dataclass
+from typing import Annotated, Any
+
+from fastapi import APIRouter, Depends, Request
+from fastapi.responses import JSONResponse
+
+from reelmill.data_catalog.errors import InputError
+from reelmill.tasks.search.conditions import labels_of, rows_of
+from reelmill.tasks.search.corpus import below_source
+from reelmill.tasks.search.query import Query
+from reelmill.tasks.status import status
+from reelmill.web.site import Visiting
+
+MAX_TOP = 10_000
+REJECTS_LISTED = 200
+
+router = APIRouter(prefix="/api")
+
+
+@dataclass(frozen=True)
+class Question:
+    query: Query
+    picture: bytes | None
+    task_id: str | None
+
+
+async def _question(request: Request) -> Question:
+    """From the address, with a picture or a JSON object as the body."""
+    keys: dict[str, Any] = {key: value for key, value in request.query_params.items() if value and key != "token"}
+    body, picture = await request.body() if request.method == "POST" else b"", None
+    if body and not request.headers.get("content-type", "").startswith("application/json"):
+        picture = body
+    elif body:
+        try:
+            keys |= dict(json.loads(body).items())
+            picture = base64.b64decode(given, validate=True) if (given := keys.pop("picture", None)) else None
+        except (ValueError, TypeError, AttributeError, RecursionError, binascii.Error) as error:
+            raise InputError("the body must be a JSON object, with any `picture` in base64") from error
+    task_id = keys.pop("task", None)
+    if (query := Query.of(str(keys.pop("q", None) or ""), **keys)).top > MAX_TOP:
+        raise InputError(f"top is {query.top:,}; over HTTP, give at most {MAX_TOP:,}")
+    return Question(query, picture, task_id and str(task_id))
+
+
+Asked = Annotated[Question, Depends(_question)]
+
+
+@router.api_route("/search", methods=["GET", "POST"])
+def search(visit: Visiting, asked: Asked) -> JSONResponse:
+    rows, scores = visit.engine.rank(asked.query, asked.picture)
+    visit.site.desk.record(asked.task_id, visit.corpus, asked.query, rows, ["picture"] if asked.picture else [])
+    return JSONResponse(visit.corpus.hits(rows, scores, relative=visit.guest))
+
+
+@router.api_route("/map", methods=["GET", "POST"])
+def as_map(visit: Visiting, asked: Asked) -> JSONResponse:
+    return JSONResponse(visit.engine.map(asked.query, asked.picture))
+
+
+@router.get("/prompts")
+def prompts(visit: Visiting, start: str = "") -> JSONResponse:
+    return JSONResponse(visit.engine.prompts(start))
+
+
+@router.get("/summary")
+def summary(visit: Visiting, video: str) -> JSONResponse:
+    return JSONResponse(visit.engine.summary(video))
+
+
+@router.get("/context")
+def context(visit: Visiting, video: str, clip: int, around: int = 5) -> JSONResponse:
+    return JSONResponse(visit.engine.context(video, clip, around))
+
+
+@router.get("/transcript")
+def transcript(visit: Visiting, video: str) -> JSONResponse:
+    speech, number = rows_of(visit.corpus, "speech"), visit.corpus.video_named(video, only_ids=True)
+    return JSONResponse(
+        speech.filter(speech["video"].to_numpy() == number).select(["start_s", "end_s", "text"]).to_pylist()
+    )
+
+
+@router.get("/status")
+def catalog_status(visit: Visiting) -> JSONResponse:
+    site, state = visit.site, status(visit.site.store)
+    rejects = site.store.read("rejects")
+    rejects = rejects.slice(max(0, len(rejects) - REJECTS_LISTED)).to_pylist()
+    counts = ("run_id", "processed", "skipped", "rejected", "pending")
+    # A run's examples and failures name files, workers and mounts.
+    runs = [{**{key: run[key] for key in counts}, "failed": bool(run["failures"])} for run in state["runs"]]
+    return JSONResponse(
+        {
+            **state,
+            **({"catalog": None, "runs": runs} if visit.guest else {}),
+            "rejected_files": [
+                {
+                    "path": below_source(row["source"], row["path"]) if visit.guest else row["path"],
+                    "reason": row["reason"],
+                    "message": row["message"].replace(row["source"], "") if visit.guest else row["message"],
+                }
+                for row in rejects
+            ],
+            "objects": labels_of(visit.corpus),
+            "speech": bool(len(rows_of(visit.corpus, "speech"))),
+            "textual_tasks": site.desk.has_descriptions(),
+            "logs_searches": site.desk.log_searches,
+        }
+    )

@@ -1,0 +1,58 @@
+"""What the routes share: the catalog as it is now, and the tasks under way."""
+
+import functools
+import time
+from dataclasses import dataclass
+from typing import Annotated
+
+from fastapi import Depends, Request
+
+from reelmill.data_catalog.location import is_url
+from reelmill.data_catalog.store import Store
+from reelmill.tasks.keyframes import Album
+from reelmill.tasks.search.corpus import Corpus, open_corpus
+from reelmill.tasks.search.engine import Engine
+from reelmill.tasks.study.desk import Desk
+
+REMOTE_LOOK_EVERY_S = 2
+
+
+class Site:
+    def __init__(self, store: Store, desk: Desk) -> None:
+        self.store, self.desk = store, desk
+        self._corpus, self._looked_at = open_corpus(store), time.monotonic()
+        self.album = functools.lru_cache(1)(lambda corpus: Album(store))
+
+    def corpus(self) -> Corpus:
+        if not is_url(self.store.url) or time.monotonic() - self._looked_at > REMOTE_LOOK_EVERY_S:
+            self._looked_at = time.monotonic()
+            self._corpus = open_corpus(self.store, wait=False)
+        return self._corpus
+
+    def without_locations(self, text: str) -> str:
+        """For a guest, who is not told where the catalog and the sources are."""
+        sources = {
+            source for table in ("files", "rejects") for source in self.store.read(table)["source"].unique().to_pylist()
+        }
+        for source in sorted(sources, key=len, reverse=True):
+            text = text.replace(f"{source}/", "").replace(source, source.rpartition("/")[2])
+        return text.replace(self.store.url, "the catalog")
+
+
+@dataclass(frozen=True)
+class Visit:
+    site: Site
+    corpus: Corpus
+    guest: bool
+
+    @property
+    def engine(self) -> Engine:
+        return Engine(self.corpus, guest=self.guest)
+
+
+def _visit(request: Request) -> Visit:
+    site: Site = request.app.state.site
+    return Visit(site, site.corpus(), request.state.guest)
+
+
+Visiting = Annotated[Visit, Depends(_visit)]

@@ -1,0 +1,52 @@
+"""Simulated users on Dask workers, and the analysis of anyone's search logs."""
+
+from typing import Any
+
+from prefect import flow
+
+from reelmill.data_catalog.captions import CaptionFile
+from reelmill.data_catalog.search_log import LOGS, SIMULATIONS
+from reelmill.flows import worker
+from reelmill.flows.cluster import connect
+from reelmill.flows.deployed import lasting_store
+from reelmill.flows.progress import current_progress
+from reelmill.flows.steps import local_step
+from reelmill.tasks.runs import new_run_id
+from reelmill.tasks.study import report
+from reelmill.tasks.study.simulate import Study, plan_batches
+from reelmill.tasks.study.strategies import load_strategies
+
+analyse = local_step(report.analyse)
+
+
+@flow(name="simulate", persist_result=False)
+def simulate_flow(
+    catalog: str = "catalog",
+    captions: str | None = None,
+    targets: str | None = None,
+    strategies: list[str] | None = None,
+    tasks: int = 200,
+    steps: int = 10,
+    seed: int = 0,
+    video_column: str | None = None,
+    text_column: str | None = None,
+    scheduler: str | None = None,
+    workers: int | None = None,
+) -> dict[str, Any]:
+    """Let each strategy try the same known-item tasks, and analyse the logs."""
+    progress, store = current_progress(), lasting_store(catalog)
+    described, wanted = (CaptionFile(path, video_column, text_column) if path else None for path in (captions, targets))
+    study = Study(store.url, described, f"{SIMULATIONS}/{new_run_id()}", steps, seed)
+    progress.line = "simulate: encoding the captions"
+    batches = plan_batches(store, study, load_strategies(strategies or []), tasks, wanted)
+    with connect(scheduler, workers, "cpu", [store.url]) as cluster:
+        for done, _ in enumerate(cluster.work_off(worker.simulate, batches, study=study), 1):
+            progress.line = f"simulate: {done / len(batches):.0%} of the tasks"
+    progress.line = "simulate: analysing the logs"
+    return analyse(store, study.root)
+
+
+@flow(name="analyse", persist_result=False)
+def analyse_flow(catalog: str = "catalog", simulation: str | None = None) -> dict[str, Any]:
+    """Analyse the tasks that people did in the page, or else a simulation's."""
+    return analyse(lasting_store(catalog), f"{SIMULATIONS}/{simulation}" if simulation else LOGS)

@@ -1,0 +1,129 @@
+"""The tables behind figures 2 to 5 of Lokoč et al., from search logs."""
+
+import json
+import math
+from collections import defaultdict
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from reelmill.tasks.decode.contract import CLIP_SECONDS
+from reelmill.tasks.evaluate import recall
+from reelmill.tasks.evaluate.statistics import interval, paired_p
+from reelmill.tasks.search.corpus import Corpus
+from reelmill.tasks.search.engine import Engine
+from reelmill.tasks.search.query import Query, Step
+from reelmill.tasks.spaces import encode_texts
+from reelmill.tasks.study.attempt import LOGGED_RANKS, ranks_of
+from reelmill.tasks.study.scenes import Scene
+from reelmill.tasks.study.simulate import MOVE_S
+
+TYPES = ["t", "T", "O"]
+PEOPLE = "people"
+BUDGETS_S = (30, 60, 120, 300)
+REPLAYED_QUERIES = 1000
+# Each ranking of figure 2: its context (0 for the first step alone), and whether it is filtered.
+RANKINGS = {
+    f"{f'Temp-{x}' if x else 'Simple'}{', filtered' if filtered else ''}": (x, filtered)
+    for filtered in (False, True)
+    for x in (0, 1, 2, 5)
+}
+
+
+class Analysis:
+    def __init__(self, log: dict[str, pa.Table]) -> None:
+        self.tasks = log["tasks"].to_pandas().assign(user=lambda tasks: tasks.strategy.fillna(PEOPLE))
+        self.tasks["solved"] = self.tasks.solved_s.notna()
+        lists, actions = (log[name].to_pandas().sort_values("time_s", kind="stable") for name in ("lists", "actions"))
+        owners = self.tasks[["task_id", "user"]]
+        self.lists, self.actions = lists.merge(owners), actions.merge(owners)
+
+    def query_types(self) -> pd.DataFrame:
+        """Figure 3."""
+        counts = pd.crosstab(self.lists.task_id, self.lists.type).reindex(index=self.tasks.task_id, columns=TYPES)
+        table = self.tasks.set_index("task_id")[["user", "kind", "solved", "solved_s", "wrong", "points"]]
+        last = self.lists.groupby("task_id").type.last().reindex(table.index).where(table.solved)
+        return table.join(counts.fillna(0).astype(int)).assign(before_submission=last).reset_index()
+
+    def transitions(self) -> pd.DataFrame:
+        """Figure 4. A video that is not in a list ranks below any that is."""
+        lists = self.lists.assign(rank=self.lists.video_rank.astype(float).fillna(math.inf))
+        before = lists.groupby("task_id")[["type", "rank"]].shift()
+        moves = lists.assign(
+            source=before.type.fillna("start"),
+            target=lists.type,
+            improved=lists["rank"] < before["rank"],
+            worsened=lists["rank"] > before["rank"],
+            absent=lists["rank"] == math.inf,
+        )
+        ends = self.query_types().dropna(subset="before_submission").rename(columns={"before_submission": "source"})
+        ends = ends.assign(target="solved", improved=False, worsened=False, absent=False)
+        columns = ["user", "source", "target", "improved", "worsened", "absent"]
+        return pd.concat([moves[columns], ends[columns]]).assign(count=1).groupby(columns[:3], as_index=False).sum()
+
+    def ranks_over_time(self) -> pd.DataFrame:
+        """Figure 5."""
+        return self.lists[["task_id", "user", "time_s", "type", "video_rank", "scene_rank"]]
+
+    def solved(self) -> pd.DataFrame:
+        """The share of tasks solved within each budget, with a 95% interval over the scenes."""
+        tasks = self.tasks.assign(scene=self.tasks.video_id + self.tasks.start_s.astype(str))
+        moves = self.actions[self.actions.action.isin(MOVE_S) & (self.actions.user != PEOPLE)].groupby("task_id").size()
+        tasks["steps"] = tasks.task_id.map(moves)
+        budgets = [("seconds", n, "solved_s") for n in BUDGETS_S] + [("seconds", math.inf, "solved_s")]
+        budgets += [("steps", n, "steps") for n in range(1, 1 + (moves.max() if len(moves) else 0))]
+        rows, first = [], None
+        for user, own in tasks.groupby("user", sort=False):
+            own = own.set_index(own.task_id.str.removeprefix(f"{user}-"))
+            first = own if first is None else first
+            for unit, budget, column in budgets:
+                done, base = ((t.solved & (t[column] <= budget)).astype(float) for t in (own, first))
+                low, high = _with_no_certainty(done.to_numpy(), *interval(done.to_numpy(), list(own.scene)))
+                paired = (
+                    own is not first and own.index.equals(first.index) and unit == "steps" and budget == moves.max()
+                )
+                p = paired_p((done - base).to_numpy(), list(own.scene)) if paired else None
+                rows.append([user, unit, budget, len(own), done.mean(), low, high, p])
+        return pd.DataFrame(
+            rows, columns=["user", "unit", "budget", "tasks", "solved", "low", "high", "p_against_first"]
+        )
+
+    def recall_by_rank(self, corpus: Corpus) -> pd.DataFrame:
+        """Figure 2: each logged temporal query of two texts is ranked again in every way."""
+        temporal = self.lists[self.lists.type == "T"].merge(self.tasks[["task_id", "video_id", "start_s", "end_s"]])
+        # Later queries come only from tasks that earlier ones failed, but the paper counts them all, and so do we.
+        cases = dict.fromkeys(
+            (Scene(row.video_id, int(row.start_s // CLIP_SECONDS), int(row.end_s // CLIP_SECONDS)), texts)
+            for row in temporal.itertuples()
+            if (texts := tuple(step.text for step in Query.model_validate(json.loads(row.query)).parsed()))
+            and corpus.find_video(row.video_id) is not None
+        )
+        chosen = list(cases)[:: -(-len(cases) // REPLAYED_QUERIES) or 1]
+        sentences = sorted({text for _, texts in chosen for text in texts})
+        vectors = (
+            dict(zip(sentences, encode_texts(corpus.store, corpus.encoder, sentences), strict=True)) if chosen else {}
+        )
+        engine, ranks = Engine(corpus, encode=lambda texts: np.stack([vectors[t] for t in texts])), defaultdict(list)
+        for scene, texts in chosen:
+            for name, (context, filtered) in RANKINGS.items():
+                steps = tuple(Step(text=text) for text in (texts if context else texts[:1]))
+                query = Query(
+                    steps=steps, top=LOGGED_RANKS, context=context or 1, per_video=3 * filtered, per_shot=int(filtered)
+                )
+                for wanted, rank in ranks_of(corpus, scene, engine.rank(query)[0]).items():
+                    ranks[wanted.removesuffix("_rank"), name].append(rank or math.inf)
+        return pd.DataFrame(
+            [
+                (wanted, name, len(values), *point)
+                for (wanted, name), values in ranks.items()
+                for point in recall.curve(np.array(values), LOGGED_RANKS)
+            ],
+            columns=["wanted", "ranking", "queries", "rank", "recall"],
+        )
+
+
+def _with_no_certainty(outcomes: np.ndarray, low: float, high: float) -> tuple[float, float]:
+    """Resampling finds no doubt where all outcomes agree. The exact binomial bound does."""
+    bound = 0.025 ** (1 / len(outcomes))
+    return (bound, 1.0) if outcomes.all() else (0.0, 1 - bound) if not outcomes.any() else (low, high)
