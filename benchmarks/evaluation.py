@@ -3,7 +3,6 @@
 import argparse
 import shutil
 import statistics
-import time
 from pathlib import Path
 
 import pandas as pd
@@ -12,7 +11,7 @@ from synthetic import fill
 
 from reelmill.data_catalog.store import open_store
 from reelmill.tasks.recipes import encoder_of
-from reelmill.tasks.search.exact import encode_queries
+from reelmill.tasks.spaces import encode_texts
 
 VIDEOS, CLIPS = 25_000, 40
 
@@ -28,15 +27,14 @@ if __name__ == "__main__":
     fill(folder / "catalog", folder / "archive", VIDEOS, CLIPS, jpeg_bytes=1)
     captions = pd.read_csv(DATA / "msrvtt" / "MSRVTT_JSFUSION_test.csv")[["sentence"]]
     captions.assign(video=[f"video{row * 25}" for row in captions.index]).to_csv(folder / "captions.csv", index=False)
-    began = time.perf_counter()
-    encode_queries(encoder_of(open_store(folder / "catalog").manifest().active), list(captions.sentence))
-    encoding_s = time.perf_counter() - began
+    store = open_store(folder / "catalog")
+    encode_texts(store, encoder_of(store.manifest().active), list(captions.sentence))  # the commands find them cached
     for by in ("video", "clip"):
         run = reelmill(
             "evaluate", "retrieval", "--catalog", folder / "catalog", "--captions", folder / "captions.csv", "--by", by
         )
         print(
-            f"R@k by {by}: {run.seconds:.1f} s, less {encoding_s:.1f} s of encoding, in {run.peak_gib:.2f} GiB",
+            f"R@k by {by}: {run.seconds:.1f} s beyond encoding, in {run.peak_gib:.2f} GiB",
             flush=True,
         )
     shutil.rmtree(folder)

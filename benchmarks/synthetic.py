@@ -1,15 +1,19 @@
 """Large catalogs without days of decoding: made-up outcomes, committed by reelmill's own code."""
 
 import hashlib
+import io
 import os
+from collections.abc import Callable, Iterable
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
+from PIL import Image
 
-from reelmill.data_catalog.schemas import vector_column
-from reelmill.data_catalog.store import open_store
-from reelmill.data_catalog.writer import open_writer
+from reelmill.data_catalog.schemas import SCHEMAS, vector_column
+from reelmill.data_catalog.store import open_store, without
+from reelmill.data_catalog.writer import Edit, open_writer
+from reelmill.models.vectors import unit
 from reelmill.tasks import recipes
 from reelmill.tasks.commit import commit
 from reelmill.tasks.decode.contract import VideoFacts
@@ -21,33 +25,63 @@ DIM = 768
 CLIPS_IN_A_COMMIT = 32768
 
 
-def fill(catalog: Path, archive: Path, files: int, clips: int, jpeg_bytes: int) -> None:
-    """The archive gets a small real file for each video, so that a run finds it unchanged."""
-    store, random = open_store(catalog), np.random.default_rng(0)
+def noise(random: np.random.Generator, clips: int) -> np.ndarray:
+    return random.standard_normal((1, DIM), np.float32) + random.standard_normal((clips, DIM), np.float32) / 2
+
+
+def fill(
+    catalog: Path, archive: Path, files: int, clips: int, jpeg_bytes: int, vectors: Callable = noise, first: int = 0
+):
+    """Every keyframe is one small picture, padded. Their looks are made up too, as judging them would take long."""
+    random, picture = np.random.default_rng(first), io.BytesIO()
+    Image.new("RGB", (16, 9), "grey").save(picture, "JPEG")
+    jpeg = picture.getvalue().ljust(jpeg_bytes, b"\0")
+    shots = np.repeat(random.integers(256, size=(clips, 192), dtype=np.uint8), 4, axis=0)[:clips]
+    palettes = [row.tobytes() for row in shots]
+    videos = ((vectors(random, clips), [jpeg] * clips, palettes) for _ in range(files))
+    add_videos(catalog, archive, videos, first, _made_up_looks)
+
+
+def add_videos(
+    catalog: Path, archive: Path, videos: Iterable[tuple], first: int = 0, before_indexing=lambda writer: None
+):
+    """Each video is its vectors, JPEGs and palettes. It gets a small real file, so that a run finds it unchanged."""
+    store = open_store(catalog)
     recipe = recipes.choose_recipe(store, None)
-    encoder = recipes.encoder_of(recipe).name
-    facts = VideoFacts(2.0 * clips, clips, 1280, 720, "h264", False, None)
+    encoder, outcomes = recipes.encoder_of(recipe).name, []
     with open_writer(store, create_with=recipe) as writer:
-        outcomes = []
-        for number in range(files):
-            path = archive / f"{number // 1000:03d}" / f"video{number}.mp4"
+        for number, (vectors, jpegs, palettes) in enumerate(videos, first):
+            path, clips = archive / f"{number // 1000:03d}" / f"video{number}.mp4", len(vectors)
             path.parent.mkdir(parents=True, exist_ok=True)
             path.write_text(str(number))
-            vectors = (
-                random.standard_normal((1, DIM), np.float32) + random.standard_normal((clips, DIM), np.float32) / 2
-            )
             rows = {
                 "clip": np.arange(clips, dtype=np.int32),
                 "time_s": np.arange(clips) * 2.0,
-                "jpeg": [random.bytes(jpeg_bytes)] * clips,
-                "palette": [bytes(192)] * clips,
+                "jpeg": jpegs,
+                "palette": palettes,
                 "contrast": np.full(clips, 50, np.float32),
-                encoder: vector_column(vectors / np.linalg.norm(vectors, axis=1, keepdims=True)),
+                encoder: vector_column(unit(vectors)),
             }
             status, video_id = os.stat(path), hashlib.sha256(path.read_bytes()).hexdigest()[:32]
             file = SourceFile(str(archive), str(path), status.st_size, status.st_mtime_ns)
+            facts = VideoFacts(2.0 * clips, clips, 1280, 720, "h264", False, None)
             outcomes.append(Extracted(file, video_id, facts, "pyav", {encoder: ("cpu", "int8")}, [], pa.table(rows)))
-            if len(outcomes) * clips >= CLIPS_IN_A_COMMIT or number == files - 1:
+            if len(outcomes) * clips >= CLIPS_IN_A_COMMIT:
                 commit(writer, outcomes)
                 outcomes = []
-        build_index(writer, encoder)
+        commit(writer, outcomes)
+        before_indexing(writer)
+        build_index(writer, recipe)
+
+
+def _made_up_looks(writer) -> None:
+    store, random, schema = writer.store, np.random.default_rng(0), SCHEMAS["looks"]
+    for shard in store.shards("clips"):
+        clips = without(store.read_shard("clips", shard), "video_id", store.read_shard("looks", shard)["video_id"])
+        if count := len(clips):
+            colours = pa.Array.from_buffers(
+                schema.field("colours").type, count, [None, pa.py_buffer(random.bytes(192 * count))]
+            )
+            looks = pa.table([clips["video_id"], clips["clip"], colours, pa.repeat("", count)], schema=schema)
+            with writer.transaction():
+                writer.edit_shard(shard, {"looks": Edit(add=[looks])})

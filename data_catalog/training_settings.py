@@ -52,6 +52,8 @@ class Training(Section):
 
 class W2vvSettings(Training):
     text: Annotated[str, BeforeValidator(_text_parts)] | None = None
+    loss: Annotated[Literal["margin", "softmax"], AnyCase] | None = None
+    feature_dropout: float = Field(default=0, ge=0, le=0.9)
     freeze_bert: bool = False
     dim: int = Field(default=2048, ge=2, le=16384)
     pca: int | None = Field(default=None, ge=2)

@@ -26,7 +26,7 @@ class Dropout(torch.nn.Module):
         self.share, self.random = share, np.random.default_rng(0)
 
     def forward(self, x: torch.Tensor) -> torch.Tensor:
-        if not self.training:
+        if not (self.training and self.share):
             return x
         kept = self.random.integers(256, size=tuple(x.shape), dtype=np.uint8) >= (cut := round(256 * self.share))
         return x * torch.from_numpy(kept * np.float32(256 / (256 - cut))).to(x.device)

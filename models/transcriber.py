@@ -36,8 +36,11 @@ class Transcriber:
         """Mono int16 at RATE -> each utterance's start, end and text."""
         at_s = 0.0
         while len(window := samples[int(at_s * RATE) :][: WINDOW_S * RATE]) > RATE / 4:
-            length_s = len(window) / RATE
-            heard = self._window(window, language) if window.max() > SILENT_PEAK else []
+            # Whisper would count the silence before a sentence as part of it.
+            if (silent := next(iter(np.flatnonzero(window > SILENT_PEAK)), len(window))) > RATE / 4:
+                at_s += silent / RATE - 0.1
+                continue
+            length_s, heard = len(window) / RATE, self._window(window, language)
             # The last utterance may be cut off, so the next window starts with it.
             again = len(heard) > 1 and length_s == WINDOW_S and heard[-1][0] > WINDOW_S / 3
             for start_s, end_s, text in heard[:-1] if again else heard:

@@ -64,7 +64,9 @@ def encode_texts(store: Store, encoder: EncoderId, texts: Sequence[str], *, in_b
     """(texts, dim), with zeros for a text of which the model knows no word. `in_bulk` allows rounding, for training."""
     distinct = {text: row for row, text in enumerate(dict.fromkeys(texts))}
     short = [text[:MAX_QUERY_CHARACTERS] for text in distinct]
-    if encoder.family != "siglip":
+    if encoder.family == "w2vvpp":
+        vectors = trained(store, encoder)[1].encode_sentences(short, in_bulk=in_bulk)
+    elif encoder.family != "siglip":
         vectors = cast(TextEncoder, trained(store, encoder)[1]).encode_sentences(short)
     else:
         with _loading:

@@ -45,6 +45,8 @@ BatchSize = Annotated[int | None, option("N", "Default: the paper's.")]
 LearningRate = Annotated[float | None, option("RATE", "Default: the paper's.")]
 Device = Annotated[str | None, option("auto|cpu|gpu", "Default: auto.")]
 Dim = Annotated[int | None, option("N", "Of the joint space. Default: 2048.")]
+Loss = Annotated[str | None, option("margin|softmax", "Default: the paper's margin, or softmax over SigLIP.")]
+FeatureDropout = Annotated[float | None, option("SHARE", "Of the video features. Default: 0.")]
 MinCount = Annotated[int | None, option("N", "Words seen less often are left out. Default: 5.")]
 Width = Annotated[float | None, option("SHARE", "Of FCSN's layers. Default: 1.")]
 
@@ -70,6 +72,8 @@ def w2vvpp(
     word_vectors: WordVectors = None,
     bert: Bert = None,
     freeze_bert: FreezeBert = None,
+    loss: Loss = None,
+    feature_dropout: FeatureDropout = None,
     dim: Dim = None,
     min_count: MinCount = None,
     seed: Seed = None,
@@ -144,6 +148,8 @@ def ablate(
     word_vectors: WordVectors = None,
     bert: Bert = None,
     freeze_bert: FreezeBert = None,
+    loss: Loss = None,
+    feature_dropout: FeatureDropout = None,
     dim: Dim = None,
     min_count: MinCount = None,
     width: Width = None,

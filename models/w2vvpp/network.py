@@ -23,7 +23,7 @@ from reelmill.models.words import Vocabulary, words_of
 MARGIN = 0.2
 DROPOUT = 0.2
 GRU_UNITS, GRU_EMBEDDING, GRU_MAX_WORDS = 1024, 500, 256
-TEMPERATURE = 0.02  # of the loss over a joint space
+TEMPERATURE, ADAPTING_TEMPERATURE = 0.07, 0.02
 
 
 class Gru(nn.Module):
@@ -65,6 +65,7 @@ class W2vvpp(nn.Module):
         self.video = xavier(feature_dim, feature_dim)
         self.text_bias, self.video_bias = nn.Parameter(torch.zeros(dim)), nn.Parameter(torch.zeros(dim))
         self.dropout = Dropout(0 if adapts else DROPOUT)
+        self.feature_dropout = Dropout(0)
 
     def encode_text(self, sentences: Sequence[str], bags: Sequence[np.ndarray], fixed: torch.Tensor) -> torch.Tensor:
         dense = torch.cat([fixed, *(read_sentences(reader, sentences) for reader in self.readers.values())], dim=1)
@@ -80,14 +81,15 @@ class W2vvpp(nn.Module):
         return self._finished(total)
 
     def encode_video(self, features: torch.Tensor) -> torch.Tensor:
-        return self._finished(torch.addmm(self.video_bias, features, self.video))
+        return self._finished(torch.addmm(self.video_bias, self.feature_dropout(features), self.video))
 
-    def loss(self, texts: torch.Tensor, videos: torch.Tensor, same_video: torch.Tensor) -> torch.Tensor:
+    def loss(self, texts: torch.Tensor, videos: torch.Tensor, same_video: torch.Tensor, kind: str) -> torch.Tensor:
         """Row i of each is a pair. Where `same_video` (batch, batch) holds, j is no negative for i."""
         cosines = texts @ videos.T
         negatives = cosines.masked_fill(same_video, -math.inf)
-        if self.adapts:
-            logits = torch.diagonal_scatter(negatives, cosines.diagonal()) / TEMPERATURE
+        if kind == "softmax":
+            temperature = ADAPTING_TEMPERATURE if self.adapts else TEMPERATURE
+            logits = torch.diagonal_scatter(negatives, cosines.diagonal()) / temperature
             return -logits.log_softmax(dim=1).diagonal().sum()
         return (MARGIN + negatives.max(dim=1).values - cosines.diagonal()).clamp(min=0).sum()
 

@@ -19,7 +19,7 @@ Encode = Callable[[Sequence[str]], np.ndarray]
 
 
 class W2vvSpace:
-    def __init__(self, arrays: Mapping[str, np.ndarray], siglip: Encode | None = None) -> None:
+    def __init__(self, arrays: Mapping[str, np.ndarray], siglip: Callable[..., np.ndarray] | None = None) -> None:
         """`siglip` encodes sentences for a model that has that part."""
         self._arrays, self._siglip = arrays, siglip
         named = {name.removesuffix("_words"): array for name, array in arrays.items() if name.endswith("_words")}
@@ -36,13 +36,13 @@ class W2vvSpace:
         """(clips, features) -> (clips, dim)."""
         return self._finished(features @ self._arrays["video"] + self._arrays["video_bias"])
 
-    def encode_sentences(self, sentences: Sequence[str]) -> np.ndarray:
+    def encode_sentences(self, sentences: Sequence[str], *, in_bulk: bool = False) -> np.ndarray:
         arrays = self._arrays
         parts = [np.zeros((len(sentences), 0), np.float32)]
         if "w2v" in self._vocabularies:
             parts.append(mean_word_vectors(self._vocabularies["w2v"], arrays["w2v"], sentences))
         if self._siglip:
-            parts.append(self._siglip(sentences))
+            parts.append(self._siglip(sentences, in_bulk=in_bulk))
         parts += [read(sentences) for read in self._readers]
         total = np.hstack(parts) @ arrays["text"] + arrays["text_bias"]
         if "bow" in self._vocabularies:

@@ -29,7 +29,8 @@ class SpanReader(ExitStack):
     def __init__(self, path: str, duration_s: float, tick: Callable[[], None] = lambda: None) -> None:
         """`duration_s` is the catalog's. If a joinable file's clock disagrees with it, that clock jumps."""
         super().__init__()
-        self._path, self._tick, self._scanned = path, tick, cast(PyAvVideo | None, None)
+        self._path, self._tick = path, tick
+        self._scanned: PyAvVideo | None = None
         self._container, self._stream = container, stream = self.enter_context(open_video(path))
         stream.codec_context.thread_count, stream.codec_context.thread_type = 0, "AUTO"
         may_jump = container.format.flags & cast(int, Flags.ts_discont.value)

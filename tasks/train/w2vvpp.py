@@ -77,6 +77,7 @@ class W2vvTeacher:
         self._extras: dict[str, np.ndarray] = {"adapts": np.array([self._adapts])}
         with seeded(job.settings.seed):
             self._network = self._build().to(device)
+        self._network.feature_dropout.share = job.settings.feature_dropout
 
     def course(self) -> Course:
         settings, network = self._settings, self._network
@@ -167,8 +168,9 @@ class W2vvTeacher:
 
     def _loss(self, rows: np.ndarray, _: np.random.Generator) -> torch.Tensor:
         videos = torch.from_numpy(self.train.videos[rows]).to(self._device)
+        kind = self._settings.loss or ("softmax" if self._adapts else "margin")
         features = self.train.features[self.train.items[rows]]
-        return self._network.loss(self._texts(rows), self._videos(features), videos == videos[:, None])
+        return self._network.loss(self._texts(rows), self._videos(features), videos == videos[:, None], kind)
 
     def _make_gradients_dense(self) -> None:
         if (gradient := self._network.bow.grad) is not None:

@@ -7,7 +7,9 @@ import subprocess
 from pathlib import Path
 
 import httpx
+from support.media import write_video
 from support.processes import started, wait_until
+from support.stand_ins import TOPICS, write_c3d, write_glove, write_roberta, write_timm
 from support.tables import read
 
 import reelmill
@@ -56,9 +58,65 @@ def test_the_readme_goes_from_nothing_to_a_watched_nightly_run(prefect_server, t
     assert deployments["nightly"]["schedules"][0]["schedule"]["cron"] == "0 2 * * *"
     assert deployments["backfill"]["schedules"] == []
     of_nightly = {"deployments": {"name": {"any_": ["nightly"]}}}
-    steps = {"discover", "make_plan", "extract", "commit", "build_index", "evaluate_recipe", "pick_thumbnails"}
+    steps = {"discover", "make_plan", "extract", "commit", "build_index", "evaluate_recipe", "thumbnails"}
     wait_until(lambda: {run["name"].rpartition("-")[0] for run in ask("task_runs", **of_nightly)} >= steps, "its tasks")
     (run,) = ask("flow_runs", **of_nightly, flow_runs={"state": {"type": {"any_": ["COMPLETED"]}}})
     (artifact,) = ask("artifacts", flow_runs={"id": {"any_": [run["id"]]}})
     assert re.search(r"\| extract \| \d+\.\d \|", artifact["data"])
     assert Path(re.search(r"\(<file://(.*?)>\)", artifact["data"])[1]).is_file()
+
+
+def test_the_papers_recipes_run_end_to_end_as_deployments(prefect_server, tmp_path, archive):
+    """With small stand-ins for the weights. Each recipe gets a new video, which goes through every step."""
+    for number, _ in enumerate(TOPICS):
+        write_video(archive / f"v{number}.mp4", [50 + number, 60 + number])
+    (captions := tmp_path / "captions.csv").write_text(
+        "video,caption\n" + "".join(f"v{n},a {t} and a man\n" for n, t in enumerate(TOPICS))
+    )
+    write_timm(tmp_path / "resnext", 0), write_timm(tmp_path / "resnet", 1), write_c3d(tmp_path / "c3d.pickle")
+    write_glove(tmp_path / "glove.txt"), write_roberta(tmp_path / "roberta")
+    for name in ("paper", "lightweight"):
+        (tmp_path / f"{name}.yaml").write_text(
+            f"extends: {name}\n"
+            "features: {resnext: ./resnext, resnet: ./resnet}\n"
+            "index: {train: {word_vectors: glove.txt, bert: roberta, dim: 256, min_count: 1, epochs: 1}}\n"
+            "thumbnails: {train: {word_vectors: glove.txt, width: 0.02, epochs: 1}}\n"
+            "benchmarks: [{name: own, captions: captions.csv}, {name: mixed, kind: stitched, captions: captions.csv}]\n"
+        )
+    shutil.copy(ROOT / "prefect.yaml", tmp_path)
+    catalog, folder = reelmill.Catalog(tmp_path / "catalog"), tmp_path / "catalog"
+    env = os.environ | {
+        "PREFECT_WORKER_QUERY_SECONDS": "1",
+        "REELMILL_SOURCE": str(archive),
+        "REELMILL_CATALOG": str(folder),
+    }
+
+    def prefect(*arguments):
+        done = subprocess.run(
+            ["prefect", "--no-prompt", *arguments], cwd=tmp_path, env=env, capture_output=True, text=True, timeout=300
+        )
+        assert done.returncode == 0, done.stdout + done.stderr
+
+    with started("prefect", "worker", "start", "--pool", "reelmill", "--type", "process", env=env, cwd=tmp_path):
+        for number, (name, folders) in enumerate((("paper", 4), ("lightweight", 7))):
+            assert (
+                "reelmill train w2vvpp"
+                in catalog.run(archive, recipe=tmp_path / f"{name}.yaml", sentences=captions)["notes"][0]
+            )
+            cards = [catalog.train(kind) for kind in ("w2vvpp", "guided-dvtg")]
+            write_video(archive / f"{name}.mp4", [70 + number, 80, 90])
+            if number == 0:
+                prefect("deploy", "--name", "backfill")
+            prefect("deployment", "run", "catalog/backfill", "--watch", "--watch-interval", "1")
+            status, new = catalog.status(), catalog.search("a dog", path=f"{name}.mp4")
+            assert (status["recipe"], status["runs"][0]["processed"], len(status["features"]), len(new)) == (
+                name,
+                1,
+                folders,
+                3,
+            )
+            assert read(folder, "thumbnails").model.str.startswith(f"{name}-dvtg").sum() == status["videos"]
+            assert {f"{name}-dvtg", "search-by-video"} <= set(read(folder, "metrics").method)
+            assert cards[0]["settings"]["text"] == ("bow-w2v-bert" if name == "paper" else "bow")
+    assert len(read(folder, f"features/{status['encoder']}").vector[0]) == 128
+    assert catalog.verify()["ok"]

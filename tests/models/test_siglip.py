@@ -12,7 +12,7 @@ from reelmill import ModelError
 from reelmill.data_catalog.recipe import DEFAULT_MODEL, DEFAULT_REVISION
 from reelmill.models.encoders import cpu, cuda, hub, load_encoder
 from reelmill.models.encoders.batcher import Batcher
-from reelmill.models.encoders.contract import EncoderId, PictureModel
+from reelmill.models.encoders.contract import EncoderId, PictureModel, View
 
 REAL = EncoderId("siglip", DEFAULT_MODEL, DEFAULT_REVISION)
 
@@ -20,14 +20,14 @@ REAL = EncoderId("siglip", DEFAULT_MODEL, DEFAULT_REVISION)
 def photographs(side):
     names = ["astronaut", "coffee", "chelsea", "rocket", "page", "camera"]
     images = (Image.fromarray(getattr(skimage.data, name)()).convert("RGB") for name in names)
-    return np.stack([image.resize((side, side), Image.Resampling.BILINEAR) for image in images])
+    return np.stack([image.resize((side, side), Image.Resampling.BILINEAR) for image in images])[:, None]
 
 
 def reference(folder, pictures, token_ids):
     model = transformers.SiglipModel.from_pretrained(folder)
     with torch.inference_mode():
         output = model(
-            input_ids=torch.tensor(token_ids), pixel_values=torch.tensor(pictures).permute(0, 3, 1, 2) / 127.5 - 1
+            input_ids=torch.tensor(token_ids), pixel_values=torch.tensor(pictures[:, 0]).permute(0, 3, 1, 2) / 127.5 - 1
         )
     return output.image_embeds.numpy(), output.text_embeds.numpy()
 
@@ -57,7 +57,7 @@ def test_the_real_model_agrees_with_transformers():
 
 
 def test_every_runtime_computes_the_same_tower(small):
-    pictures, device = photographs(small.side), torch.device("cpu")
+    pictures, device = photographs(small.view.side), torch.device("cpu")
     picture_vectors, sentence_vectors = reference(small.identity.model, pictures, [small.tokens("a red dog")])
     np.testing.assert_allclose(small.encode_sentences(["A  red dog"]), sentence_vectors, atol=1e-5)
     np.testing.assert_allclose(small.cpu_tower("fp32")(pictures), picture_vectors, atol=1e-5)
@@ -69,7 +69,7 @@ def test_every_runtime_computes_the_same_tower(small):
     not torch.cuda.is_available() and "NEEDS_GPU" not in os.environ, reason="no GPU; NEEDS_GPU=1 insists"
 )
 def test_the_gpu_agrees_with_the_cpu(small):
-    pictures, model = photographs(small.side), small.picture_model(threads=1, gpu=True, exact=False)
+    pictures, model = photographs(small.view.side), small.picture_model(threads=1, gpu=True, exact=False)
     assert (model.device, model.precision) == ("cuda", "fp16")
     for lane in model.lanes:
         np.testing.assert_allclose(lane(pictures), small.cpu_tower("fp32")(pictures), atol=0.01)
@@ -98,7 +98,7 @@ def test_batches_fill_from_whatever_is_waiting_and_answers_find_their_askers():
         sizes.append(len(pictures))
         return pictures[:, 0, 0].astype(np.float32)
 
-    batcher = Batcher(PictureModel([lane], 8, "cuda", "fp16"), side=1)
+    batcher = Batcher(PictureModel([lane], 8, "cuda", "fp16"), View(1))
     futures = [batcher.submit(np.full((1, 1, 3), number, np.uint8)) for number in range(16)]
     go.set()
     assert [future.result()[0] for future in futures] == list(range(16))

@@ -6,7 +6,15 @@ from support.media import colour, ffmpeg, main_colour, needs_ffmpeg, write_video
 from support.tables import read
 
 import reelmill
-from reelmill.tasks.thumbnails import choose
+from reelmill.models import zero_shot
+from reelmill.tasks.choosing import Chooser, Reel
+
+
+def choose(vectors, severity, sentence, colours=None):
+    colours = np.arange(len(vectors))[:, None] * 10 + 1 if colours is None else np.array(colours)[:, None]
+    return Chooser("", "", [], None, zero_shot.for_sentence, 5).choose(
+        Reel(vectors, np.array(severity), colours), sentence
+    )
 
 
 def scenes(*lengths):
@@ -18,18 +26,24 @@ def scenes(*lengths):
 
 def test_a_sentence_gets_the_clips_of_its_scene_and_no_padding():
     vectors, directions = scenes(4, 3, 6)
-    assert choose(vectors, np.full(13, 50), directions[1], 5) == [4, 5, 6]
+    assert choose(vectors, np.zeros(13), directions[1]) == [4, 5, 6]
 
 
 def test_without_a_sentence_each_scene_is_shown_once():
     vectors, _ = scenes(4, 3, 6)
-    assert list(np.searchsorted([4, 7], choose(vectors, np.full(13, 50), None, 5), side="right")) == [0, 1, 2]
+    assert list(np.searchsorted([4, 7], choose(vectors, np.zeros(13), None), side="right")) == [0, 1, 2]
 
 
-def test_blank_clips_are_chosen_only_when_there_is_nothing_else():
+def test_flawed_clips_are_chosen_only_when_there_is_nothing_else():
     vectors, directions = scenes(3, 1)
-    assert choose(vectors, np.array([0, 0, 0, 50]), directions[0], 5) == [3]
-    assert choose(vectors, np.zeros(4), directions[0], 5) == [0, 1, 2]
+    assert choose(vectors, [3, 3, 1, 0], directions[0]) == [3]
+    assert choose(vectors, [3, 3, 3, 3], directions[0]) == [0, 1, 2]
+
+
+def test_a_picture_that_stands_still_is_shown_once():
+    vectors, directions = scenes(4, 2)
+    chosen = choose(vectors, np.zeros(6), directions[0], colours=[50, 51, 50, 90, 50, 50])
+    assert (len(chosen), chosen[1]) == (2, 3)
 
 
 def test_a_change_of_picture_starts_a_shot(catalog, folder, tmp_path, tiny):

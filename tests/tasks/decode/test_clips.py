@@ -11,6 +11,7 @@ from PIL import Image
 from support.media import DATA, SHARED, aged, colour, ffmpeg, main_colour, needs_data, needs_ffmpeg, pixels, write_video
 from support.tables import read
 
+from reelmill.models.encoders.contract import View
 from reelmill.tasks.decode import container, timeline
 from reelmill.tasks.decode.clips import read_clips
 from reelmill.tasks.decode.contract import Request, UnusableError
@@ -20,7 +21,7 @@ MOVING = ["-f", "lavfi", "-i", "testsrc2=size=320x180:rate=25:duration=9"]
 
 
 def decoded(path, **options):
-    *clips, facts = read_clips(Request(str(path), (32,), **options))
+    *clips, facts = read_clips(Request(str(path), (View(32),), **options))
     return clips, facts
 
 

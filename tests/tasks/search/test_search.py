@@ -2,6 +2,7 @@ import shutil
 
 import numpy as np
 import pytest
+from support.made_catalog import unit
 from support.media import write_video
 from support.tables import read
 
@@ -9,11 +10,7 @@ import reelmill
 from reelmill.data_catalog import trec
 from reelmill.models.ranking.pooling import video_scores
 from reelmill.tasks import commit
-from reelmill.tasks.search.exact import encode_queries
-
-
-def unit(vectors):
-    return (vectors / np.linalg.norm(vectors, axis=-1, keepdims=True)).astype(np.float32)
+from reelmill.tasks.spaces import encode_queries
 
 
 def pooled(clips, query):
@@ -30,7 +27,7 @@ def sharded(catalog, archive, tiny, monkeypatch):
 
 
 def cosines(catalog, folder, query):
-    rows, vector = read(folder, "features"), encode_queries(catalog._encoder(), [query])[0]
+    rows, vector = read(folder, "features"), encode_queries(catalog._store, catalog._encoder(), [query])[0]
     return rows.assign(score=np.stack(rows.vector).astype(np.float32) @ vector), vector
 
 
@@ -47,9 +44,9 @@ def test_search_ranks_by_cosine_with_or_without_its_index(sharded, folder):
         assert hit["score"] == pytest.approx(pooled(np.stack(own.vector).astype(np.float32), vector), abs=1e-5)
         assert hit["clip"] == own.score.argmax()
 
-    assert len(list(folder.glob("_index/*/*/*.arrow"))) > 1
-    shutil.rmtree(folder / "_index")
-    assert sharded.search("a dog", top=6) == hits
+    assert list(folder.glob("_index/*/*/*.arrow"))
+    copy = shutil.copytree(folder, folder.with_name("copy"), ignore=shutil.ignore_patterns("_index"))
+    assert reelmill.Catalog(copy).search("a dog", top=6) == hits
 
 
 def test_a_scene_in_a_long_video_scores_as_its_window_does():

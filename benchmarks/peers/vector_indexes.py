@@ -1,0 +1,54 @@
+"""faiss and LanceDB over a corpus's vectors. Each gives settings to try, from the fastest, and a search."""
+
+import faiss
+import lancedb
+import numpy as np
+import pyarrow as pa
+
+LISTS = 2048
+PROBES = [8, 16, 24, 32, 48, 64, 96, 128, 192, 256, 384, 512]
+
+
+def each(folder, corpus):
+    def pieces():
+        return (corpus.vectors(rows) for rows in np.array_split(np.arange(corpus.size), corpus.size // 30_000 + 1))
+
+    dim, path = corpus.sample.shape[1], folder / "ivf.faiss"
+    if not path.exists():
+        index = faiss.index_factory(dim, f"IVF{LISTS},SQfp16", faiss.METRIC_INNER_PRODUCT)
+        index.train(corpus.vectors(np.arange(0, corpus.size, max(1, corpus.size // (40 * LISTS)))))
+        for piece in pieces():
+            index.add(piece)
+        faiss.write_index(index, str(path))
+    index = faiss.read_index(str(path))
+    index.parallel_mode = 1  # one query's lists are shared among the cores
+
+    def probe(query, top, probes):
+        index.nprobe = probes
+        return index.search(query[None], top)[1][0]
+
+    yield "faiss IVF fp16, probes", PROBES, probe
+
+    index = faiss.IndexFlatIP(dim)
+    for piece in pieces():
+        index.add(piece)
+    yield "faiss flat", [""], lambda query, top, _: index.search(query[None], top)[1][0]
+    index.reset()
+
+    database = lancedb.connect(folder / "lance")
+    if not (folder / "lance" / "clips.lance").exists():
+        tables = (pa.record_batch({"vector": pa.FixedSizeListArray.from_arrays(p.ravel(), dim)}) for p in pieces())
+        schema = pa.schema({"vector": pa.list_(pa.float32(), dim)})
+        table = database.create_table("clips", pa.RecordBatchReader.from_batches(schema, tables))
+        table.create_index(
+            metric="cosine", index_type="IVF_SQ", num_partitions=LISTS // 2, sample_rate=40, max_iterations=10
+        )
+    table = database.open_table("clips")
+    every_row = table.search().with_row_id(True).select([]).limit(corpus.size).to_arrow()["_rowid"].to_numpy()
+
+    def ask(query, top, setting):
+        found = table.search(query).distance_type("cosine").nprobes(setting[0]).limit(top).with_row_id(True)
+        found = found.refine_factor(setting[1]) if setting[1] else found
+        return np.searchsorted(every_row, found.select(["_distance"]).to_arrow()["_rowid"].to_numpy())
+
+    yield "LanceDB IVF_SQ, (probes, refine)", [(probes, refine) for probes in PROBES[1::2] for refine in (0, 1)], ask

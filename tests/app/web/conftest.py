@@ -1,0 +1,36 @@
+import json
+import subprocess
+from contextlib import contextmanager
+from types import SimpleNamespace
+
+import httpx
+import pytest
+from support.media import write_video
+from support.processes import BIN, started
+
+import reelmill
+
+TOKEN = "a-token-for-tests"
+
+
+@contextmanager
+def serving(folder, *options):
+    command = BIN / "reelmill", "serve", "--catalog", folder, "--port", 0, "--token", TOKEN, "--json", *options
+    with started(*command, stdout=subprocess.PIPE) as server:
+        url = json.loads(server.stdout.readline())["url"]
+        with httpx.Client(base_url=url, timeout=60, trust_env=False) as client:
+            yield url, client
+
+
+@pytest.fixture(scope="module")
+def site(tmp_path_factory, tiny, prefect_server):
+    """A served catalog whose names would do harm as markup, with one video that no browser can play."""
+    root = tmp_path_factory.mktemp("site")
+    archive, catalog, hostile = root / "archive", reelmill.Catalog(root / "catalog"), "<img src=x onerror=alert(1)>"
+    write_video(archive / "talks" / f"{hostile}.mp4", range(12))
+    write_video(archive / "old.ts", range(20, 28))
+    (archive / f"empty {hostile}.mp4").touch()
+    (root / "hints.csv").write_text("video,caption,start,end\nold,first hint,4,8\nold,second hint,4,8\n")
+    catalog.run(archive, recipe=tiny)
+    with serving(root / "catalog", "--tasks", root / "hints.csv") as (url, client):
+        yield SimpleNamespace(**locals(), token=TOKEN, serving=serving, folder=root / "catalog")
