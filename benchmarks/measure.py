@@ -1,5 +1,6 @@
 """Timing a whole command, with the memory of all its processes, and the footage that benchmarks share."""
 
+import argparse
 import json
 import os
 import platform
@@ -76,3 +77,15 @@ def distinct_copies(original: Path, folder: Path, count: int) -> None:
 
 def describe_machine() -> None:
     print(f"{platform.machine()}, {psutil.cpu_count()} cores, Python {platform.python_version()}", flush=True)
+
+
+def run_stages(description: str, *stages) -> None:
+    """Each stage is a function of the work folder. The command line may name some."""
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("work", type=Path, help="a scratch folder")
+    parser.add_argument("stages", nargs="*", default=[stage.__name__ for stage in stages])
+    arguments = parser.parse_args()
+    arguments.work.mkdir(parents=True, exist_ok=True)
+    describe_machine()
+    for name in arguments.stages:
+        {stage.__name__: stage for stage in stages}[name](arguments.work.absolute())

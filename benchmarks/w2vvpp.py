@@ -1,12 +1,10 @@
 """W2VV++ on Flickr8k: python benchmarks/w2vvpp.py WORK [grid gru bert best siglip speed]"""
 
-import argparse
 import time
-from pathlib import Path
 
 import numpy as np
 import splits
-from measure import describe_machine, reelmill
+from measure import reelmill, run_stages
 
 RESNETS = "resnet50,resnet18,resnet50+resnet18"
 # Chosen on the validation images. The paper's 2048 dimensions and rate of 1e-4 need 20 times the work.
@@ -86,12 +84,4 @@ def speed(work):
 
 
 if __name__ == "__main__":
-    stages = {stage.__name__: stage for stage in (grid, gru, bert, best, siglip, speed)}
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("work", type=Path)
-    parser.add_argument("stages", nargs="*", default=list(stages))
-    arguments = parser.parse_args()
-    arguments.work.mkdir(parents=True, exist_ok=True)
-    describe_machine()
-    for name in arguments.stages:
-        stages[name](arguments.work.absolute())
+    run_stages(__doc__, grid, gru, bert, best, siglip, speed)

@@ -101,7 +101,7 @@ def guided_dvtg(
     catalog: CatalogOption = "catalog",
     name: Name = None,
     features: Features = None,
-    variant: Annotated[str | None, option("NAME", "joint, guided, fcsn and more: see docs/thumbnails.md.")] = None,
+    variant: Annotated[str | None, option("NAME", "joint, guided, fcsn and more: see docs/training.md.")] = None,
     train: Train = None,
     validation: Validation = None,
     test: Test = None,

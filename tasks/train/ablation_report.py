@@ -7,14 +7,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from reelmill.data_catalog.store import Store
+from reelmill.data_catalog.store import Store, only
 from reelmill.data_catalog.training_settings import Kind
 from reelmill.tasks import plots
 from reelmill.tasks.evaluate import baselines, overlap, stitched
+from reelmill.tasks.evaluate.retrieval import clips_of
 from reelmill.tasks.runs import new_run_id
 from reelmill.tasks.thumbnails import segment_clips
 from reelmill.tasks.train.ablation import Cell
-from reelmill.tasks.train.examples import Example
+from reelmill.tasks.train.examples import Example, videos_of
 
 ABLATIONS = "ablations"
 FIGURE_TEXTS = ("bow-w2v-bert", "bow-w2v-gru", "bow")
@@ -36,7 +37,7 @@ def write_report(store: Store, kind: Kind, cells: Sequence[Cell], results: list[
         sections = _retrieval_tables(table)
         files["recall-by-rank.png"] = _figure(table, results)
     else:
-        table = pd.concat([table, _content_free(cells[0].job.splits.train, cells[0].job.splits.test)])
+        table = pd.concat([table, _content_free(store, cells[0].job.splits.train, cells[0].job.splits.test)])
         blind = tuple(table.variant[table.seeds.isna()])
         sections = {
             title: rows[["variant", "features", "F1", "IoU", "epochs", "seeds"]]
@@ -75,7 +76,7 @@ def _figure(table: pd.DataFrame, results: list[dict[str, Any]]) -> bytes:
     return plots.recall_by_rank({features: curves})
 
 
-def _content_free(train: Sequence[Example], test: Sequence[Example]) -> pd.DataFrame:
+def _content_free(store: Store, train: Sequence[Example], test: Sequence[Example]) -> pd.DataFrame:
     def length(example: Example) -> int:
         return segment_clips(example.caption.start_s or 0, example.caption.end_s or 0)
 
@@ -83,9 +84,11 @@ def _content_free(train: Sequence[Example], test: Sequence[Example]) -> pd.DataF
     if test[0].choices:
         lengths, choices = list(map(length, test)), [example.choices for example in test]
         prior = {"position-prior": baselines.position_prior(lengths, ((length(e), e.choices) for e in train))}
-    else:  # videos that are long enough for any run stand in for the real ones
-        random, clips = np.random.default_rng(0), np.full(stitched.VIDEOS, stitched.LONGEST_RUN)
-        made = [stitched.stitch(0, clips, random) for _ in range(2000)]
+    else:
+        videos = only(store.read("videos"), "video_id", videos_of(test))
+        place, clips = {v: n for n, v in enumerate(videos["video_id"].to_pylist())}, videos["clips"].to_numpy()
+        random, count = np.random.default_rng(0), min(stitched.VIDEOS, len(clips))
+        made = [stitched.stitch(place[e.caption.video], clips, random, clips_of(e.caption), count) for e in [*test] * 5]
         lengths, choices, prior = [m.length for m in made], [[m.truth] for m in made], {}
     return pd.DataFrame(
         {"variant": name, **{measure: v.mean() for measure, v in overlap.per_query(tries, choices).items()}}
