@@ -167,12 +167,11 @@ def file_stamps(table: pa.Table) -> list[tuple[str, int, int]]:
     return list(zip(*(column.to_pylist() for column in columns), strict=True))
 
 
-def has_encoder(videos: pa.Table, encoder: str) -> np.ndarray:
-    """(videos,) bool: whose features from this encoder are committed."""
-    lists = videos["encoders"].combine_chunks()
-    found = np.zeros(len(videos), bool)
-    found[pc.list_parent_indices(lists).filter(pc.equal(lists.flatten(), encoder)).to_numpy()] = True
-    return found
+def has_encoder(videos: pa.Table, *encoders: str) -> np.ndarray:
+    """(videos,) bool: whose features from all these encoders are committed."""
+    lists, wanted = videos["encoders"].combine_chunks(), pa.array(set(encoders), pa.string())
+    owners = pc.list_parent_indices(lists).filter(pc.is_in(lists.flatten(), wanted)).to_numpy()
+    return np.asarray(np.bincount(owners, minlength=len(videos)) == len(wanted))
 
 
 def _is_shard(name: str) -> bool:

@@ -83,6 +83,6 @@ def _text_entry(line: bytes, dim: int) -> Entry:
     return word, values
 
 
-def _binary_entry(file: io.BufferedReader, dim: int) -> Entry:
+def _binary_entry(file: IO[bytes], dim: int) -> Entry:
     word = b"".join(iter(lambda: file.read(1).strip(b" "), b""))
     return word.strip(), np.frombuffer(file.read(4 * dim), "<f4", dim)

@@ -12,15 +12,17 @@ SEVERITY = {"": 0, "blurred": 1, "faded": 1, "flash": 2, "bars": 3, "blank": 3}
 
 BLANK_SPREAD, FADED_SPREAD = 20, 45  # of grey levels, from the darkest detail to the brightest
 FADED_SHARE, SAME_SCENE = 0.6, 0.9
-FLASH_LEVELS, FLASH_BRIGHTNESS = 50, 185
+FLASH_LEVELS, FLASH_BRIGHTNESS = 50, 175
+FLASH_DARKEST = 70  # a white title card has darker letters than this
 FLAT_SHARE, BRIEF_SHARE = 0.4, 0.25
-BLURRED, BLURRED_SHARE = 0.22, 0.45
+BLURRED, BLURRED_SHARE = 0.18, 0.45
 SAME_PICTURE_LEVELS, SAME_PICTURE_COSINE = 3, 0.97
 
 
 class Measures(NamedTuple):
     colours: np.ndarray  # (GRID, GRID, 3) uint8
     brightness: float
+    darkest: float
     spread: float
     sharpness: float  # the steepest edges as a share of the spread, in the softer direction
     bars: bool
@@ -33,24 +35,28 @@ def measure(picture: Image.Image) -> Measures:
     edges = [_quantiles(np.bincount(np.abs(np.diff(levels, axis=a)).ravel(), minlength=1), (0.998,))[0] for a in (0, 1)]
     colours = np.asarray(picture.resize((GRID, GRID), Image.Resampling.BOX))
     spread = float(brightest - darkest)
-    return Measures(colours, float(levels.mean()), spread, min(edges) / max(spread, 1), _has_bars(picture, colours))
+    return Measures(
+        colours, float(levels.mean()), float(darkest), spread, min(edges) / max(spread, 1), _has_bars(picture, colours)
+    )
 
 
 def flaws_of(pictures: list[Measures]) -> list[str]:
     """For the pictures of one video, in order."""
-    colours, brightness, spread, sharpness, bars = map(np.array, zip(*pictures, strict=True))
+    colours, brightness, darkest, spread, sharpness, bars = map(np.array, zip(*pictures, strict=True))
     pattern = colours.reshape(len(colours), -1).astype(np.float32)
     pattern -= pattern.mean(axis=1, keepdims=True)
     contrast = np.linalg.norm(pattern, axis=1) + 1e-6
     blank = spread < BLANK_SPREAD
     faded, outshines = spread < min(FADED_SPREAD, FADED_SHARE * spread.max()), brightness > FLASH_BRIGHTNESS
     places, last = np.arange(len(colours)), len(colours) - 1
+    recurs = np.zeros(len(colours), bool)
     for step in (-1, 1):
         other = np.abs(last - np.abs(last - places - step)) % len(places)  # at either end, its one neighbour
         same_scene = (pattern * pattern[other]).sum(axis=1) > SAME_SCENE * contrast * contrast[other]
+        recurs |= same_scene
         faded |= same_scene & (contrast < FADED_SHARE * contrast[other])
         outshines &= (brightness > brightness[other] + FLASH_LEVELS) & ~blank[other]
-    flash = outshines & (contrast < np.median(contrast) * FADED_SHARE) | outshines & _burnt_out(colours)
+    flash = outshines & ((darkest > FLASH_DARKEST) | recurs)
     usual_sharpness = np.quantile(sharpness[~blank & ~bars], 0.75) if (~blank & ~bars).any() else 0
     blurred = sharpness < min(BLURRED, BLURRED_SHARE * usual_sharpness)
     names = ["blank", "bars", "flash", "faded", "blurred"]
@@ -70,10 +76,6 @@ def is_same_picture(colours: np.ndarray, vectors: np.ndarray, one: int, others: 
     change = np.abs(colours[others].astype(np.int16) - colours[one]).reshape(len(others), -1).max(axis=1)
     cosines = vectors[others] @ vectors[one] / (vectors[one] @ vectors[one] + 1e-12)
     return np.asarray((change <= SAME_PICTURE_LEVELS) & (cosines >= SAME_PICTURE_COSINE))
-
-
-def _burnt_out(colours: np.ndarray) -> np.ndarray:
-    return np.asarray((colours.max(axis=3) > 240).mean(axis=(1, 2)) > 0.3)
 
 
 def _quantiles(counts: np.ndarray, shares: tuple[float, ...]) -> np.ndarray:

@@ -4,8 +4,6 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-import numpy as np
-
 from reelmill.data_catalog.store import Store, file_stamps, has_encoder
 from reelmill.tasks.decode.contract import MAX_BYTES
 from reelmill.tasks.discover import Listing, Selection, SourceFile
@@ -34,9 +32,7 @@ def make_plan(
     retry_rejects: bool,
 ) -> Plan:
     videos, files, removed = store.read("videos"), store.read("files"), store.read("removed")
-    complete = np.logical_and.reduce(
-        [has_encoder(videos, encoder) for encoder in encoders] or [np.ones(len(videos), bool)]
-    )
+    complete = has_encoder(videos, *encoders)
     complete_ids = set(videos["video_id"].filter(complete).to_pylist())
     known = dict(
         zip(

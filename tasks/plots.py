@@ -17,8 +17,13 @@ def figure(png: io.BytesIO, rows: int, columns: int, size: tuple[float, float], 
     import matplotlib
     from matplotlib.figure import Figure
 
-    style = {"axes.spines.top": False, "axes.spines.right": False, "legend.frameon": False, "text.parse_math": False}
-    with _drawing, matplotlib.rc_context({**style, "grid.alpha": 0.3, "font.size": 9}):
+    style: Any = {
+        "axes.spines.top": False,
+        "axes.spines.right": False,
+        "legend.frameon": False,
+        "text.parse_math": False,
+    }
+    with _drawing, matplotlib.rc_context(style | {"grid.alpha": 0.3, "font.size": 9}):
         drawn = Figure(figsize=size, layout="constrained")
         yield drawn.subplots(rows, columns, squeeze=False, **shared).ravel()
         drawn.savefig(png, format="png", dpi=110)

@@ -5,7 +5,6 @@ import os
 from collections.abc import Iterator
 from typing import TypeVar
 
-import numpy as np
 import pyarrow as pa
 
 from reelmill.data_catalog.errors import InputError
@@ -67,7 +66,7 @@ def choose_recipe(store: Store, given: str | None, model: str | None = None) -> 
         raise InputError(f"{given}: decord is not installed, and is built only for x86-64; use `decoder: pyav`")
     index, thumbnails = recipe.index, recipe.thumbnails
     if model and find_model(store, model).kind == "w2vvpp":
-        index = IndexSettings(model=model, train=index and index.train)
+        index = IndexSettings(model=model, train=index.train if index else None)
     elif model:
         thumbnails = thumbnails.model_copy(update={"model": model, "revision": None})
     pinned = {
@@ -152,9 +151,7 @@ def begin(writer: Writer, recipe: Recipe) -> None:
 
 def videos_lacking(store: Store, recipe: Recipe) -> pa.Table:
     videos = without(present(store.read("videos")), "path", store.read("rejects")["path"])
-    return videos.filter(
-        ~np.logical_and.reduce([has_encoder(videos, n) for n in features_of(store, recipe)] or [False])
-    )
+    return videos.filter(~has_encoder(videos, *features_of(store, recipe)))
 
 
 def go_live(writer: Writer, recipe: Recipe) -> None:

@@ -46,7 +46,7 @@ class Block:
 
 def searchable(store: Store, *encoders: str) -> pa.Table:
     videos = present(store.read("videos"))
-    return videos.filter(np.logical_and.reduce([has_encoder(videos, encoder) for encoder in encoders]))
+    return videos.filter(has_encoder(videos, *encoders))
 
 
 def by_shard(videos: pa.Table) -> Iterator[tuple[str, pa.Table]]:

@@ -152,7 +152,7 @@ def pick(
     for subject in subjects:
         by_video[subject.video_id].append(subject)
     videos = only(store.read("videos"), "video_id", by_video)
-    videos = videos.filter(np.logical_and.reduce([has_encoder(videos, name) for name in chooser.features]))
+    videos = videos.filter(has_encoder(videos, *chooser.features))
     for video_id, duration_s, reel in reels(store, chooser.features, videos):
         for subject in by_video[video_id]:
             under = clips_under(subject.start_s, subject.end_s, duration_s, len(reel))

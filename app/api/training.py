@@ -68,8 +68,15 @@ class Training(Handle):
         if seeds < 1:
             raise InputError(f"seeds is {seeds}; give 1 or more")
         labels, settings = _sorted_out(kind, options)
-        files = map(_paths, (topics, qrels, collections))
-        grid = Grid(_listed(features), _listed(variants), seeds, *files, topic_prefix=topic_prefix)  # type: ignore[misc]
+        grid = Grid(
+            _listed(features),
+            _listed(variants),
+            seeds,
+            _paths(topics),
+            _paths(qrels),
+            _paths(collections),
+            topic_prefix,
+        )
         order = {"kind": kind, "catalog": self._store.url, "labels": labels, "grid": grid, "settings": settings}
         return dict(launch("train.ablate_flow", {**order, "scheduler": scheduler, "workers": workers}, progress))
 

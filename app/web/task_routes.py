@@ -9,7 +9,8 @@ from reelmill.web.media_routes import excerpt_of
 from reelmill.web.site import Visiting
 
 Action = Literal["scroll", "play", "summary", "map", "like", "give_up"]
-VideoId, Clip = Annotated[str, Body(max_length=256)], Annotated[int, Body(ge=0, lt=2**31)]
+VideoId = Annotated[str, Body(max_length=256)]
+Clip = Annotated[int, Body(ge=0, lt=2**31)]
 
 router = APIRouter(prefix="/api/tasks")
 

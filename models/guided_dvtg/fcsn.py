@@ -1,7 +1,7 @@
 """Guided-DVTG and its baselines (sections 3.1 and 4.2), as settings of one FCSN.
 
-The auxiliary loss (equation 5) treats z as a fixed target. Otherwise the easiest way to lower it is to make z the
-same for every sentence.
+The auxiliary loss (equation 5) treats z as a fixed target: otherwise the easiest way to lower it is to make z the
+same for every sentence. It is a mean over z's dimensions, because their sum drowns the thumbnail loss.
 """
 
 import math
@@ -99,7 +99,7 @@ class Fcsn(nn.Module):
         """Equation 6, summed over the batch."""
         total = thumbnail_loss(scores, mask, labels) * self.shape.supervised
         if self.shape.auxiliary:
-            total = total + (z.detach() - self.reconstruct(masked_mean(scores, mask))).square().sum()
+            total = total + (z.detach() - self.reconstruct(masked_mean(scores, mask))).square().mean(dim=1).sum()
         return total
 
 

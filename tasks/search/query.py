@@ -113,7 +113,7 @@ class Query(Section):
     until: Annotated[datetime | None, BeforeValidator(moment)] = None
 
     @classmethod
-    def of(cls, text: str, **options: Any) -> "Query":
+    def of(cls, text: str, /, **options: Any) -> "Query":
         if len(text) > MAX_QUERY_CHARACTERS:
             raise InputError(f"the query passes the limit of {MAX_QUERY_CHARACTERS:,} characters; shorten it")
         return cls.checked({"q": text, **options}, "the search")

@@ -146,7 +146,7 @@ class Ranker:
         return _Wish(vector, bonus, conditions.rows_meeting(corpus, step) if step.is_required else None)
 
     def _sketched(self, step: Step) -> np.ndarray:
-        painted = {}
+        painted: dict[int, tuple[int, int, int]] = {}
         for dab in step.sketch:
             try:
                 red, green, blue, *_ = ImageColor.getrgb(dab.colour.replace(" ", ""))

@@ -40,7 +40,8 @@ def described_scenes(corpus: Corpus, file: CaptionFile | None) -> list[Scene]:
     else:
         given = (row for row in corpus.store.read("given_sentences").to_pylist() if row["video_id"])
         captions = [Caption(row["video_id"], row["sentence"], row["start_s"], row["end_s"]) for row in given]
-    videos, texts = {name: corpus.find_video(name) for name in {c.video for c in captions}}, defaultdict(list)
+    videos = {name: corpus.find_video(name) for name in {caption.video for caption in captions}}
+    texts: dict[tuple[str, int, int], list[str]] = defaultdict(list)
     for caption in captions:
         if (video := videos[caption.video]) is not None and (clips := range(corpus.clips[video])[clips_of(caption)]):
             texts[corpus.video_ids[video].as_py(), clips.start, clips.stop] += [caption.text] if caption.text else []

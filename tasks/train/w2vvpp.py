@@ -41,7 +41,7 @@ class Pairs:
 
 
 def pairs_of(store: Store, folders: Sequence[str], examples: Sequence[Example]) -> Pairs:
-    items, videos, features = np.empty(len(examples), int), np.empty(len(examples), int), []
+    items, videos, features = np.empty(len(examples), int), np.empty(len(examples), int), list[np.ndarray]()
     for number, (places, _, vectors) in enumerate(with_features(store, folders, examples)):
         rows: dict[range, int] = {}
         for place in places:

@@ -24,7 +24,7 @@ from reelmill.tasks.train.run import train_model
 def planted(tmp_path_factory):
     """Each video has three scenes of 16 clips. The thumbnail is the middle of the scene that the sentence names."""
     folder, random, features, lines = tmp_path_factory.mktemp("planted"), np.random.default_rng(0), {}, []
-    for number in range(200):
+    for number in range(150):
         topics = random.permutation(3)
         features[f"v_{number}"] = np.repeat(np.eye(8)[topics], 32, axis=0)[:-1] + random.normal(0, 0.1, (95, 8))
         for place, topic in enumerate(topics):
@@ -36,13 +36,13 @@ def planted(tmp_path_factory):
 
 
 def trained(planted, **settings):
-    settings = {"width": 1 / 16, "learning_rate": 3e-3, "epochs": 8} | settings
+    settings = {"width": 1 / 16, "learning_rate": 2e-3, "batch_size": 16, "epochs": 18, "patience": 18} | settings
     labels = Labels(annotations=str(planted / "annotations.txt"))
     return train_model(plan_training(open_store(planted / "catalog"), "guided-dvtg", labels, settings, None), Watcher())
 
 
 def test_the_guided_model_clearly_beats_the_sentence_blind_ones_and_serves(planted, prefect_server):
-    blind = [trained(planted, variant=variant, epochs=4).validation["F1"] for variant in ("fcsn", "in-fcsn")]
+    blind = [trained(planted, variant=variant, epochs=8).validation["F1"] for variant in ("fcsn", "in-fcsn")]
     guided = trained(planted, word_vectors=str(write_glove(planted / "glove.txt")))
     assert guided.validation["F1"] > 0.8 > 0.45 > max(blind)
     (catalog := reelmill.Catalog(planted / "catalog")).use("guided-dvtg")
