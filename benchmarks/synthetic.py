@@ -10,9 +10,9 @@ import numpy as np
 import pyarrow as pa
 from PIL import Image
 
-from reelmill.data_catalog.schemas import SCHEMAS, vector_column
-from reelmill.data_catalog.store import open_store, without
-from reelmill.data_catalog.writer import Edit, open_writer
+from reelmill.data_catalog.schemas import vector_column
+from reelmill.data_catalog.store import open_store
+from reelmill.data_catalog.writer import open_writer
 from reelmill.models.vectors import unit
 from reelmill.tasks import recipes
 from reelmill.tasks.commit import commit
@@ -32,19 +32,17 @@ def noise(random: np.random.Generator, clips: int) -> np.ndarray:
 def fill(
     catalog: Path, archive: Path, files: int, clips: int, jpeg_bytes: int, vectors: Callable = noise, first: int = 0
 ):
-    """Every keyframe is one small picture, padded. Their looks are made up too, as judging them would take long."""
+    """Every keyframe is one small picture, padded."""
     random, picture = np.random.default_rng(first), io.BytesIO()
     Image.new("RGB", (16, 9), "grey").save(picture, "JPEG")
     jpeg = picture.getvalue().ljust(jpeg_bytes, b"\0")
     shots = np.repeat(random.integers(256, size=(clips, 192), dtype=np.uint8), 4, axis=0)[:clips]
     palettes = [row.tobytes() for row in shots]
     videos = ((vectors(random, clips), [jpeg] * clips, palettes) for _ in range(files))
-    add_videos(catalog, archive, videos, first, _made_up_looks)
+    add_videos(catalog, archive, videos, first)
 
 
-def add_videos(
-    catalog: Path, archive: Path, videos: Iterable[tuple], first: int = 0, before_indexing=lambda writer: None
-):
+def add_videos(catalog: Path, archive: Path, videos: Iterable[tuple], first: int = 0):
     """Each video is its vectors, JPEGs and palettes. It gets a small real file, so that a run finds it unchanged."""
     store = open_store(catalog)
     recipe = recipes.choose_recipe(store, None)
@@ -60,6 +58,7 @@ def add_videos(
                 "jpeg": jpegs,
                 "palette": palettes,
                 "contrast": np.full(clips, 50, np.float32),
+                "measures": [[100.0, 0, 200, 1, 0]] * clips,
                 encoder: vector_column(unit(vectors)),
             }
             status, video_id = os.stat(path), hashlib.sha256(path.read_bytes()).hexdigest()[:32]
@@ -70,18 +69,4 @@ def add_videos(
                 commit(writer, outcomes)
                 outcomes = []
         commit(writer, outcomes)
-        before_indexing(writer)
         build_index(writer, recipe)
-
-
-def _made_up_looks(writer) -> None:
-    store, random, schema = writer.store, np.random.default_rng(0), SCHEMAS["looks"]
-    for shard in store.shards("clips"):
-        clips = without(store.read_shard("clips", shard), "video_id", store.read_shard("looks", shard)["video_id"])
-        if count := len(clips):
-            colours = pa.Array.from_buffers(
-                schema.field("colours").type, count, [None, pa.py_buffer(random.bytes(192 * count))]
-            )
-            looks = pa.table([clips["video_id"], clips["clip"], colours, pa.repeat("", count)], schema=schema)
-            with writer.transaction():
-                writer.edit_shard(shard, {"looks": Edit(add=[looks])})

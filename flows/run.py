@@ -21,6 +21,7 @@ from reelmill.tasks.extract import Order
 from reelmill.tasks.follow_ups import FOLLOW_UPS
 from reelmill.tasks.outcomes import Pending
 from reelmill.tasks.plan import Plan, make_plan, storable
+from reelmill.tasks.runs import NOT_SEARCHABLE
 from reelmill.tasks.verify import settle_strays
 
 plan_work = local_step(make_plan)
@@ -82,7 +83,7 @@ class Run:
         manifest, failures_before = self.store.manifest(), len(self.summary.failures)
         staying = f"Search stays on recipe {manifest.active.name}, because {self.recipe.name}"
         if not recipes.search_space(self.recipe):
-            self.summary.notes.append(f"Not searchable yet: {recipes.why_unsearchable(self.recipe)}.")
+            self.summary.notes.append(f"{NOT_SEARCHABLE}: {recipes.why_unsearchable(self.recipe)}.")
             if recipes.search_space(manifest.active):
                 self.summary.notes.append(f"{staying} cannot be searched.")
             else:

@@ -6,7 +6,6 @@ from typing import NamedTuple
 import numpy as np
 from PIL import Image
 
-GRID = 8
 # The worse ones are chosen last.
 SEVERITY = {"": 0, "blurred": 1, "faded": 1, "flash": 2, "bars": 3, "blank": 3}
 
@@ -20,12 +19,11 @@ SAME_PICTURE_LEVELS, SAME_PICTURE_COSINE = 3, 0.97
 
 
 class Measures(NamedTuple):
-    colours: np.ndarray  # (GRID, GRID, 3) uint8
     brightness: float
     darkest: float
     spread: float
     sharpness: float  # the steepest edges as a share of the spread, in the softer direction
-    bars: bool
+    bars: float  # 1 or 0
 
 
 def measure(picture: Image.Image) -> Measures:
@@ -33,17 +31,14 @@ def measure(picture: Image.Image) -> Measures:
     levels = np.asarray(grey).astype(np.int16)
     darkest, brightest = _quantiles(np.array(grey.histogram()), (0.002, 0.998))
     edges = [_quantiles(np.bincount(np.abs(np.diff(levels, axis=a)).ravel(), minlength=1), (0.998,))[0] for a in (0, 1)]
-    colours = np.asarray(picture.resize((GRID, GRID), Image.Resampling.BOX))
     spread = float(brightest - darkest)
-    return Measures(
-        colours, float(levels.mean()), float(darkest), spread, min(edges) / max(spread, 1), _has_bars(picture, colours)
-    )
+    return Measures(float(levels.mean()), float(darkest), spread, min(edges) / max(spread, 1), _has_bars(picture))
 
 
-def flaws_of(pictures: list[Measures]) -> list[str]:
-    """For the pictures of one video, in order."""
-    colours, brightness, darkest, spread, sharpness, bars = map(np.array, zip(*pictures, strict=True))
-    pattern = colours.reshape(len(colours), -1).astype(np.float32)
+def flaws_of(colours: np.ndarray, measures: np.ndarray) -> list[str]:
+    """For the pictures of one video, in order: (pictures, cells) colours, and a row of `Measures` for each."""
+    (brightness, darkest, spread, sharpness), bars = measures.T[:4], measures.T[4] > 0
+    pattern = colours.astype(np.float32)
     pattern -= pattern.mean(axis=1, keepdims=True)
     contrast = np.linalg.norm(pattern, axis=1) + 1e-6
     blank = spread < BLANK_SPREAD
@@ -82,13 +77,12 @@ def _quantiles(counts: np.ndarray, shares: tuple[float, ...]) -> np.ndarray:
     return np.searchsorted(np.cumsum(counts), np.array(shares) * counts.sum())
 
 
-def _has_bars(picture: Image.Image, colours: np.ndarray) -> bool:
+def _has_bars(picture: Image.Image) -> bool:
     """Upright stripes of at least five pure hues across the upper half."""
-    if np.ptp(colours[1].astype(int), axis=1).max() < 100:
-        return False
     upper = np.asarray(picture.resize((64, 16), Image.Resampling.BOX))[1:8].astype(np.int16)
     stripes = np.median(upper, axis=0)
-    upright = (np.abs(upper - stripes).max(axis=2) < 16).mean() > 0.8
+    if (np.abs(upper - stripes).max(axis=2) < 16).mean() < 0.8:
+        return False
     high, low = stripes.max(axis=1, keepdims=True), stripes.min(axis=1, keepdims=True)
     pure = ((high - low) > 120)[:, 0] & (np.minimum(high - stripes, stripes - low).max(axis=1) < 45)
-    return bool(upright and len(np.unique((stripes > (high + low) / 2)[pure], axis=0)) >= 5)
+    return len(np.unique((stripes > (high + low) / 2)[pure], axis=0)) >= 5

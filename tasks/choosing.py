@@ -14,7 +14,6 @@ from reelmill.data_catalog.store import Store
 from reelmill.models import flaws, zero_shot
 from reelmill.models.encoders.contract import EncoderId
 from reelmill.tasks import spaces
-from reelmill.tasks.looks import looks_of
 from reelmill.tasks.recipes import encoder_of
 from reelmill.tasks.stored_features import joined_blocks
 
@@ -91,7 +90,7 @@ def chooser_of(store: Store, recipe: Recipe) -> Chooser:
 def reels(store: Store, features: Sequence[str], videos: pa.Table) -> Iterator[tuple[str, float, Reel]]:
     """Each video's id, duration and clips."""
     for block in joined_blocks(store, features, videos):
-        looks = looks_of(store, block.shard, block.videos)
+        looks = store.read_shard("looks", block.shard)
         kinds = pc.index_in(looks["flaw"], pa.array(list(flaws.SEVERITY))).to_numpy()
         severity, colours = np.array(list(flaws.SEVERITY.values()))[kinds], colour_grids(looks["colours"])
         firsts = pc.index_in(block.videos["video_id"], looks["video_id"]).to_pylist()

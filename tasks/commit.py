@@ -10,9 +10,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from reelmill.data_catalog.schemas import SCHEMAS, rows
+from reelmill.data_catalog.schemas import SCHEMAS, colour_grids, rows
 from reelmill.data_catalog.store import FIRST_SHARD, Store, file_stamps, only
 from reelmill.data_catalog.writer import ROWS_AT_ONCE, Edit, Writer
+from reelmill.models.flaws import flaws_of
 from reelmill.tasks import checkpoints
 from reelmill.tasks.decode.contract import CLIP_SECONDS
 from reelmill.tasks.discover import SourceFile
@@ -111,6 +112,7 @@ def _edits(store: Store, work: _ShardWork) -> dict[str, Edit]:
     edits = {}
     if work.new:
         edits["clips"] = edit(work.new, lambda video: [_clip_rows(store, video)])
+        edits["looks"] = edit(work.new, lambda video: [_look_rows(store, video)])
         edits["keyframes"] = edit(work.new, lambda video: _with_id(store, video, ["clip", "time_s", "jpeg"]))
     for encoder, videos in work.encoded.items():
         edits[f"features/{encoder}"] = edit(videos, functools.partial(_feature_rows, store, encoder))
@@ -142,6 +144,13 @@ def _clip_rows(store: Store, video: Extracted) -> pa.Table:
     return pa.table(
         [clips["video_id"], clips["clip"], start_s, end_s, shots, clips["contrast"]], schema=SCHEMAS["clips"]
     )
+
+
+def _look_rows(store: Store, video: Extracted) -> pa.Table:
+    clips, schema = pa.concat_tables(_with_id(store, video, ["clip", "palette", "measures"])), SCHEMAS["looks"]
+    colours = clips["palette"].cast(schema.field("colours").type)
+    flaws = flaws_of(colour_grids(colours), pc.list_flatten(clips["measures"]).to_numpy().reshape(len(clips), -1))
+    return pa.table([clips["video_id"], clips["clip"], colours, flaws], schema=schema)
 
 
 def _feature_rows(store: Store, encoder: str, video: Extracted) -> Iterator[pa.Table]:

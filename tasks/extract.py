@@ -202,6 +202,7 @@ def _clip_table(clips: list[_Encoding]) -> pa.Table:
         "jpeg": [clip.look.jpeg for clip, _ in clips],
         "palette": [clip.look.palette for clip, _ in clips],
         "contrast": pa.array([clip.look.contrast for clip, _ in clips], pa.float32()),
+        "measures": pa.array([clip.look.measures for clip, _ in clips], pa.list_(pa.float32())),
     }
     for name in clips[0][1]:
         columns[name] = vector_column(np.stack([vectors[name].result() for _, vectors in clips]))

@@ -18,6 +18,7 @@ from reelmill.data_catalog.store import FIRST_SHARD, Store, has_encoder, only
 from reelmill.data_catalog.writer import Edit, Writer, open_writer
 from reelmill.tasks.commit import SHARD_CLIPS
 from reelmill.tasks.decode.contract import CLIP_SECONDS, MAX_HOURS
+from reelmill.tasks.index import build_index
 from reelmill.tasks.stored_features import blocks, feature_edits
 
 USUAL_FPS = 30.0
@@ -66,10 +67,12 @@ def import_features(store: Store, path: str, name: str | None, durations: list[s
     if store.exists() and len(only(store.read("videos"), "decoder", [IMPORTED])) < len(store.read("videos")):
         raise InputError(f"{store.url}: it catalogues video files; import features into a catalog of their own")
     counts.dim = _check(store, path, name, videos())  # all of it, before anything is written
-    with open_writer(store, create_with=Recipe(name=IMPORTED, encoder=encoder)) as writer, writer.transaction():
-        _announce(writer, encoder)
-        for chunk in _chunks(videos()):
-            _add(writer, name, chunk, counts)
+    with open_writer(store, create_with=Recipe(name=IMPORTED, encoder=encoder)) as writer:
+        with writer.transaction():
+            _announce(writer, encoder)
+            for chunk in _chunks(videos()):
+                _add(writer, name, chunk, counts)
+        build_index(writer, store.manifest().active)
     return counts
 
 

@@ -26,7 +26,6 @@ from reelmill.models.cache import cache_folder
 from reelmill.models.ranking import colour
 from reelmill.models.vectors import spans
 from reelmill.tasks import recipes
-from reelmill.tasks.looks import add_looks
 from reelmill.tasks.project import project
 from reelmill.tasks.spaces import identity_of
 
@@ -39,7 +38,6 @@ Arrays = dict[str, pa.Array]
 def build_index(writer: Writer, recipe: Recipe) -> None:
     """For the recipe that is being computed, and for the one that serves meanwhile."""
     project(writer, recipe)
-    add_looks(writer)
     for space in {recipes.search_space(recipe), recipes.search_space(writer.store.manifest().active)} - {None}:
         assert space
         _write_segments(writer, identity_of(space).name)
@@ -47,38 +45,46 @@ def build_index(writer: Writer, recipe: Recipe) -> None:
 
 def segments(store: Store, encoder: str) -> dict[str, list[str]]:
     """Each segment's file, as the present state names it, with its shards."""
-    features, looks, groups = store.shards(f"features/{encoder}"), store.shards("looks"), defaultdict(list)
+    features, groups = store.shards(f"features/{encoder}"), defaultdict(list)
     for shard in features:
         groups[segment_of(shard)].append(shard)
 
     def stamp(shards: list[str]) -> str:
-        return hashlib.sha256(repr([VERSION, *((features[s], looks.get(s)) for s in shards)]).encode()).hexdigest()[:12]
+        return hashlib.sha256(repr([VERSION, *map(features.get, shards)]).encode()).hexdigest()[:12]
 
     return {f"{INDEX}/{encoder}/{name}/{stamp(shards)}.arrow": shards for name, shards in groups.items()}
 
 
 def read_segment(store: Store, encoder: str, name: str, shards: Sequence[str]) -> Arrays:
     """Mapped from the catalog, or else from this machine's cache, where it is first copied or built."""
-    if os.path.isabs(store.url):
-        with suppress(FileNotFoundError, pa.ArrowInvalid):
-            return _mapped(Path(store.url, name))
-    with suppress(FileNotFoundError, pa.ArrowInvalid):
-        return _mapped(_cached(store) / name)
-    local = _cached(store) / name
-    shutil.rmtree(local.parent, ignore_errors=True)
+    local, kept = _cached(store) / name, None
+    try:
+        for path in [Path(store.url, name), local] if os.path.isabs(store.url) else [local]:
+            with suppress(FileNotFoundError, pa.ArrowInvalid):
+                return _mapped(kept := path)
+        return _fetched_or_built(store, encoder, name, shards, kept := local)
+    finally:
+        for outdated in set(local.parent.glob("*.arrow")) - {kept}:
+            outdated.unlink(missing_ok=True)
+
+
+def _fetched_or_built(store: Store, encoder: str, name: str, shards: Sequence[str], local: Path) -> Arrays:
+    local.parent.mkdir(parents=True, exist_ok=True)
     staged = local.with_name(uuid.uuid4().hex)
     try:
-        local.parent.mkdir(parents=True, exist_ok=True)
-        store.folder.fs.get_file(store.folder.path(name), str(staged))
-        _mapped(staged)
-    except (FileNotFoundError, pa.ArrowInvalid):
-        if "codes" not in (arrays := _built(store, encoder, shards)):
-            staged.unlink(missing_ok=True)
-            return arrays
-        with staged.open("wb") as file:
-            _write(arrays, file)
-    staged.replace(local)
-    return _mapped(local)
+        try:
+            store.folder.fs.get_file(store.folder.path(name), str(staged))
+            arrays = _mapped(staged)
+        except (FileNotFoundError, pa.ArrowInvalid):
+            if "codes" not in (arrays := _built(store, encoder, shards)):  # too small to be worth a file
+                return arrays
+            with staged.open("wb") as file:
+                _write(arrays, file)
+            arrays = _mapped(staged)
+        staged.replace(local)
+        return arrays
+    finally:
+        staged.unlink(missing_ok=True)
 
 
 def forget_cached(store: Store) -> None:

@@ -36,8 +36,11 @@ class Album:
         self._opened = functools.lru_cache(OPEN_SHARDS)(self._open)
 
     def keyframe(self, shard: str, video_id: str, clip: int) -> bytes | None:
-        with self._lock:
-            file, firsts, group_starts, reading = self._opened(shard)
+        try:
+            with self._lock:
+                file, firsts, group_starts, reading = self._opened(shard)
+        except FileNotFoundError:  # imported features have no pictures
+            return None
         if video_id not in firsts:
             return None
         group = int(np.searchsorted(group_starts, row := firsts[video_id] + clip, side="right")) - 1

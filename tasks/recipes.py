@@ -151,7 +151,9 @@ def begin(writer: Writer, recipe: Recipe) -> None:
 
 def videos_lacking(store: Store, recipe: Recipe) -> pa.Table:
     videos = without(present(store.read("videos")), "path", store.read("rejects")["path"])
-    return videos.filter(~has_encoder(videos, *features_of(store, recipe)))
+    needed = features_of(store, recipe)
+    can_have = has_encoder(videos, *(name for name, settings in needed.items() if settings.family == "imported"))
+    return videos.filter(can_have & ~has_encoder(videos, *needed))
 
 
 def go_live(writer: Writer, recipe: Recipe) -> None:

@@ -15,6 +15,7 @@ from reelmill.data_catalog.writer import Writer
 
 RUNS = "_runs"
 EXAMPLES = 20
+NOT_SEARCHABLE = "Not searchable yet"
 COUNTS = ("processed", "skipped", "rejected", "pending", "missing", "clips", "thumbnails")
 
 

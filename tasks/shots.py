@@ -5,7 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 from PIL import Image
 
-GRID = 8
+from reelmill.models.ranking.colour import GRID
+
 # A cut changes the typical cell by this many 8-bit levels, plus this share of the pictures' own variation.
 CUT_LEVELS, CUT_SHARE = 4, 0.15
 

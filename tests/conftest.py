@@ -14,6 +14,8 @@ os.environ.update(
     PREFECT_HOME=f"{SCRATCH}/prefect",
     PREFECT_API_URL=f"http://127.0.0.1:{PREFECT_PORT}/api",
     PREFECT_SERVER_ANALYTICS_ENABLED="false",
+    PREFECT_LOGGING_TO_API_ENABLED="false",  # it and the triggers only cost the server time
+    PREFECT_SERVER_SERVICES_TRIGGERS_ENABLED="false",
     DO_NOT_TRACK="1",
     HF_HUB_DISABLE_TELEMETRY="1",
     REELMILL_CACHE=f"{SCRATCH}/cache",

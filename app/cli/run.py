@@ -74,6 +74,7 @@ def use(
 
 def _run(*, catalog: str, as_json: bool, dry_run: bool = False, **options: Any) -> None:
     from reelmill.flows.progress import Progress
+    from reelmill.tasks.runs import NOT_SEARCHABLE
 
     progress = Progress()
     summary = progress.summary
@@ -94,7 +95,7 @@ def _run(*, catalog: str, as_json: bool, dry_run: bool = False, **options: Any) 
         _print_forecast(result, aside=as_json)
         return
     _print_summary(summary, aside=as_json)
-    if not as_json:
+    if not as_json and not any(note.startswith(NOT_SEARCHABLE) for note in summary.notes):
         where = "" if catalog == "catalog" else f" --catalog {shlex.quote(catalog)}"
         say()
         say(f'Next: reelmill search "a dog on a beach"{where}')

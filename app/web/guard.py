@@ -35,6 +35,7 @@ class Guard:
         async def send_guarded(message: Message) -> None:
             if message["type"] == "http.response.start":
                 MutableHeaders(scope=message).update(HEADERS)
+                MutableHeaders(scope=message).setdefault("cache-control", "private, no-cache")
             await send(message)
 
         await (self._answer(Request(scope)) or self._app)(scope, receive, send_guarded)

@@ -2,6 +2,7 @@
 
 import functools
 import json
+import threading
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import TYPE_CHECKING, Any
@@ -42,7 +43,7 @@ class Siglip:
         self._config = {tower: DEFAULTS | config.get(f"{tower}_config", {}) for tower in ("vision", "text")}
         self._checkpoint = hub.model_file(identity, "model.safetensors")
         self._tokenizer_file = hub.model_file(identity, "tokenizer.model")
-        self._text_tower = functools.cache(self._converted_text_tower)
+        self._text_tower, self._loading = functools.cache(self._converted_text_tower), threading.Lock()
         self.view = View(self._config["vision"]["image_size"])
 
     def picture_model(self, *, threads: int, gpu: bool, exact: bool) -> PictureModel:
@@ -74,7 +75,8 @@ class Siglip:
             # A few sentences share the cores, for a quick answer. Of many, each core takes its own.
             many = len(sentences) >= MANY_SENTENCES
             threads = 1 if many else min(psutil.cpu_count(logical=False) or 1, 4)
-            tower = self._text_tower("int8" if in_bulk else "fp32", threads)
+            with self._loading:
+                tower = self._text_tower("int8" if in_bulk else "fp32", threads)
 
             def encode(sentence: str) -> np.ndarray:
                 return tower(np.concatenate([row(token) for token in self.tokens(sentence)])[None])

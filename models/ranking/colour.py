@@ -5,8 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 from PIL import Image
 
-from reelmill.models.flaws import GRID
-
+GRID = 8
 UNLIKE = 70  # a distance at which one wrong colour is as bad as another
 LIGHTNESS_WEIGHT = 0.5  # people remember a hue better than its lightness
 

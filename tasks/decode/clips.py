@@ -8,6 +8,7 @@ from itertools import groupby
 import numpy as np
 from PIL import Image
 
+from reelmill.models import flaws
 from reelmill.tasks.decode import decord_frames
 from reelmill.tasks.decode.contract import CLIP_SECONDS, Clip, Look, Request, UnusableError, VideoFacts, is_image
 from reelmill.tasks.decode.frames import PyAvVideo, Timed
@@ -79,4 +80,5 @@ def _clip(request: Request, painter: Painter, frames: Iterable[Timed], key_times
 def _look(keyframe: np.ndarray) -> Look:
     image, jpeg = Image.fromarray(keyframe), io.BytesIO()
     image.save(jpeg, "JPEG", quality=KEYFRAME_QUALITY, optimize=True)
-    return Look(jpeg.getvalue(), palette(image), float(np.asarray(image.convert("L"))[::4, ::4].std()))
+    contrast = float(np.asarray(image.convert("L"))[::4, ::4].std())
+    return Look(jpeg.getvalue(), palette(image), contrast, tuple(map(float, flaws.measure(image))))

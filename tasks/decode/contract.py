@@ -52,6 +52,7 @@ class Look:
     jpeg: bytes
     palette: bytes
     contrast: float
+    measures: tuple[float, ...]
 
 
 @dataclass(frozen=True)

@@ -24,7 +24,7 @@ from reelmill.tasks.stored_features import searchable
 T = TypeVar("T")
 ROWS_AT_ONCE = 512  # their float32 copy stays in cache
 SAMPLE_ROWS = 512
-WATCHED = ("videos", "files", "looks", "objects", "speech")
+WATCHED = ("videos", "files", "objects", "speech")
 
 _cores = ThreadPoolExecutor(min(psutil.cpu_count() or 1, 16), "reelmill-search")
 

@@ -120,7 +120,10 @@ class Query(Section):
 
     def parsed(self) -> list[Step]:
         """No step at all if nothing is asked."""
-        parts = re.split(r'>>(?=(?:[^"]*"[^"]*")*[^"]*$)' if self.q.count('"') in range(2, 40, 2) else ">>", self.q)
+        parts = [""]
+        for number, piece in enumerate(re.split(r'("[^"]*")', self.q)):  # >> within quotes is text
+            first, *later = [piece] if number % 2 else piece.split(">>")
+            parts[-1:] = [parts[-1] + first, *later]
         if len(parts) > MAX_STEPS:
             raise InputError(f"the query has {len(parts)} steps, and the limit is {MAX_STEPS}; leave some out")
         count = max(len(parts), len(self.steps))

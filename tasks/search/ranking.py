@@ -15,6 +15,7 @@ from reelmill.tasks.search.query import Query, Round, Step
 from reelmill.tasks.search.refine import Cap, best_exactly
 
 SKETCH_DEVIATIONS = 6  # a perfect sketch is worth this many of the text's standard deviations
+CLIPS_FOR_A_VIDEO = 64  # stand for it as an example
 WINDOWS_AT_ONCE = 256
 
 Ranked = tuple[np.ndarray, np.ndarray]  # rows, and their scores
@@ -158,7 +159,8 @@ class Ranker:
         return np.concatenate(self._corpus.each_segment(lambda segment, _: colour.likeness(segment.colours, painted)))
 
     def _rows(self, names: Sequence[str]) -> np.ndarray:
-        return np.concatenate([self._corpus.rows_named(name, only_ids=self._guest) for name in names])
+        named = (self._corpus.rows_named(name, only_ids=self._guest) for name in names)
+        return np.concatenate([rows[:: -(-len(rows) // CLIPS_FOR_A_VIDEO)] for rows in named])
 
     def _round(self, given: Round) -> tuple[np.ndarray, np.ndarray]:
         """The vectors of what was liked and passed over. Unless told, it takes the top of the ranking as shown."""

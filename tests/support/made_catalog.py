@@ -37,6 +37,7 @@ def add_videos(folder, recipe_file, videos, clips_in_a_shot=1):
             "jpeg": [jpeg.getvalue()] * len(clips),
             "palette": [bytes([200 * (clip // clips_in_a_shot % 2)]) * 192 for clip in clips.tolist()],
             "contrast": np.zeros(len(clips), np.float32),
+            "measures": [[100.0, 0, 200, 1, 0]] * len(clips),
             encoder: vector_column(unit(vectors)),
         }
         file = SourceFile("/archive", f"/archive/{video_id}.mp4", 1, number * DAY_NS + DAY_NS // 2)

@@ -7,6 +7,7 @@ KEYS = {
     "files": ["path"],
     "videos": ["video_id"],
     "clips": ["video_id", "clip"],
+    "looks": ["video_id", "clip"],
     "keyframes": ["video_id", "clip"],
     "features": ["video_id", "clip"],
     "sentences": ["video_id", "sentence"],

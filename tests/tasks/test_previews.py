@@ -15,6 +15,7 @@ from reelmill.models import flaws
 from reelmill.tasks.decode import seeking
 from reelmill.tasks.decode.frames import PyAvVideo
 from reelmill.tasks.render import render
+from reelmill.tasks.shots import palette
 
 PHOTOS = [
     Image.fromarray(getattr(skimage.data, n)()).resize((320, 180)) for n in ("astronaut", "coffee", "chelsea", "rocket")
@@ -23,7 +24,8 @@ MOVING = ["-f", "lavfi", "-i", "testsrc2=size=160x90:rate=25:duration=24"]
 
 
 def flaws_of(pictures):
-    return flaws.flaws_of([flaws.measure(picture) for picture in pictures])
+    colours = np.array([list(palette(picture)) for picture in pictures], np.uint8)
+    return flaws.flaws_of(colours, np.array(list(map(flaws.measure, pictures))))
 
 
 def bars(source):
