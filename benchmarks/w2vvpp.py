@@ -48,7 +48,9 @@ def siglip(work):
     catalog, test = splits.flickr_catalog(work), splits.flickr_captions(work, "test")
     evaluate = ["evaluate", "retrieval", "--catalog", catalog, "--captions", test, "--frozen"]
     scores = {"zero-shot": reelmill(*evaluate).json}
-    card = reelmill("train", "w2vvpp", *labels(work, each=2), "--features", "siglip", "--name", "adapted").json
+    card = reelmill(
+        "train", "w2vvpp", *labels(work, each=2), "--features", "siglip", "--name", "adapted", "--patience", 3
+    ).json
     reelmill("use", "adapted", "--catalog", catalog)
     scores["trained"] = reelmill(*evaluate).json
     reelmill("rollback", "--catalog", catalog)

@@ -23,7 +23,7 @@ from reelmill.models.words import Vocabulary, words_of
 MARGIN = 0.2
 DROPOUT = 0.2
 GRU_UNITS, GRU_EMBEDDING, GRU_MAX_WORDS = 1024, 500, 256
-TEMPERATURE, ADAPTING_TEMPERATURE = 0.07, 0.02
+TEMPERATURE, ADAPTING_TEMPERATURE = 0.07, 0.008
 
 
 class Gru(nn.Module):

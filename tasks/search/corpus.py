@@ -23,10 +23,12 @@ from reelmill.tasks.stored_features import searchable
 
 T = TypeVar("T")
 ROWS_AT_ONCE = 512  # their float32 copy stays in cache
+ROWS_FOR_A_CORE = 1024
+CORES = min(psutil.cpu_count() or 1, 16)
 SAMPLE_ROWS = 512
 WATCHED = ("videos", "files", "objects", "speech")
 
-_cores = ThreadPoolExecutor(min(psutil.cpu_count() or 1, 16), "reelmill-search")
+_cores = ThreadPoolExecutor(CORES, "reelmill-search")
 
 
 class Segment:
@@ -93,7 +95,9 @@ class Corpus:
 
     def over(self, rows: np.ndarray, work: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
         """`work` on the float32 vectors of these ascending rows, a few at a time."""
-        return np.concatenate([work(vectors) for vectors in self._pieces(rows)])
+        shares = np.array_split(rows, min(CORES, -(-len(rows) // ROWS_FOR_A_CORE)))
+        done = (_cores.map if len(shares) > 1 else map)(lambda share: list(map(work, self._pieces(share))), shares)
+        return np.concatenate([piece for pieces in done for piece in pieces])
 
     def vectors(self, rows: np.ndarray) -> np.ndarray:
         distinct, places = np.unique(rows, return_inverse=True)

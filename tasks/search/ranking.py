@@ -127,7 +127,7 @@ class Ranker:
 
         within = np.minimum(np.arange(pooling.WINDOW_CLIPS)[:, None], lengths - 1)
         windows, scores = best_exactly(
-            estimates[starts + within].max(axis=0), exact, top, [Cap(corpus.video_of[starts], 1)]
+            estimates[starts + within].max(axis=0), exact, top, [Cap(corpus.video_of[starts], 1)], WINDOWS_AT_ONCE
         )
         return best_rows[windows], scores
 

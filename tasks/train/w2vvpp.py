@@ -73,7 +73,7 @@ class W2vvTeacher:
             pairs_of(store, job.folders, s) for s in (job.splits.train, job.splits.validation)
         )
         self._adapts = job.settings.text == "siglip" and len(job.features) == 1
-        self._centre = self.train.features.mean(axis=0) * (not self._adapts)
+        self._centre = self.train.features.mean(axis=0)
         self._extras: dict[str, np.ndarray] = {"adapts": np.array([self._adapts])}
         with seeded(job.settings.seed):
             self._network = self._build().to(device)
@@ -149,8 +149,14 @@ class W2vvTeacher:
                 gru.embedding.weight.data[words.numbers(shared)] = torch.tensor(table[known.numbers(shared)]).float()
         self._sentences, self._bags = sentences, [bag_of_words(bow, sentence) for sentence in sentences]
         self._fixed = torch.from_numpy(np.hstack(fixed))
+        self._text_centre = self._fixed[: len(self.train.sentences)].mean(dim=0) * self._adapts
+        self._fixed -= self._text_centre
         sizes = {"fixed_dim": self._fixed.shape[1], "feature_dim": self.train.features.shape[1], "dim": settings.dim}
-        return w2vv.W2vvpp(words=len(bow), readers=readers, adapts=self._adapts, **sizes)
+        network = w2vv.W2vvpp(words=len(bow), readers=readers, adapts=self._adapts, **sizes)
+        if self._adapts:  # the biases give back what centring took, so that both sides start as the identity
+            network.text_bias.data += self._text_centre
+            network.video_bias.data += torch.from_numpy(self._centre)
+        return network
 
     def _counted(self, part: str, *, stop_words: bool) -> Vocabulary:
         least = self._settings.min_count
@@ -190,6 +196,7 @@ class W2vvTeacher:
     def _export(self) -> dict[str, np.ndarray]:
         arrays = arrays_of(self._network) | self._extras
         arrays["video_bias"] -= self._centre @ arrays["video"]
+        arrays["text_bias"] -= self._text_centre.numpy() @ arrays["text"][: len(self._text_centre)]
         if self._settings.pca:
             arrays |= pca_arrays(self.fit_pca(self.space(arrays), self._settings.pca))
         return arrays
