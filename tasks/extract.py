@@ -174,14 +174,16 @@ class _Extraction:
             while isinstance(reply := next(replies), Clip):
                 if self._host.is_cancelled():
                     raise CancelledError
+                is_due = len(clips) >= CHECKPOINT_CLIPS or time.monotonic() - saved_at > CHECKPOINT_SECONDS
+                # Where the picture changes, if that comes soon: a resumed run then encodes the same pictures.
+                if clips and is_due and (reply.inputs or len(clips) >= 2 * CHECKPOINT_CLIPS):
+                    saved.save(_clip_table(clips))
+                    clips, saved_at = [], time.monotonic()
                 if reply.inputs:
                     vectors = {name: model.submit(reply.inputs[model.view]) for name, model in models.items()}
                 clips.append((replace(reply, inputs={}), vectors))
                 if (done := reply.index + 1) % REPORT_EVERY_CLIPS == 0:
                     self._host.report(self._file.path, done / reply.expected_clips, done * CLIP_SECONDS)
-                if len(clips) >= CHECKPOINT_CLIPS or time.monotonic() - saved_at > CHECKPOINT_SECONDS:
-                    saved.save(_clip_table(clips))
-                    clips, saved_at = [], time.monotonic()
         tail = _clip_table(clips) if clips else None
         self._host.report(self._file.path, 1, reply.duration_s)
         made_with = {name: (batcher.model.device, batcher.model.precision) for name, batcher in models.items()}

@@ -61,7 +61,7 @@ class Clip:
     expected_clips: int  # in the whole video
     time_s: float  # of the frame; before the clip's start if that frame is still on screen
     look: Look
-    inputs: dict[View, np.ndarray]  # (pictures, side, side, 3) uint8; empty if the last clip had this frame
+    inputs: dict[View, np.ndarray]  # (pictures, side, side, 3) uint8; empty if the last clip looked the same
 
 
 @dataclass(frozen=True)
