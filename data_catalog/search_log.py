@@ -73,10 +73,13 @@ def read_log(folder: Folder, root: str, without_columns: Collection[str] = ()) -
 
 def forget_targets(folder: Folder, video_ids: Collection[str]) -> None:
     """A task's queries describe its video, so they go when that is purged."""
-    for root in [LOGS, *(f"{SIMULATIONS}/{name}" for name in folder.listing(SIMULATIONS))]:
+    simulations = [name for name, entry in folder.listing(SIMULATIONS).items() if entry["type"] == "directory"]
+    for root in [LOGS, *(f"{SIMULATIONS}/{name}" for name in simulations)]:
         for file in _files(folder, root, "tasks"):
             if len(gone := only(_read(folder, file), "video_id", video_ids)["task_id"]):
-                for name in (f"{root}/{table}/{file.rpartition('/')[2]}" for table in reversed(TABLES)):
+                folder.delete_tree(f"{root}/{ANALYSIS}")
+                names = (f"{root}/{table}/{file.rpartition('/')[2]}" for table in reversed(TABLES))
+                for name in filter(folder.exists, names):  # a writer may have been killed between the tables
                     _write(folder, name, without(_read(folder, name), "task_id", gone))
 
 

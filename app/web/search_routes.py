@@ -6,6 +6,7 @@ import json
 from dataclasses import dataclass
 from typing import Annotated, Any
 
+import numpy as np
 from fastapi import APIRouter, Depends, Request
 from fastapi.responses import JSONResponse
 
@@ -14,7 +15,7 @@ from reelmill.tasks.search.conditions import labels_of, rows_of
 from reelmill.tasks.search.corpus import below_source
 from reelmill.tasks.search.query import Query
 from reelmill.tasks.status import status
-from reelmill.web.site import Visiting
+from reelmill.web.site import Visit, Visiting
 
 MAX_TOP = 10_000
 REJECTS_LISTED = 200
@@ -52,14 +53,21 @@ Asked = Annotated[Question, Depends(_question)]
 
 @router.api_route("/search", methods=["GET", "POST"])
 def search(visit: Visiting, asked: Asked) -> JSONResponse:
-    rows, scores = visit.engine.rank(asked.query, asked.picture)
-    visit.site.desk.record(asked.task_id, visit.corpus, asked.query, rows, ["picture"] if asked.picture else [])
-    return JSONResponse(visit.corpus.hits(rows, scores, relative=visit.guest))
+    return JSONResponse(visit.corpus.hits(*_ranked(visit, asked), relative=visit.guest))
 
 
 @router.api_route("/map", methods=["GET", "POST"])
 def as_map(visit: Visiting, asked: Asked) -> JSONResponse:
-    return JSONResponse(visit.engine.map(asked.query, asked.picture))
+    query, picture = asked.query, asked.picture
+    if visit.site.desk.is_logging(asked.task_id) and (query.parsed(has_picture=bool(picture)) or query.feedback):
+        _ranked(visit, asked)
+    return JSONResponse(visit.engine.map(query, picture))
+
+
+def _ranked(visit: Visit, asked: Question) -> tuple[np.ndarray, np.ndarray]:
+    rows, scores = visit.engine.rank(asked.query, asked.picture)
+    visit.site.desk.record(asked.task_id, visit.corpus, asked.query, rows, ["picture"] if asked.picture else [])
+    return rows, scores
 
 
 @router.get("/prompts")

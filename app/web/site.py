@@ -1,7 +1,10 @@
 """What the routes share: the catalog as it is now, and the tasks under way."""
 
 import functools
+import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Annotated
 
@@ -15,19 +18,28 @@ from reelmill.tasks.search.engine import Engine
 from reelmill.tasks.study.desk import Desk
 
 REMOTE_LOOK_EVERY_S = 2
+PATIENCE_S = 1
 
 
 class Site:
     def __init__(self, store: Store, desk: Desk) -> None:
         self.store, self.desk = store, desk
-        self._corpus, self._looked_at = open_corpus(store), time.monotonic()
+        self._corpus, self._lock, self._opener = open_corpus(store), threading.Lock(), ThreadPoolExecutor(1)
+        self._look, self._looked_at = self._opener.submit(self._reopen), time.monotonic()
         self.album = functools.lru_cache(1)(lambda corpus: Album(store))
 
     def corpus(self) -> Corpus:
-        if not is_url(self.store.url) or time.monotonic() - self._looked_at > REMOTE_LOOK_EVERY_S:
-            self._looked_at = time.monotonic()
-            self._corpus = open_corpus(self.store, wait=False)
+        """While a run's new shards are being indexed, requests go on with the old."""
+        with self._lock:
+            is_due = not is_url(self.store.url) or time.monotonic() - self._looked_at > REMOTE_LOOK_EVERY_S
+            if is_due and self._look.done():
+                self._look, self._looked_at = self._opener.submit(self._reopen), time.monotonic()
+        with suppress(TimeoutError):
+            self._look.result(max(0, self._looked_at + PATIENCE_S - time.monotonic()))
         return self._corpus
+
+    def _reopen(self) -> None:
+        self._corpus = open_corpus(self.store)
 
     def without_locations(self, text: str) -> str:
         """For a guest, who is not told where the catalog and the sources are."""

@@ -40,14 +40,16 @@ def videos_admitted(corpus: Corpus, query: Query, *, relative: bool) -> np.ndarr
     return np.asarray(corpus.is_live & np.isin(np.arange(len(corpus.clips)), files["video"].to_numpy()))
 
 
-def rows_meeting(corpus: Corpus, step: Step) -> np.ndarray:
-    """(rows,) bool. An object that is asked for twice in one place must be there twice."""
-    met = np.ones(corpus.size, bool)
+def sureness(corpus: Corpus, step: Step) -> np.ndarray:
+    """(rows,): the detector's scores multiplied, or 0 where a condition fails. An object named twice must be there twice."""
+    sure = np.ones(corpus.size, np.float32)
     for thing, times in Counter(step.objects).items():
-        met &= np.bincount(_rows_showing(corpus, thing), minlength=corpus.size) >= times
+        (rows, scores), best = _rows_showing(corpus, thing), np.zeros(corpus.size, np.float32)
+        np.maximum.at(best, rows, scores)
+        sure *= best * (np.bincount(rows, minlength=corpus.size) >= times)
     if step.said:
-        met &= np.bincount(_rows_saying(corpus, step.said), minlength=corpus.size) > 0
-    return met
+        sure *= np.bincount(_rows_saying(corpus, step.said), minlength=corpus.size) > 0
+    return sure
 
 
 def labels_of(corpus: Corpus) -> list[str]:
@@ -67,7 +69,7 @@ def _require(corpus: Corpus, table: str) -> pa.Table:
     return rows
 
 
-def _rows_showing(corpus: Corpus, thing: Thing) -> np.ndarray:
+def _rows_showing(corpus: Corpus, thing: Thing) -> tuple[np.ndarray, np.ndarray]:
     objects, label = _require(corpus, "objects"), thing.label.replace("_", " ")
     found = objects.filter(pc.equal(objects["label"], label))
     if not len(found) and (close := difflib.get_close_matches(label, labels_of(corpus), 1, 0.8)):
@@ -76,9 +78,8 @@ def _rows_showing(corpus: Corpus, thing: Thing) -> np.ndarray:
     place = np.array(thing.box) + np.array([-1, -1, 1, 1]) * 1e-3  # so that a point has an area
     shared = (np.minimum(boxes[:, 2:], place[2:]) - np.maximum(boxes[:, :2], place[:2])).clip(0).prod(axis=1)
     smaller = np.minimum((boxes[:, 2:] - boxes[:, :2]).prod(axis=1), (place[2:] - place[:2]).prod())
-    return np.asarray(corpus.first_rows[found["video"].to_numpy()] + found["clip"].to_numpy())[
-        shared >= OVERLAP * smaller
-    ]
+    rows, inside = corpus.first_rows[found["video"].to_numpy()] + found["clip"].to_numpy(), shared >= OVERLAP * smaller
+    return rows[inside], found["score"].to_numpy()[inside]
 
 
 @functools.lru_cache(1)

@@ -26,7 +26,7 @@ ROWS_AT_ONCE = 512  # their float32 copy stays in cache
 ROWS_FOR_A_CORE = 1024
 CORES = min(psutil.cpu_count() or 1, 16)
 SAMPLE_ROWS = 512
-WATCHED = ("videos", "files", "objects", "speech")
+WATCHED = ("videos", "files", "objects", "speech", "given_sentences")
 
 _cores = ThreadPoolExecutor(CORES, "reelmill-search")
 
@@ -209,12 +209,9 @@ def _kept(store: Store) -> list[Corpus]:
     return []
 
 
-def open_corpus(store: Store, *, wait: bool = True) -> Corpus:
-    """The catalog as it is now. Without `wait`, as it was, while another thread is opening it anew."""
-    kept = _kept(store)
-    if kept and ((not wait and _opening.locked()) or kept[0].is_current()):
-        return kept[0]
+def open_corpus(store: Store) -> Corpus:
+    """The catalog as it is now. What has not changed since the last call is not opened again."""
     with _opening:
-        if not kept or not kept[0].is_current():
+        if not (kept := _kept(store)) or not kept[0].is_current():
             kept[:] = [Corpus(store, kept[0] if kept else None)]
         return kept[0]

@@ -118,7 +118,7 @@ class Query(Section):
             raise InputError(f"the query passes the limit of {MAX_QUERY_CHARACTERS:,} characters; shorten it")
         return cls.checked({"q": text, **options}, "the search")
 
-    def parsed(self) -> list[Step]:
+    def parsed(self, *, has_picture: bool = False) -> list[Step]:
         """No step at all if nothing is asked."""
         parts = [""]
         for number, piece in enumerate(re.split(r'("[^"]*")', self.q)):  # >> within quotes is text
@@ -128,9 +128,9 @@ class Query(Section):
             raise InputError(f"the query has {len(parts)} steps, and the limit is {MAX_STEPS}; leave some out")
         count = max(len(parts), len(self.steps))
         steps = list(map(_step, parts + [""] * (count - len(parts)), [*self.steps, *[Step()] * count]))
-        if count > 1 and Step() in steps:
+        if count > 1 and Step() in steps[has_picture:]:
             raise InputError("a step of the query is empty; describe a scene on each side of >>")
-        return [] if steps == [Step()] else steps
+        return [] if steps == [Step()] and not has_picture else steps
 
 
 def _step(text: str, more: Step) -> Step:

@@ -37,7 +37,7 @@ class Ranker:
     ) -> None:
         """A `guest` names videos by id alone, and filters on the paths that they are shown."""
         self._corpus, self._query, self._guest = corpus, query, guest
-        self.steps = query.parsed() or ([Step()] if picture is not None else [])
+        self.steps = query.parsed(has_picture=picture is not None)
         texts = [step.text for step in self.steps if step.text]
         encoded = dict(zip(texts, encode(texts), strict=True)) if texts else {}
         self._barred = ~conditions.videos_admitted(corpus, query, relative=guest)
@@ -144,18 +144,21 @@ class Ranker:
         bonus = (
             self._sketched(step) * np.float32(SKETCH_DEVIATIONS * spreads[0] if vectors else 1) if step.sketch else None
         )
-        return _Wish(vector, bonus, conditions.rows_meeting(corpus, step) if step.is_required else None)
+        if not step.is_required:
+            return _Wish(vector, bonus, None)
+        sureness = conditions.sureness(corpus, step)  # it ranks only where nothing else does
+        return _Wish(vector, sureness if bonus is None and not vectors else bonus, sureness > 0)
 
     def _sketched(self, step: Step) -> np.ndarray:
         painted: dict[int, tuple[int, int, int]] = {}
         for dab in step.sketch:
             try:
-                red, green, blue, *_ = ImageColor.getrgb(dab.colour.replace(" ", ""))
+                red, green, blue = np.clip(ImageColor.getrgb(dab.colour.replace(" ", ""))[:3], 0, 255).tolist()
             except ValueError as error:
                 raise InputError(
                     f"{dab.colour} is no colour; give a name such as red, or a code such as #ff8800"
                 ) from error
-            painted |= dict.fromkeys(colour.cells_under(*dab.box), (min(red, 255), min(green, 255), min(blue, 255)))
+            painted |= dict.fromkeys(colour.cells_under(*dab.box), (red, green, blue))
         return np.concatenate(self._corpus.each_segment(lambda segment, _: colour.likeness(segment.colours, painted)))
 
     def _rows(self, names: Sequence[str]) -> np.ndarray:
@@ -166,7 +169,9 @@ class Ranker:
         """The vectors of what was liked and passed over. Unless told, it takes the top of the ranking as shown."""
         corpus, most = self._corpus, feedback.MOST_PASSED_OVER
         liked = [self._rows([name]) for name in dict.fromkeys(given.liked)]
-        shown = self._rows(given.shown) if given.shown else self.best(most)[0]
+        shown = (
+            self._rows(given.shown) if given.shown else self.best(most)[0] if self.steps or self._rounds else liked[0]
+        )
         passed = shown[~np.isin(shown, np.concatenate(liked))]
         passed = passed[np.linspace(0, len(passed) - 1, min(len(passed), most)).astype(int)]
         others = corpus.vectors(passed) if len(passed) else corpus.sample[:: -(-len(corpus.sample) // most)]

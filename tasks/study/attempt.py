@@ -38,7 +38,10 @@ class Attempt:
 
     def ranked(self, time_s: float, corpus: Corpus, query: Query, rows: np.ndarray, more_modes: list[str]) -> None:
         ranks = ranks_of(corpus, self.scene, rows[:LOGGED_RANKS])
-        self.log.lists.append({**list_row(self.task["task_id"], time_s, corpus, query, rows, more_modes), **ranks})
+        row = list_row(self.task["task_id"], time_s, corpus, query, rows, more_modes)
+        # As in the paper, another display of the same list is not a new one.
+        if not any(all(last[key] == row[key] for key in ("query", "clips")) for last in self.log.lists[-1:]):
+            self.log.lists.append(row | ranks)
 
     def acted(self, time_s: float, action: str, video_id: str | None = None, clip: int | None = None) -> None:
         row = {"task_id": self.task["task_id"], "time_s": time_s, "action": action, "video_id": video_id, "clip": clip}
@@ -58,7 +61,7 @@ def list_row(
     task_id: str | None, time_s: float, corpus: Corpus, query: Query, rows: np.ndarray, more_modes: list[str]
 ) -> dict[str, Any]:
     """The type is t for one text, T for a chain of texts, and O once any other model takes part (section 5)."""
-    steps, videos = query.parsed(), corpus.video_of[rows := rows[:LOGGED_RANKS]]
+    steps, videos = query.parsed(has_picture="picture" in more_modes), corpus.video_of[rows := rows[:LOGGED_RANKS]]
     used = {mode: any(getattr(step, mode) for step in steps) for mode in ("like", "sketch", "objects", "said")}
     modes = [*more_modes, *(mode for mode, is_used in {**used, "feedback": query.feedback}.items() if is_used)]
     return {

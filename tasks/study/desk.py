@@ -13,7 +13,7 @@ import numpy as np
 from reelmill.data_catalog.captions import CaptionFile
 from reelmill.data_catalog.errors import InputError
 from reelmill.data_catalog.search_log import LOGS, Log
-from reelmill.data_catalog.store import Store
+from reelmill.data_catalog.store import Store, only
 from reelmill.tasks.runs import new_run_id
 from reelmill.tasks.search.corpus import Corpus
 from reelmill.tasks.search.query import Query
@@ -55,8 +55,10 @@ class Desk:
 
     def attempt(self, task_id: str) -> tuple[Attempt, float]:
         """With the seconds since it began."""
-        if not (found := self._attempts.get(task_id)):
-            raise InputError("the server knows no such task, and may have been restarted; start another")
+        found = self._attempts.get(task_id)
+        # A purged video's task must not be written back, nor its hints told.
+        if not found or not len(only(self._store.read("videos"), "video_id", [found[0].scene.video_id])):
+            raise InputError("the server knows no such task: it was restarted, or the video was removed; start another")
         return found[0], time.monotonic() - found[1]
 
     def state(self, task_id: str) -> dict[str, Any]:
@@ -83,6 +85,9 @@ class Desk:
                 return
             yield attempt, time_s
             attempt.log.write(self._store.folder, LOGS, task_id)
+
+    def is_logging(self, task_id: str | None) -> bool:
+        return bool(task_id or self.log_searches)
 
     def record(self, task_id: str | None, corpus: Corpus, query: Query, rows: np.ndarray, modes: list[str]) -> None:
         if task_id:

@@ -21,6 +21,7 @@ COLOUR_WEIGHT, COLOUR_SCALE = 0.1, 30
 class Likeness:
     def __init__(self, corpus: Corpus, scenes: Sequence[Scene]) -> None:
         self._corpus, self._scene_of = corpus, np.full(corpus.size, len(scenes))
+        self._numbers = {scene: number for number, scene in enumerate(scenes)}
         counts = [Counter(word for text in scene.captions for word in telling_words(text)) for scene in scenes]
         spread = Counter(word for words in counts for word in words)
         self._words: list[dict[str, float]] = []  # each scene's TF-IDF, at unit length
@@ -30,8 +31,11 @@ class Likeness:
             self._scene_of[scene.rows(corpus)] = number
         self._words.append({})
 
-    def to(self, number: int, scene: Scene, rows: np.ndarray) -> np.ndarray:
-        wanted, theirs = self._words[number], (self._words[other] for other in self._scene_of[rows])
+    def to(self, scene: Scene, rows: np.ndarray) -> np.ndarray:
+        wanted, theirs = (
+            self._words[self._numbers.get(scene, -1)],
+            (self._words[other] for other in self._scene_of[rows]),
+        )
         said = np.array([sum(wanted[word] * words[word] for word in wanted.keys() & words) for words in theirs])
         own = scene.rows(self._corpus)
         colours, own_colours = (self._corpus.colours(np.array(some)) for some in (rows, own[:: -(-len(own) // 8)]))

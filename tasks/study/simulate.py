@@ -29,6 +29,7 @@ LOOK_S = 0.4
 NO_LIMIT_S = 1e6
 MOST_STEPS, MOST_TASKS, TASKS_IN_A_BATCH = 100, 1_000_000, 50
 MOST_ROUNDS = 20
+NEAR_CLIPS = 5
 
 _preparing = threading.Lock()
 
@@ -43,10 +44,17 @@ class Study:
 
 
 @dataclass(frozen=True)
+class Task:
+    number: int
+    scene: Scene
+    wordings: list[tuple[str, ...]]  # for each step, a caption of the scene, and one of the next if that is near
+
+
+@dataclass(frozen=True)
 class Batch:
     number: int
     strategy: Strategy
-    tasks: list[tuple[int, int]]  # each task's number, and its scene's
+    tasks: list[Task]
     vectors: dict[str, np.ndarray]  # of the sentences that they may type
 
 
@@ -64,13 +72,16 @@ def plan_batches(
         raise InputError(
             f"{targets and targets.path}: it names none of the scenes in the captions; copy rows from those"
         )
-    drawn = list(enumerate(np.resize(np.random.default_rng(study.seed).permutation(numbers), tasks).tolist()))
-    typed = {task: {text for step in _wordings(scenes, scene, study, task) for text in step} for task, scene in drawn}
-    texts = sorted(set().union(*typed.values()))
-    vectors = dict(zip(texts, encode_texts(store, corpus.encoder, texts), strict=True))
+    order = np.resize(np.random.default_rng(study.seed).permutation(numbers), tasks).tolist()
+    drawn = [Task(task, scenes[scene], _wordings(scenes, scene, study, task)) for task, scene in enumerate(order)]
+
+    def typed(some: list[Task]) -> list[str]:
+        return sorted({text for task in some for step in task.wordings for text in step})
+
+    vectors = dict(zip(typed(drawn), encode_texts(store, corpus.encoder, typed(drawn)), strict=True))
     chunks = [drawn[start : start + TASKS_IN_A_BATCH] for start in range(0, tasks, TASKS_IN_A_BATCH)]
     return [
-        Batch(number, strategy, chunk, {text: vectors[text] for task, _ in chunk for text in typed[task]})
+        Batch(number, strategy, chunk, {text: vectors[text] for text in typed(chunk)})
         for number, (strategy, chunk) in enumerate(itertools.product(strategies, chunks))
     ]
 
@@ -78,9 +89,9 @@ def plan_batches(
 def simulate_batch(study: Study, batch: Batch) -> None:
     store, log = open_store(study.catalog), Log()
     engine = Engine(corpus := open_corpus(store), encode=lambda texts: np.stack([batch.vectors[t] for t in texts]))
-    scenes, likeness = _world(corpus, study.captions)
-    for task, scene in batch.tasks:
-        user = _User(engine, likeness, batch.strategy, scenes, scene, study, task)
+    likeness = _world(corpus, study.captions)[1]
+    for task in batch.tasks:
+        user = _User(engine, likeness, batch.strategy, study, task)
         user.work()
         log.extend(user.attempt.log)
     log.write(store.folder, study.root, f"{batch.number:06d}")
@@ -97,10 +108,9 @@ def _prepared(corpus: Corpus, captions: CaptionFile | None, _: object) -> tuple[
 
 
 def _wordings(scenes: Sequence[Scene], number: int, study: Study, task: int) -> list[tuple[str, ...]]:
-    """For each step, a caption of the scene, and one of the scene that follows it if there is one."""
     random, scene = np.random.default_rng([study.seed, task]), scenes[number]
     later = (other for other in scenes[number + 1 : number + 2] if other.video_id == scene.video_id)
-    following = [other for other in later if other.first_clip >= scene.end_clip - 1]
+    following = [other for other in later if -1 <= other.first_clip - scene.end_clip < NEAR_CLIPS]
     orders = [np.resize(random.permutation(len(s.captions)), study.steps) for s in (scene, *following)]
     return list(
         zip(
@@ -110,22 +120,15 @@ def _wordings(scenes: Sequence[Scene], number: int, study: Study, task: int) -> 
 
 
 class _User:
-    def __init__(
-        self,
-        engine: Engine,
-        likeness: Likeness,
-        strategy: Strategy,
-        scenes: Sequence[Scene],
-        number: int,
-        study: Study,
-        task: int,
-    ) -> None:
+    def __init__(self, engine: Engine, likeness: Likeness, strategy: Strategy, study: Study, task: Task) -> None:
         self._engine, self._corpus, self._strategy, self._steps = engine, engine.corpus, strategy, study.steps
-        self._scene = scene = scenes[number]
-        self._likeness = functools.partial(likeness.to, number, scene)
-        self._wordings = iter(_wordings(scenes, number, study, task))
-        self._random, self._time_s = np.random.default_rng([study.seed, task, 1]), 0.0
-        self.attempt = Attempt(f"{strategy.name}-{task}", "textual", scene, NO_LIMIT_S, strategy.name)
+        self._scene, self._wordings, self._time_s = task.scene, iter(task.wordings), 0.0
+        self._likeness, wanted = functools.partial(likeness.to, task.scene), np.array(task.scene.rows(engine.corpus))
+        # Drawn once: a fresh chance at each look would favour the strategies that start from the top again.
+        self._known = wanted[
+            np.random.default_rng([study.seed, task.number, 1]).random(len(wanted)) >= strategy.overlook
+        ]
+        self.attempt = Attempt(f"{strategy.name}-{task.number}", "textual", task.scene, NO_LIMIT_S, strategy.name)
         self._query, self._ranked, self._looked_at, self._seen = Query(), np.empty(0, int), 0, np.empty(0, int)
 
     def work(self) -> None:
@@ -135,11 +138,7 @@ class _User:
             self._time_s += MOVE_S[move]
             self.attempt.acted(self._time_s, move)
             self._seen = seen = self._make(move)
-            noticed = (
-                (seen >= wanted.start)
-                & (seen < wanted.stop)
-                & (self._random.random(len(seen)) >= self._strategy.overlook)
-            )
+            noticed = np.isin(seen, self._known)
             self._time_s += LOOK_S * (noticed.argmax() + 1 if noticed.any() else len(seen))
             if noticed.any():
                 self.attempt.submit(
@@ -152,7 +151,8 @@ class _User:
         """The rows that the user then looks at."""
         strategy = self._strategy
         if move == "map":
-            return self._engine.map_rows(self._query)[0]
+            rows, scores, *_ = self._engine.map_rows(self._query)
+            return rows[np.argsort(-scores, kind="stable")[: strategy.depth]]
         if move in ("text", "temporal"):
             texts = next(self._wordings)[: 1 if move == "text" else 2]
             options = strategy.model_dump(include={"per_video", "per_shot", "context", "sigma"})

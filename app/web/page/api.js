@@ -5,7 +5,8 @@ export async function fetched(path, options) {
     throw error.name === "AbortError" ? error : new Error("The server does not answer. Is reelmill serve running?");
   });
   if (response.ok) return response;
-  throw new Error((await response.json().catch(() => ({}))).error ?? `The server failed (${response.status}).`);
+  const { error } = await response.json().catch(() => ({}));
+  throw new Error(error ?? `The server failed (${response.status}).`, { cause: response.status });
 }
 
 export const get = async (path, keys = {}, signal = null) =>

@@ -29,7 +29,7 @@ export function writeAddress() {
   history[address.href === location.href ? "replaceState" : "pushState"]({ picture: state.picture }, "", address);
 }
 
-export const stepCount = () => state.q.split(">>").length;
+export const stepCount = () => state.q.replace(/"[^"]*"/g, "").split(">>").length;
 export const isSketched = () => state.sketches.slice(0, stepCount()).some((cells) => Object.keys(cells ?? {}).length);
 export const isAsking = () => Boolean(state.q.trim() || state.like || state.picture || state.feedback.length || isSketched());
 

@@ -4,6 +4,7 @@ import { get, post } from "./api.js";
 import { $, clock, counted, el, tell } from "./dom.js";
 
 let task = null;
+let turn = 0; // an answer that was asked for before the last start is of another task
 let ticker = null;
 let showAnswer = null;
 
@@ -25,6 +26,7 @@ export function onTasks({ started, answered }) {
     $(`${kind}-task`).onclick = async () => {
       logAction("give_up");
       task = null;
+      turn += 1;
       if (await update(post("tasks", { kind }))) started();
     };
   }
@@ -39,18 +41,21 @@ export function onTasks({ started, answered }) {
 }
 
 async function update(answer) {
+  const asked = turn;
   try {
     const next = await answer;
-    // An answer may arrive after another task has begun, or after this one has ended.
-    if (task ? next.task_id === task.task_id && task.open : next.open) show(next);
+    if (asked === turn && (task ?? next).open) show(next);
     return true;
   } catch (error) {
+    if (asked !== turn) return false;
+    tell($("task-state"), error.message, true);
+    if (task && error.cause !== 400) return false; // the server's clock runs on, and so does the polling
     task = null;
+    sessionStorage.removeItem("task");
     clearInterval(ticker);
     document.body.classList.remove("in-task");
     $("task").hidden = false;
     $("task-end").textContent = "Close";
-    tell($("task-state"), error.message, true);
     return false;
   }
 }

@@ -45,6 +45,7 @@ def test_keyframes_originals_excerpts_and_uploads(site):
         ("/api/search?q=a&top=10001", 400),
         ("/api/search?q=a&since=yesterday", 400),
         ("/api/search?q=" + "a" * 10_001, 400),
+        ("/api/search?q=a&since=0001-01-01", 400),
         ("/api/context?video=old&clip=x", 400),
         ("/api/videos/old.ts/original", 404),
         ("/api/videos/..%2F..%2Freelmill.json/original", 404),
@@ -128,7 +129,8 @@ def test_a_task_hides_its_answer_judges_submissions_and_is_analysed(site):
     assert (task["hints"], task["answer"], old in str(task)) == (["first hint"], None, False)
     address = f"/api/tasks/{task['task_id']}"
     for text in ("a dog", "a dog >> a cat", "colour:red"):
-        hits = site.client.get("/api/search", params={"q": text, "top": 20, "task": task["task_id"]}).json()
+        site.client.get("/api/map", params=(keys := {"q": text, "top": 20, "task": task["task_id"]}))
+    hits = site.client.get("/api/search", params=keys).json()
     site.client.post(f"{address}/actions", json={"action": "scroll"})
     verdicts = [site.client.post(f"{address}/submissions", json={"video_id": old, "clip": clip}) for clip in (4, 3, 3)]
     assert [v.json().get("correct", v.status_code) for v in verdicts] == [False, True, 409]

@@ -29,6 +29,9 @@ def test_a_sketch_and_a_picture_find_their_clip_and_combine_with_text_and_time(c
     picture[:36, :36] = 255
     Image.fromarray(picture).save(tmp_path / "example.png")
     assert {clip for _, clip in places(catalog.search(image=tmp_path / "example.png", top=2))} == {1}
+    assert (
+        places(catalog.search(">> colour:#1eb41e", image=tmp_path / "example.png", context=1, top=1))[0][0] == "y.mp4"
+    )
     with pytest.raises(reelmill.InputError, match="picture cannot be used"):
         catalog.search(image=b"not a picture")
 

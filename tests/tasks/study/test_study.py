@@ -69,6 +69,8 @@ def test_simulated_users_follow_their_strategies_repeatably_and_the_report_says_
         )
     assert read(result["logs"], "analysis/recall_by_rank.parquet").ranking.nunique() == 8
 
+    (folder / "simulations" / ".DS_Store").touch()
+    next(Path(result["logs"]).glob("actions/*")).unlink()  # as a kill between two tables leaves it
     catalog.remove(gone := tasks.video_id[0])
     assert gone not in set(read(result["logs"], "tasks").video_id)
     assert set(read(result["logs"], "lists").task_id) == set(read(result["logs"], "tasks").task_id)
@@ -80,7 +82,7 @@ def test_likeness_comes_from_captions_and_not_from_the_searched_vectors(folder, 
     for segment in corpus.segments:
         segment.vectors = None
     words = [set(" ".join(scene.captions).split()) for scene in scenes]
-    likeness = Likeness(corpus, scenes).to(0, scenes[0], np.array([scene.rows(corpus)[0] for scene in scenes]))
+    likeness = Likeness(corpus, scenes).to(scenes[0], np.array([scene.rows(corpus)[0] for scene in scenes]))
     assert likeness.argmax() == 0
     assert np.corrcoef(likeness, [len(words[0] & other) / len(words[0] | other) for other in words])[0, 1] > 0.7
 
@@ -93,6 +95,9 @@ def test_hints_come_with_time_and_the_clock_ends_a_task(folder, world, monkeypat
     for now[0], hints, is_open in ((59, 1, True), (61, 2, True), (481, 3, False)):
         state = tasks.state(task_id)
         assert (len(state["hints"]), state["open"], state["answer"] is None) == (hints, is_open, is_open)
+    reelmill.Catalog(folder).remove(state["answer"]["video_id"])
+    with pytest.raises(reelmill.InputError, match="no such task"):
+        tasks.state(task_id)
 
 
 def test_the_tables_count_as_the_papers_figures_do():
