@@ -11,7 +11,7 @@ from reelmill.data_catalog.typed_table import SPREADSHEETS, NoHeaderError, Row, 
 VIDEO_COLUMNS = ("video_id", "video", "path", "image", "file", "filename")
 TEXT_COLUMNS = ("sentence", "caption", "title", "text")
 SEGMENT_COLUMNS = {"start": ("start_s", "start"), "end": ("end_s", "end")}
-CAPTION_LINE = re.compile(r"([^\s#]+)#\S*\s+(.+)")
+CAPTION_LINE = re.compile(r"([^\s#]+)#\S*\s*(.*)")
 
 
 @dataclass(frozen=True)
@@ -38,15 +38,31 @@ def read_captions(file: CaptionFile) -> list[Caption]:
     try:
         rows = read_table(file.path, required, SEGMENT_COLUMNS)
     except NoHeaderError:
-        if PurePath(file.path).suffix.lower() in (*SPREADSHEETS, ".parquet"):
+        lines = [] if _is_binary(file.path) else read_text(file.path).splitlines()
+        found = {number: CAPTION_LINE.fullmatch(line.strip()) for number, line in enumerate(lines, 1) if line.strip()}
+        if not next(iter(found.values()), None):
             raise
-        lines = [line.strip() for line in read_text(file.path).splitlines() if line.strip()]
-        if not lines or not all(found := [CAPTION_LINE.fullmatch(line) for line in lines]):
-            raise
-        return [Caption(line[1], " ".join(line[2].split())) for line in found if line]
+        if odd := [number for number, line in found.items() if not line]:
+            raise InputError(f"{file.path}, line {odd[0]}: it is not `<id>#<suffix> sentence`; correct it") from None
+        return [Caption(line[1], " ".join(line[2].split())) for line in found.values() if line]
     if not rows:
         raise InputError(f"{file.path}: there are no rows under the header; add some")
     return [_caption(row) for row in rows]
+
+
+def read_video_list(path: str, video_column: str | None = None) -> list[str]:
+    """A table's video column, or a name on each line, or names on one line as in a BigFile's id.txt."""
+    try:
+        return [row["video"] for row in read_table(path, {"video": [video_column] if video_column else VIDEO_COLUMNS})]
+    except NoHeaderError:
+        if _is_binary(path):
+            raise
+    names = [name for line in read_text(path).splitlines() if (name := line.strip(' \t,;"'))]
+    return names[0].split() if len(names) == 1 else names
+
+
+def _is_binary(path: str) -> bool:
+    return PurePath(path).suffix.lower() in (*SPREADSHEETS, ".parquet")
 
 
 def _caption(row: Row) -> Caption:

@@ -3,13 +3,14 @@
 import json
 import math
 import os
+from codecs import BOM_UTF8
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 import numpy as np
 
 from reelmill.data_catalog.errors import InputError
-from reelmill.data_catalog.text_file import read_text
+from reelmill.data_catalog.text_file import read_bytes, read_text
 
 HDF5_SUFFIXES = (".hdf5", ".h5", ".hdf")
 FRAMES_A_STEP = 8
@@ -18,7 +19,7 @@ FRAMES_A_WINDOW = 16
 
 def read_bigfile(folder: str) -> tuple[list[str], np.ndarray]:
     """The ids, and their (rows, dim) vectors, which stay on disk."""
-    shape, ids = read_text(f"{folder}/shape.txt").split(), read_text(f"{folder}/id.txt").split()
+    shape, ids = read_text(f"{folder}/shape.txt").split(), read_bytes(f"{folder}/id.txt").removeprefix(BOM_UTF8).split()
     if len(shape) != 2 or not all(number.isdecimal() and int(number) for number in shape):
         raise InputError(f"{folder}/shape.txt: it must hold two numbers, the rows and the dimensions; correct it")
     rows, dim, binary = int(shape[0]), int(shape[1]), Path(folder, "feature.bin")
@@ -26,7 +27,7 @@ def read_bigfile(folder: str) -> tuple[list[str], np.ndarray]:
         raise InputError(f"{folder}/id.txt: it has {len(ids):,} ids, and shape.txt says {rows:,}; get both again")
     if (size := binary.stat().st_size if binary.is_file() else 0) != 4 * rows * dim:
         raise InputError(f"{binary}: it has {size:,} bytes, and shape.txt implies {4 * rows * dim:,}; get it again")
-    return ids, np.memmap(binary, "<f4", "r", shape=(rows, dim))
+    return [name.decode(errors="backslashreplace") for name in ids], np.memmap(binary, "<f4", "r", shape=(rows, dim))
 
 
 def read_activitynet(path: str) -> Iterator[tuple[str, np.ndarray]]:

@@ -3,6 +3,7 @@
 import io
 import os
 import zipfile
+import zlib
 from collections.abc import Collection, Iterator
 from contextlib import ExitStack
 from typing import IO
@@ -33,7 +34,7 @@ def read_word_vectors(path: str, wanted: Collection[str]) -> tuple[list[str], np
             raise ValueError
     except InputError:
         raise
-    except (ValueError, EOFError, KeyError, zipfile.BadZipFile) as error:
+    except (ValueError, EOFError, KeyError, zipfile.BadZipFile, zlib.error) as error:
         raise InputError(
             f"{path}: these are not GloVe or word2vec vectors, or are cut short; get them again"
         ) from error

@@ -14,7 +14,7 @@ from reelmill.flows.dispatch import Ledger, extract_all
 from reelmill.flows.evaluate import evaluate
 from reelmill.flows.progress import Progress
 from reelmill.flows.steps import local_step
-from reelmill.tasks import checkpoints, recipes, sentences, upkeep
+from reelmill.tasks import checkpoints, recipes, sentences, thumbnails, upkeep
 from reelmill.tasks.discover import Listing, Selection
 from reelmill.tasks.evaluate.history import Results
 from reelmill.tasks.extract import Order
@@ -104,6 +104,8 @@ class Run:
         return results
 
     def match_sentences(self) -> None:
+        for query in thumbnails.unreadable_queries(self.store, self.store.manifest().active):
+            self.summary.notes.append(f"The saved query {query!r} has no previews: the model knows none of its words.")
         for row in sentences.match(self.writer):
             self.summary.unmatched_sentences += 1
             self.summary.give_example("unmatched_sentences", f"{row.name}: {row.problem}")

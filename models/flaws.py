@@ -15,7 +15,8 @@ FLASH_LEVELS, FLASH_BRIGHTNESS = 50, 175
 FLASH_DARKEST = 70  # a white title card has darker letters than this
 FLAT_SHARE, BRIEF_SHARE = 0.4, 0.25
 BLURRED, BLURRED_SHARE = 0.18, 0.45
-SAME_PICTURE_LEVELS, SAME_PICTURE_COSINE = 3, 0.97
+STILL_LEVELS, STILL_COSINE = 3, 0.97  # in every cell
+REPEAT_LEVELS, REPEAT_COSINE = 8, 0.95  # in the average cell
 
 
 class Measures(NamedTuple):
@@ -32,7 +33,7 @@ def measure(picture: Image.Image) -> Measures:
     darkest, brightest = _quantiles(np.array(grey.histogram()), (0.002, 0.998))
     edges = [_quantiles(np.bincount(np.abs(np.diff(levels, axis=a)).ravel(), minlength=1), (0.998,))[0] for a in (0, 1)]
     spread = float(brightest - darkest)
-    return Measures(float(levels.mean()), float(darkest), spread, min(edges) / max(spread, 1), _has_bars(picture))
+    return Measures(float(levels.mean()), float(darkest), spread, min(edges) / max(spread, 1), has_bars(picture))
 
 
 def flaws_of(colours: np.ndarray, measures: np.ndarray) -> list[str]:
@@ -66,18 +67,23 @@ def passing_flaws(frames: np.ndarray) -> np.ndarray:
     return np.asarray(flat | (flash & (flash.mean() < BRIEF_SHARE) & ~(flash[-3:].all() | flash[:3].all())))
 
 
-def is_same_picture(colours: np.ndarray, vectors: np.ndarray, one: int, others: np.ndarray) -> np.ndarray:
-    """Both the colours and the model must say so: two slides differ in neither layout nor colour."""
-    change = np.abs(colours[others].astype(np.int16) - colours[one]).reshape(len(others), -1).max(axis=1)
-    cosines = vectors[others] @ vectors[one] / (vectors[one] @ vectors[one] + 1e-12)
-    return np.asarray((change <= SAME_PICTURE_LEVELS) & (cosines >= SAME_PICTURE_COSINE))
+def is_duplicate(colours: np.ndarray, vectors: np.ndarray, one: int, others: np.ndarray, reach: int) -> np.ndarray:
+    """Within `reach` clips a shot may play on, so only a still picture counts. Further off, a like one does.
+
+    Both the colours and the model must say so: two slides differ in neither layout nor colour.
+    """
+    change = np.abs(colours[others].astype(np.int16) - colours[one])
+    cosines = (vectors @ vectors[one])[others] / (vectors[one] @ vectors[one] + 1e-12)
+    still = (change.max(axis=1) <= STILL_LEVELS) & (cosines >= STILL_COSINE)
+    repeat = (change.mean(axis=1) <= REPEAT_LEVELS) & (cosines >= REPEAT_COSINE)
+    return np.asarray(still | (repeat & (np.abs(others - one) > reach)))
 
 
 def _quantiles(counts: np.ndarray, shares: tuple[float, ...]) -> np.ndarray:
     return np.searchsorted(np.cumsum(counts), np.array(shares) * counts.sum())
 
 
-def _has_bars(picture: Image.Image) -> bool:
+def has_bars(picture: Image.Image) -> bool:
     """Upright stripes of at least five pure hues across the upper half."""
     upper = np.asarray(picture.resize((64, 16), Image.Resampling.BOX))[1:8].astype(np.int16)
     stripes = np.median(upper, axis=0)

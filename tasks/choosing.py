@@ -34,6 +34,9 @@ class Reel:
     def __getitem__(self, clips: slice | np.ndarray) -> "Reel":
         return Reel(self.vectors[clips], self.severity[clips], self.colours[clips])
 
+    def unjudged(self) -> "Reel":
+        return Reel(self.vectors, np.zeros_like(self.severity), np.zeros_like(self.colours))
+
     @classmethod
     def joined(cls, reels: Sequence["Reel"]) -> "Reel":
         return cls(*(np.concatenate([getattr(reel, part) for reel in reels]) for part in cls.__dataclass_fields__))
@@ -56,15 +59,15 @@ class Chooser:
             reel.severity == reel.severity.min(),
         )
         if sentence is None or not sentence.any():
-            ranked = zero_shot.representative(vectors, fit, most)
+            ranked, reach = zero_shot.representative(vectors, fit, most), 0
         else:
-            ranked = self.rank(vectors, sentence.astype(np.float32), fit, most)
+            ranked, reach = self.rank(vectors, sentence.astype(np.float32), fit, most), most - 1
         chosen: list[int] = []
         while len(ranked) and len(chosen) < most:
             chosen.append(int(ranked[0]))
             ranked = ranked[1:]
             if reel.colours[chosen[-1]].any() and len(ranked):
-                ranked = ranked[~flaws.is_same_picture(reel.colours, vectors, chosen[-1], ranked)]
+                ranked = ranked[~flaws.is_duplicate(reel.colours, vectors, chosen[-1], ranked, reach)]
         return sorted(chosen)
 
 

@@ -1,7 +1,7 @@
 """Which recipe a catalog uses: search stays on the active one until the next is complete."""
 
 import importlib.util
-import os
+import re
 from collections.abc import Iterator
 from typing import TypeVar
 
@@ -89,7 +89,7 @@ def _pinned(settings: Pretrained) -> Pretrained:
         from reelmill.models.encoders.c3d import check_present
 
         check_present(model)
-    if family == "timm" and not os.path.isabs(model) and ("." not in model or "/" not in model):
+    if family == "timm" and re.fullmatch(r"[^/]+|timm/[^/.]+", model):
         from reelmill.models.encoders.timm_model import hub_name
 
         model = hub_name(model)

@@ -14,7 +14,7 @@ from av.video.frame import PictureType, VideoFrame
 from av.video.reformatter import ColorPrimaries, ColorTrc, VideoReformatter
 from PIL import Image
 
-from reelmill.models.flaws import passing_flaws
+from reelmill.models.flaws import has_bars, passing_flaws
 from reelmill.tasks.decode.contract import UnusableError, is_image
 from reelmill.tasks.decode.frames import Timed
 from reelmill.tasks.decode.picture import Painter
@@ -86,7 +86,10 @@ def _without_flaws(run: list[VideoFrame]) -> list[VideoFrame]:
     glances = np.stack(
         [scaler.reformat(f, *GLANCE, "gray", interpolation="POINT", threads=1).to_ndarray() for f in run]
     )
-    good = np.flatnonzero(~passing_flaws(glances))
+    flawed = passing_flaws(glances)
+    if any(has_bars(frame.to_image()) for frame in (run[0], run[-1])):  # bars lead in or out, and are dear to look for
+        flawed |= [has_bars(frame.to_image()) for frame in run]
+    good = np.flatnonzero(~flawed)
     return [run[good[np.abs(good - place).argmin()]] for place in range(len(run))] if len(good) else run
 
 

@@ -60,19 +60,21 @@ def joint_space(features: Sequence[EncoderSettings]) -> EncoderId:
     raise InputError(f"{names}: this needs features that come with a text encoder; use SigLIP's, or a W2VV++ model's")
 
 
-def encode_texts(store: Store, encoder: EncoderId, texts: Sequence[str], *, in_bulk: bool = False) -> np.ndarray:
+def encode_texts(
+    store: Store, encoder: EncoderId, texts: Sequence[str], *, in_bulk: bool = False, cache: bool = True
+) -> np.ndarray:
     """(texts, dim), with zeros for a text of which the model knows no word. `in_bulk` allows rounding, for training."""
     distinct = {text: row for row, text in enumerate(dict.fromkeys(texts))}
     short = [text[:MAX_QUERY_CHARACTERS] for text in distinct]
     if encoder.family == "w2vvpp":
-        vectors = trained(store, encoder)[1].encode_sentences(short, in_bulk=in_bulk)
+        vectors = trained(store, encoder)[1].encode_sentences(short, in_bulk=in_bulk, cache=cache)
     elif encoder.family != "siglip":
         vectors = cast(TextEncoder, trained(store, encoder)[1]).encode_sentences(short)
     else:
         with _loading:
             encode = functools.partial(cast(Any, load_encoder(encoder)).encode_sentences, in_bulk=in_bulk)
         shelf = encoder.name + ("-int8" if in_bulk else "")
-        vectors = _remembered(shelf, encode, short) if len(short) >= CACHED_FROM else encode(short)
+        vectors = _remembered(shelf, encode, short) if cache and len(short) >= CACHED_FROM else encode(short)
     return vectors[[distinct[text] for text in texts]]
 
 

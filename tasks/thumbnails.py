@@ -16,7 +16,7 @@ from reelmill.data_catalog.store import Store, has_encoder, only
 from reelmill.data_catalog.writer import Edit, Writer
 from reelmill.tasks.choosing import Chooser, chooser_of, reels
 from reelmill.tasks.decode.contract import CLIP_SECONDS
-from reelmill.tasks.recipes import search_space
+from reelmill.tasks.recipes import encoder_of, search_space
 from reelmill.tasks.runs import RunSummary
 from reelmill.tasks.search.corpus import open_corpus
 from reelmill.tasks.search.engine import Engine
@@ -75,6 +75,13 @@ def saved_queries(recipe: Recipe) -> list[str]:
     return list(dict.fromkeys(" ".join(query.split()) for query in recipe.previews.queries)) if recipe.previews else []
 
 
+def unreadable_queries(store: Store, recipe: Recipe) -> list[str]:
+    if not ((queries := saved_queries(recipe)) and recipe.index and search_space(recipe)):
+        return []
+    vectors = encode_texts(store, encoder_of(recipe), queries)
+    return [query for query, vector in zip(queries, vectors, strict=True) if not vector.any()]
+
+
 def _best_hits(store: Store, recipe: Recipe) -> dict[str, list[Subject]]:
     """Each saved query is one more sentence for the videos that it finds."""
     hits: dict[str, list[Subject]] = defaultdict(list)
@@ -129,7 +136,8 @@ def encodings_of(store: Store, chooser: Chooser, subjects: Sequence[Subject], sh
         stored = store.read_shard(f"sentences/{chooser.text.name}", shard)
         encodings = dict(zip(stored["sentence"].to_pylist(), vector_matrix(stored["vector"]), strict=True))
     if texts := list({subject.sentence for subject in subjects} - encodings.keys() - {""}):
-        encodings.update(zip(texts, encode_texts(store, chooser.text, texts).astype(np.float16), strict=True))
+        vectors = encode_texts(store, chooser.text, texts, cache=False)  # the catalog keeps these
+        encodings.update(zip(texts, vectors.astype(np.float16), strict=True))
     return encodings
 
 

@@ -36,13 +36,14 @@ class W2vvSpace:
         """(clips, features) -> (clips, dim)."""
         return self._finished(features @ self._arrays["video"] + self._arrays["video_bias"])
 
-    def encode_sentences(self, sentences: Sequence[str], *, in_bulk: bool = False) -> np.ndarray:
+    def encode_sentences(self, sentences: Sequence[str], **options: bool) -> np.ndarray:
+        """`options` are for SigLIP."""
         arrays = self._arrays
         parts = [np.zeros((len(sentences), 0), np.float32)]
         if "w2v" in self._vocabularies:
             parts.append(mean_word_vectors(self._vocabularies["w2v"], arrays["w2v"], sentences))
         if self._siglip:
-            parts.append(self._siglip(sentences, in_bulk=in_bulk))
+            parts.append(self._siglip(sentences, **options))
         parts += [read(sentences) for read in self._readers]
         total = np.hstack(parts) @ arrays["text"] + arrays["text_bias"]
         if "bow" in self._vocabularies:

@@ -59,19 +59,21 @@ def evaluate_stitched(
     usable = [(caption, video_id) for caption, video_id in queries if video_id]
     sentences = encode_texts(store, chooser.text, [caption.text for caption, _ in usable])
 
-    random, picks, truths, lengths = np.random.default_rng(seed), [], [], []
+    random, picks, relevant, truths, lengths = np.random.default_rng(seed), [], [], [], []
     for (caption, video_id), sentence in zip(usable, sentences, strict=True):
         for _ in range(draws):
             made = stitch(place[video_id], clips, random, clips_of(caption))
             reel = Reel.joined([footage[video][run] for video, run in made.runs])
             picks.append([set(chooser.choose(reel, sentence))])
+            relevant.append([set(chooser.choose(reel.unjudged(), sentence))])
             truths.append([made.truth])
             lengths.append(made.length)
 
     query_ids, groups = distinct_ids(f"{c.video}: {c.text}" for c, _ in queries), [v or c.video for c, v in queries]
     found = [row for row, (_, video_id) in enumerate(queries) if video_id]
-    results = []
-    for method, tries in {chooser.method: picks, **baselines.content_free(lengths, seed)}.items():
+    # The truth has the flawed and repeated clips too, so leaving those out costs a little.
+    own, results = {chooser.method: picks, f"{chooser.method}-unfiltered": relevant}, []
+    for method, tries in (own | baselines.content_free(lengths, seed)).items():
         values = {measure: np.zeros(len(queries)) for measure in overlap.MEASURES}
         for measure, per_draw in overlap.per_query(tries, truths).items():
             values[measure][found] = per_draw.reshape(-1, draws).mean(axis=1)

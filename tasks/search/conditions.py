@@ -41,12 +41,12 @@ def videos_admitted(corpus: Corpus, query: Query, *, relative: bool) -> np.ndarr
 
 
 def sureness(corpus: Corpus, step: Step) -> np.ndarray:
-    """(rows,): the detector's scores multiplied, or 0 where a condition fails. An object named twice must be there twice."""
+    """(rows,): the detector's scores multiplied, or 0 where a condition fails."""
     sure = np.ones(corpus.size, np.float32)
     for thing, times in Counter(step.objects).items():
         (rows, scores), best = _rows_showing(corpus, thing), np.zeros(corpus.size, np.float32)
         np.maximum.at(best, rows, scores)
-        sure *= best * (np.bincount(rows, minlength=corpus.size) >= times)
+        sure *= best * (np.bincount(rows, minlength=corpus.size) >= times)  # named twice, it must be there twice
     if step.said:
         sure *= np.bincount(_rows_saying(corpus, step.said), minlength=corpus.size) > 0
     return sure

@@ -1,5 +1,6 @@
 """An ablation's cells: which there are, and what each one scores."""
 
+import hashlib
 import itertools
 import json
 from collections.abc import Mapping, Sequence
@@ -7,11 +8,13 @@ from dataclasses import dataclass, replace
 from typing import Any, get_args
 
 import numpy as np
+import pyarrow as pa
 
 from reelmill.data_catalog import trec
+from reelmill.data_catalog.captions import read_video_list
 from reelmill.data_catalog.errors import InputError
 from reelmill.data_catalog.store import Store, only, open_store, without
-from reelmill.data_catalog.text_file import read_text
+from reelmill.data_catalog.text_file import read_bytes
 from reelmill.data_catalog.training_settings import Kind, Variant, W2vvSettings
 from reelmill.models.w2vvpp.space import W2vvSpace
 from reelmill.tasks import recipes
@@ -21,7 +24,7 @@ from reelmill.tasks.evaluate.infap import DEPTH
 from reelmill.tasks.leaders import Leaders
 from reelmill.tasks.spaces import identity_of
 from reelmill.tasks.stored_features import joined_blocks, searchable
-from reelmill.tasks.train.examples import Labels, read_splits, videos_of
+from reelmill.tasks.train.examples import Labels, Splits, read_splits, videos_of
 from reelmill.tasks.train.job import TRAINING, TrainingJob, Watcher, settle
 
 PAPER_TEXTS = ("w2v", "gru", "bow", "bow-w2v", "bow-gru", "bow-w2v-gru")
@@ -46,20 +49,17 @@ class Cell:
     variant: str
     job: TrainingJob
     grid: Grid
+    judged_on: str  # a hash of the topics, judgements and collections
 
     @property
     def result_file(self) -> str:
-        return f"{TRAINING}/{self.job.fingerprint(with_stopping=True)}.json"
+        return f"{TRAINING}/{self.job.fingerprint(with_stopping=True)}{self.judged_on}.json"
 
 
 def plan_cells(store: Store, kind: Kind, labels: Labels, grid: Grid, given: Mapping[str, Any]) -> list[Cell]:
     """Seed by seed, so that a grid that is cut short has every variant once."""
     if len(grid.topics) != len(grid.qrels) or len(grid.collections) not in (0, 1, len(grid.topics)):
         raise InputError("give --qrels once for each --topics, and --collection once for all or once for each")
-    for topics, qrels in zip(grid.topics, grid.qrels, strict=True):
-        judged = trec.read_qrels(qrels)  # a mismatch shows now, not after hours
-        anything = {topic: dict.fromkeys(judged[min(judged)], 0.0) for topic in trec.read_topics(topics)}
-        score_run(anything, judged, source=topics, topic_prefix=grid.topic_prefix)
     if not labels.test:
         raise InputError(
             "an ablation is scored on videos that it never saw; give --test a list of them, or their labels"
@@ -69,11 +69,15 @@ def plan_cells(store: Store, kind: Kind, labels: Labels, grid: Grid, given: Mapp
         own = {"features": features or (), "text" if kind == "w2vvpp" else "variant": variant}
         settings, encoders = settle(store, kind, {**given, **own})
         names = "+".join(identity_of(encoder).name for encoder in encoders)
-        cells.append((features or names, variant, settings, encoders))
+        cells.append(
+            (features or names, settings.model_dump()["text" if kind == "w2vvpp" else "variant"], settings, encoders)
+        )
     # Every cell gets the same videos: those that have all the features.
     splits = read_splits(store, labels, list({identity_of(e).name for *_, encoders in cells for e in encoders}))
+    judged_on = _checked_topics(store, grid, splits)
     jobs = [
-        Cell(f, v, TrainingJob(store.url, kind, kind, settings, used, splits), grid) for f, v, settings, used in cells
+        Cell(f, v, TrainingJob(store.url, kind, kind, settings, used, splits), grid, judged_on)
+        for f, v, settings, used in cells
     ]
     return [
         replace(cell, job=replace(cell.job, settings=cell.job.settings.model_copy(update={"seed": seed})))
@@ -99,7 +103,7 @@ def finished_result(store: Store, cell: Cell) -> dict[str, Any] | None:
         return None
     result = json.loads(store.folder.read(cell.result_file))
     labels = {"features": cell.features, "variant": cell.variant, "seed": cell.job.settings.seed}
-    return labels | result if result["avs"] == _avs_key(cell.grid) else None
+    return dict(labels | result)
 
 
 def run_cell(cell: Cell, watcher: Watcher) -> None:
@@ -120,24 +124,41 @@ def run_cell(cell: Cell, watcher: Watcher) -> None:
         scores |= _inferred_aps(store, cell, space)
     last = card.history[-1]
     facts = {"epochs": last["epoch"], "seconds": last["seconds"], "stopped_by": card.stopped_by}
-    result = {**facts, "scores": scores, "validation": card.validation, "curves": curves, "avs": _avs_key(cell.grid)}
+    result = {**facts, "scores": scores, "validation": card.validation, "curves": curves}
     store.folder.write_whole(cell.result_file, json.dumps(result).encode())
     run.discard_checkpoint(cell.job)
 
 
-def _avs_key(grid: Grid) -> str:
-    return repr([list(grid.topics), list(grid.qrels), list(grid.collections), grid.topic_prefix])
+def _checked_topics(store: Store, grid: Grid, splits: Splits) -> str:
+    """A mismatch shows now, not after hours. Returns a hash of all that infAP depends on."""
+    digest = hashlib.sha256(grid.topic_prefix.encode())
+    for number, (topics, qrels) in enumerate(zip(grid.topics, grid.qrels, strict=True)):
+        judged, ids = (
+            trec.read_qrels(qrels),
+            _collection(store.read("videos"), grid, number, splits)["video_id"].to_pylist(),
+        )
+        if not (known := set().union(*judged.values()).intersection(ids)):
+            raise InputError(
+                f"{qrels}: it judges none of the videos to be ranked; import them, or correct --collection"
+            )
+        anything = {topic: dict.fromkeys(known, 0.0) for topic in trec.read_topics(topics)}
+        score_run(anything, judged, source=topics, topic_prefix=grid.topic_prefix)
+        digest.update(repr((topics, read_bytes(topics), read_bytes(qrels), sorted(ids))).encode())
+    return f"-{digest.hexdigest()[:12]}" if grid.topics else ""
+
+
+def _collection(videos: pa.Table, grid: Grid, number: int, splits: Splits) -> pa.Table:
+    """Each video is a shot, as in published features. By default all compete but the labelled ones."""
+    if grid.collections:
+        return only(videos, "video_id", read_video_list(grid.collections[number % len(grid.collections)]))
+    return without(videos, "video_id", videos_of([*splits.train, *splits.validation, *splits.test]))
 
 
 def _inferred_aps(store: Store, cell: Cell, space: W2vvSpace) -> dict[str, float]:
-    """Each video is a shot, as in published features. By default all compete but the labelled ones."""
-    grid, splits, scores = cell.grid, cell.job.splits, {}
+    grid, scores = cell.grid, {}
     for number, (topics_file, qrels_file) in enumerate(zip(grid.topics, grid.qrels, strict=True)):
-        videos, topics = searchable(store, *cell.job.folders), trec.read_topics(topics_file)
-        if grid.collections:
-            videos = only(videos, "video_id", read_text(grid.collections[number % len(grid.collections)]).split())
-        else:
-            videos = without(videos, "video_id", videos_of([*splits.train, *splits.validation, *splits.test]))
+        videos = _collection(searchable(store, *cell.job.folders), grid, number, cell.job.splits)
+        topics = trec.read_topics(topics_file)
         queries, ids = space.encode_sentences(list(topics.values())), list[str]()
         leaders = [Leaders(DEPTH) for _ in topics]
         for block in joined_blocks(store, cell.job.folders, videos):

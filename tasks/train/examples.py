@@ -4,17 +4,18 @@ import functools
 import hashlib
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from reelmill.data_catalog.annotations import read_annotations
-from reelmill.data_catalog.captions import Caption, CaptionFile, read_captions
+from reelmill.data_catalog.captions import Caption, CaptionFile, read_captions, read_video_list
 from reelmill.data_catalog.errors import InputError
 from reelmill.data_catalog.names import VideoNames
 from reelmill.data_catalog.store import Store, only
 from reelmill.data_catalog.text_file import read_text
-from reelmill.data_catalog.typed_table import NoHeaderError
+from reelmill.data_catalog.typed_table import SPREADSHEETS, NoHeaderError
 from reelmill.tasks.stored_features import joined_blocks, searchable
 
 VALIDATION_SHARE, VALIDATION_AT_MOST = 0.1, 2000
@@ -65,6 +66,8 @@ def read_splits(store: Store, labels: Labels, features: Sequence[str]) -> Splits
     durations = dict(zip(videos["video_id"].to_pylist(), videos["duration_s"].to_pylist(), strict=True))
     find, main_file, absent = functools.cache(names.find), labels.captions or labels.annotations, 0
 
+    uncatalogued: set[str] = set()
+
     def usable(examples: list[Example], source: str) -> list[Example]:
         nonlocal absent
         examples = [example for example in examples if example.caption.text]
@@ -77,10 +80,16 @@ def read_splits(store: Store, labels: Labels, features: Sequence[str]) -> Splits
                 "check the video column, or run reelmill on those videos"
             )
         absent += len(tied) - len(found)
+        uncatalogued.update(example.caption.video for example in examples if not find(example.caption.video))
         return found
 
     def split(path: str | None) -> list[Example]:
         if path and (listed := _listed_videos(path, labels)) is not None:
+            # A held-out video under a name that is not recognised would be trained on.
+            if strays := [name for name in listed if not find(name) and name not in uncatalogued]:
+                raise InputError(
+                    f"{path}: {strays[0]!r} names no video of the catalog or the captions; correct or delete it"
+                )
             wanted = {find(name) for name in listed}
             return usable([example for example in everything if example.caption.video in wanted], path)
         return usable(_read(path, labels), path) if path else []
@@ -136,16 +145,12 @@ def _read(path: str, labels: Labels) -> list[Example]:
 def _listed_videos(path: str, labels: Labels) -> list[str] | None:
     """The names in a file that has nothing else."""
     if not labels.annotations:
-        try:
+        with suppress(NoHeaderError):
             _read(path, labels)
-        except NoHeaderError:
-            pass
-        else:
             return None
-    lines = [line.strip() for line in read_text(path).splitlines() if line.strip()]
-    if labels.annotations and any("\t" in line for line in lines):
+    elif not path.lower().endswith(tuple(SPREADSHEETS)) and "[" in read_text(path):
         return None
-    return [line.strip('"') for line in lines]
+    return read_video_list(path, labels.video_column)
 
 
 def _remembered(store: Store) -> list[Example]:

@@ -10,7 +10,14 @@ from reelmill.data_catalog.errors import InputError
 from reelmill.data_catalog.model_store import list_models
 from reelmill.data_catalog.recipe import NAME_PATTERN, EncoderSettings, Recipe
 from reelmill.data_catalog.store import Store
-from reelmill.data_catalog.training_settings import ROBERTA, SENTENCE_BLIND, DvtgSettings, Kind, W2vvSettings
+from reelmill.data_catalog.training_settings import (
+    ROBERTA,
+    SENTENCE_BLIND,
+    TEXT_PARTS,
+    DvtgSettings,
+    Kind,
+    W2vvSettings,
+)
 from reelmill.models.encoders import hub
 from reelmill.tasks import recipes
 from reelmill.tasks.spaces import identity_of, joint_space
@@ -72,7 +79,9 @@ def settle(
     if kind == "w2vvpp":
         w2vv = W2vvSettings.checked(given, origin)
         features = _features(store, recipe, w2vv.features) or _all_features(store, recipe)
-        text = w2vv.text or ("siglip" if [f.family for f in features] == ["siglip"] else "bow")
+        usual = ["siglip" if [f.family for f in features] == ["siglip"] else "bow"]
+        usual += ["w2v"] * bool(w2vv.word_vectors) + ["bert"] * bool(w2vv.bert or w2vv.freeze_bert)
+        text = w2vv.text or "-".join(part for part in TEXT_PARTS if part in usual)
         if "siglip" in text and not any(f.family == "siglip" for f in features):
             raise InputError(f"{origin}: the siglip text encoder needs SigLIP among --features; add it, or use bow")
         _check_word_vectors(origin, w2vv.word_vectors, needed="w2v" in text, used="w2v" in text or "gru" in text)

@@ -98,6 +98,24 @@ def test_a_preview_holds_a_good_frame_over_a_flash_or_a_dip_to_black(tmp_path):
 
 
 @needs_ffmpeg
+def test_a_preview_does_not_start_with_the_end_of_the_colour_bars(tmp_path):
+    leader = [
+        "-f",
+        "lavfi",
+        "-i",
+        "smptebars=size=160x90:rate=25:duration=1",
+        "-f",
+        "lavfi",
+        "-i",
+        "mandelbrot=size=160x90",
+    ]
+    ffmpeg(*leader, "-filter_complex", "concat", "-t", 2, "-pix_fmt", "yuv420p", tmp_path / "a.mp4")
+    with av.open(io.BytesIO(render(str(tmp_path / "a.mp4"), 2, [(0, 2)], "mp4"))) as video:
+        first, *_, last = (frame.to_ndarray(format="rgb24").astype(int) for frame in video.decode())
+    assert np.abs(first - last).mean() < 25
+
+
+@needs_ffmpeg
 @pytest.mark.parametrize("tags", [["-colorspace", "bt709"], ["-colorspace", "smpte170m"], ["-color_range", "pc"], []])
 def test_a_preview_keeps_the_colour_of_any_matrix_and_range(tmp_path, tags):
     scale = (

@@ -46,6 +46,12 @@ def test_a_picture_that_stands_still_is_shown_once():
     assert (len(chosen), chosen[1]) == (2, 3)
 
 
+def test_a_shot_may_play_on_but_does_not_come_back():
+    vectors, directions = scenes(2, 6)
+    reel = np.concatenate([vectors, vectors[:2]])
+    assert choose(reel, np.zeros(10), directions[0], colours=[50, 56, *[200] * 6, 52, 58]) in ([0, 1], [8, 9])
+
+
 def test_a_change_of_picture_starts_a_shot(catalog, folder, tmp_path, tiny):
     red, blue, green = (200, 40, 40), (40, 40, 200), (40, 200, 40)
     catalog.run(write_video(tmp_path / "x.mp4", [red, (204, 44, 40), blue, green, green]), recipe=tiny)

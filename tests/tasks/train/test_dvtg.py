@@ -12,6 +12,7 @@ from support.tables import read
 
 import reelmill
 from reelmill.data_catalog.store import open_store
+from reelmill.models.encoders.siglip import Siglip
 from reelmill.tasks import recipes, spaces
 from reelmill.tasks.choosing import Reel, chooser_of
 from reelmill.tasks.train.dvtg import most_consistent
@@ -69,8 +70,7 @@ def test_titles_alone_train_the_joint_variant_which_picks_a_scene_and_no_more(
     random = np.random.default_rng(0)
     meanings = {f"title {n}": vector / np.linalg.norm(vector) for n, vector in enumerate(random.normal(size=(120, 32)))}
     meanings = {text: vector.astype(np.float32) for text, vector in meanings.items()}
-    monkeypatch.setattr(spaces, "_remembered", lambda shelf, encode, texts: np.stack([meanings[t] for t in texts]))
-    monkeypatch.setattr(spaces, "CACHED_FROM", 0)
+    monkeypatch.setattr(Siglip, "encode_sentences", lambda _, texts, in_bulk: np.stack([meanings[t] for t in texts]))
     videos = {f"v{n}": vector + random.normal(0, 0.1, (6, 32)) for n, vector in enumerate(meanings.values())}
     store = add_videos(folder, tiny, videos)
     (tmp_path / "titles.csv").write_text("video,title\n" + "".join(f"v{n},title {n}\n" for n in range(120)))

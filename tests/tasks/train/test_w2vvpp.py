@@ -92,6 +92,18 @@ def test_no_video_is_on_two_sides_of_a_split(folder, data):
 
 
 @pytest.mark.parametrize(
+    "typed", ["v5_01\n\nv5_02,\n", "Video;split\nV5_01;test\nv5_02;test\n", "v5_01 v5_02", "v5_01\nv5_02.mp4"]
+)
+def test_a_list_of_videos_is_read_as_people_save_it_or_refused(folder, data, typed):
+    Path(data["test"]).write_text(typed)
+    if "mp4" in typed:
+        with pytest.raises(reelmill.InputError, match=r"'v5_02\.mp4' names no video"):
+            job(folder, data)
+    else:
+        assert videos_of(job(folder, data).splits.test) == ["v5_01", "v5_02"]
+
+
+@pytest.mark.parametrize(
     ("settings", "message"),
     [
         ({"text": "lstm"}, "join some of"),
