@@ -11,8 +11,8 @@ RESNETS = "resnet50,resnet18,resnet50+resnet18"
 SMALL = ["--dim", 512, "--learning-rate", 1e-3]
 
 
-def labels(work, each=5):
-    sizes = {"train": each, "validation": each, "test": 5}
+def labels(work, validation_captions=5):
+    sizes = {"train": 5, "validation": validation_captions, "test": 5}
     files = {split: splits.flickr_captions(work, split, size) for split, size in sizes.items()}
     return ["--catalog", splits.flickr_catalog(work), *splits.split_options(files)]
 
@@ -49,7 +49,15 @@ def siglip(work):
     evaluate = ["evaluate", "retrieval", "--catalog", catalog, "--captions", test, "--frozen"]
     scores = {"zero-shot": reelmill(*evaluate).json}
     card = reelmill(
-        "train", "w2vvpp", *labels(work, each=2), "--features", "siglip", "--name", "adapted", "--patience", 3
+        "train",
+        "w2vvpp",
+        *labels(work, validation_captions=2),
+        "--features",
+        "siglip",
+        "--name",
+        "adapted",
+        "--patience",
+        3,
     ).json
     reelmill("use", "adapted", "--catalog", catalog)
     scores["trained"] = reelmill(*evaluate).json
