@@ -13,7 +13,7 @@ $(BIN)/python:
 
 .venv/has-%: pyproject.toml $(CONSTRAINTS) | $(BIN)/python
 	$(BIN)/python -m pip install $(PINS) $(STRICT) --editable ".[$*]" > .venv/pip.log 2>&1 || (tail -n 30 .venv/pip.log; exit 1)
-	@touch $@
+	@touch $@ .venv/has-demo
 .PRECIOUS: .venv/has-%
 
 # A strict editable install links file by file, so it is redone whenever the list of files changes.

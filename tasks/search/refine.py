@@ -35,7 +35,7 @@ def best_exactly(
     `estimates` is used up. `exact` is given ascending items.
     """
     standings, batch = _Standings(top, caps), max(first_batch, 2 * top)
-    waiting, guesses, bottom, reach = np.empty(0, int), np.empty(0, np.float32), np.inf, SHORTLIST * batch
+    waiting, guesses, bottom, reach = np.empty(0, int), np.empty(0, np.float32), -LOWEST, SHORTLIST * batch
     while True:
         if len(hopeful := np.flatnonzero(standings.could_admit(waiting, guesses))):
             fresh = hopeful[guesses[hopeful] >= _threshold(guesses[hopeful], batch)]
