@@ -114,7 +114,9 @@ def _local_cluster(threads: int | None, device: str) -> distributed.LocalCluster
     """One worker, in this process. The model and the decoders leave the GIL alone, so threads lose nothing, and
     they share one copy of the model, start at once, and can all work on one long video."""
     threads, gpus = threads or dask.system.CPU_COUNT, 0 if device == "cpu" else _local_gpus()
-    with dask.config.set({"distributed.worker.profile.enabled": False, "distributed.admin.tick.interval": "500ms"}):
+    quiet = {"distributed.worker.profile.enabled": False, "distributed.admin.tick.interval": "500ms"}
+    # With a time to live, a laptop that wakes from sleep would give up its only worker.
+    with dask.config.set({**quiet, "distributed.scheduler.worker-ttl": None}):
         return distributed.LocalCluster(
             processes=False,
             n_workers=1,

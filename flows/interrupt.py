@@ -5,14 +5,16 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-_pressed = threading.Event()
+_pressed, _polling = threading.Event(), threading.Event()
 
 
 @contextmanager
 def noting_ctrl_c() -> Iterator[None]:
     def note(*_: object) -> None:
+        may_wait = _polling.is_set() and not _pressed.is_set()
         _pressed.set()
-        raise KeyboardInterrupt
+        if not may_wait:
+            raise KeyboardInterrupt
 
     is_main = threading.current_thread() is threading.main_thread()
     if not is_main or signal.getsignal(signal.SIGINT) is not signal.default_int_handler:
@@ -22,6 +24,7 @@ def noting_ctrl_c() -> Iterator[None]:
     try:
         with as_interrupt():
             yield
+        stop_if_interrupted()
     finally:
         signal.signal(signal.SIGINT, signal.default_int_handler)
         _pressed.clear()
@@ -36,6 +39,17 @@ def as_interrupt() -> Iterator[None]:
         if _pressed.is_set():
             raise KeyboardInterrupt from error
         raise
+
+
+@contextmanager
+def polling_for_ctrl_c() -> Iterator[None]:
+    """For work that calls `stop_if_interrupted` often: the first Ctrl-C waits for that, and so cuts no commit short."""
+    _polling.set()
+    try:
+        yield
+    finally:
+        _polling.clear()
+    stop_if_interrupted()
 
 
 def stop_if_interrupted() -> None:

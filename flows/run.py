@@ -12,6 +12,7 @@ from reelmill.flows import worker
 from reelmill.flows.cluster import Cluster
 from reelmill.flows.dispatch import Ledger, extract_all
 from reelmill.flows.evaluate import evaluate
+from reelmill.flows.interrupt import polling_for_ctrl_c
 from reelmill.flows.progress import Progress
 from reelmill.flows.steps import local_step
 from reelmill.tasks import checkpoints, recipes, sentences, thumbnails, upkeep
@@ -60,7 +61,8 @@ class Run:
         if jobs:
             encoders = recipes.to_extract(self.store, self.recipe)
             order = Order(self.store.url, self.recipe, encoders, self.scratch, cluster().gpu)
-            extract_all(cluster(), jobs, order, ledger, self.progress)
+            with polling_for_ctrl_c():
+                extract_all(cluster(), jobs, order, ledger, self.progress)
         ledger.commit()
         self._judge(ledger.faults)
 

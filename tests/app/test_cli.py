@@ -9,11 +9,14 @@ from support.media import write_video
 from support.processes import cli, cli_json, free_port
 from support.tables import counts, read
 
-from reelmill.cli import app, evaluate
+from reelmill.cli import app, evaluate, train
 
 ROOT = Path(__file__).parents[2]
-COMMANDS = [[c.callback.__name__] for c in app.registered_commands]
-COMMANDS += [["evaluate", c.callback.__name__] for c in evaluate.app.registered_commands]
+COMMANDS = [
+    [*group, command.callback.__name__.replace("_", "-")]
+    for *group, typer in ([app], ["evaluate", evaluate.app], ["train", train.train])
+    for command in typer.registered_commands
+]
 
 
 def test_the_demo_finds_the_cat_with_the_real_model_and_no_server(tmp_path):

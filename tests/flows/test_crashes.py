@@ -16,6 +16,7 @@ from support.processes import BIN, started, wait_until
 from support.tables import assert_same_rows, every_table, read
 
 import reelmill
+from reelmill.flows.interrupt import noting_ctrl_c
 
 PIPES = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
 
@@ -86,7 +87,9 @@ def test_ctrl_c_keeps_what_was_finished_and_blames_no_file(work, tmp_path):
     serverless = {k: v for k, v in os.environ.items() if k != "PREFECT_API_URL"} | {
         "PREFECT_HOME": str(tmp_path / "home")
     }
-    with started(BIN / "reelmill", *arguments, tmp_path / "catalog", env=serverless, **PIPES) as run:
+    # A shell's background job ignores Ctrl-C, and would pass that on.
+    heeding = {"preexec_fn": lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)}
+    with started(BIN / "reelmill", *arguments, tmp_path / "catalog", env=serverless, **heeding, **PIPES) as run:
         wait_until(lambda: list(tmp_path.glob("catalog/features/*/*")), "the first commit")
         os.killpg(run.pid, signal.SIGINT)
         output, errors = run.communicate(timeout=30)
@@ -123,3 +126,18 @@ def test_a_stalled_backfill_does_not_hold_up_the_nightly_run(catalog, folder, ar
         os.killpg(backfill.pid, signal.SIGCONT)
         backfill.communicate(timeout=120)
     assert (backfill.returncode, catalog.status()["videos"], catalog.status()["missing"]) == (0, 4, 0)
+
+
+def test_ctrl_c_counts_even_if_a_library_wraps_or_swallows_it():
+    def press_within_a_library(wrapped):
+        try:
+            signal.raise_signal(signal.SIGINT)
+        except KeyboardInterrupt as error:
+            if wrapped:
+                raise ValueError("could not serialise") from error
+
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    for wrapped in (True, False):
+        with pytest.raises(KeyboardInterrupt), noting_ctrl_c():
+            press_within_a_library(wrapped)
+    signal.signal(signal.SIGINT, before)

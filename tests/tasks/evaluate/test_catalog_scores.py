@@ -34,7 +34,7 @@ def source(originals, catalog, folder, tmp_path, tiny, monkeypatch):
     rows = read(folder, "features").merge(read(folder, "videos"))
     meaning = {Path(row.path).stem: row.vector.astype(np.float32) for row in rows.itertuples()}
 
-    def encode(self, sentences, real=Siglip.encode_sentences):
+    def encode(self, sentences, in_bulk, real=Siglip.encode_sentences):
         known = meaning if self.identity.model.endswith("tiny") else {}
         return np.stack([known.get(s.split()[0], v) for s, v in zip(sentences, real(self, sentences), strict=True)])
 
