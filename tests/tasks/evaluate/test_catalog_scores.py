@@ -79,7 +79,8 @@ def test_the_stitched_benchmark_is_seeded_and_position_says_nothing(source, cata
     methods = catalog.evaluate_stitched(tmp_path / "captions.csv", save=False)["methods"]
     assert methods == catalog.evaluate_stitched(tmp_path / "captions.csv", save=False)["methods"]
     assert methods != catalog.evaluate_stitched(tmp_path / "captions.csv", seed=1, save=False)["methods"]
-    assert methods["zero-shot"]["F1"] > 0.7 > 0.3 > max(methods["random"]["F1"], methods["first-5"]["F1"])
+    assert methods["zero-shot-unfiltered"]["F1"] > 0.7 > 0.3 > max(methods["random"]["F1"], methods["first-5"]["F1"])
+    assert 0.4 < methods["zero-shot"]["F1"] < 2 / 3  # each video is a still, so one of its 2 or 3 clips is shown
 
 
 def test_a_catalogs_thumbnails_score_the_same_from_it_and_from_its_table(source, catalog, folder, tmp_path):
@@ -87,7 +88,9 @@ def test_a_catalogs_thumbnails_score_the_same_from_it_and_from_its_table(source,
     (tmp_path / "labels.txt").write_text("v2\t[0,6]\tv2 <b>\t[[1, 2]]\t1\ngone\t[0,6]\tx\t[[1]]\t1\n")
     methods = catalog.evaluate_thumbnails(tmp_path / "labels.txt", predictions=folder / "thumbnails")["methods"]
     assert list(methods) == ["predictions", "zero-shot", "random", "first-5"]
-    assert methods["predictions"]["F1"] == methods["zero-shot"]["F1"] == pytest.approx(0.8 / 2)
+    assert (
+        methods["predictions"]["F1"] == methods["zero-shot"]["F1"] == pytest.approx(2 / 3 / 2)
+    )  # a still's first clip
 
 
 def test_a_worse_recipe_fails_the_gate_names_its_queries_and_stays_off(source, catalog, folder, tmp_path, tiny, other):
