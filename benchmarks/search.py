@@ -56,15 +56,26 @@ class Bench:
             synthetic.fill(self.catalog, self.folder / "archive", count, CLIPS_IN_A_VIDEO, 0, vectors, first)
             print(f"{name}: committed and indexed in {time.perf_counter() - began:.1f} s", flush=True)
 
-    def open(self) -> None:
+    def open(self, *, with_truth: bool = True) -> None:
         began = time.perf_counter()
         self.corpus = corpus = open_corpus(open_store(self.catalog))
         print(f"{corpus.size:,} clips, opened in {time.perf_counter() - began:.2f} s", flush=True)
         self.queries = encode_texts(corpus.store, corpus.encoder, self.texts)
         vectors = dict(zip(self.texts, self.queries, strict=True))
         self.searcher = Engine(corpus, encode=lambda texts: np.stack([vectors[text] for text in texts]))
-        self.exact = corpus.over(np.arange(corpus.size), lambda v: v @ self.queries.T).T
-        self.truths = [best_of(scores) for scores in self.exact]
+        if with_truth:
+            self.exact = corpus.over(np.arange(corpus.size), lambda v: v @ self.queries.T).T
+            self.truths = [best_of(scores) for scores in self.exact]
+
+    def growth(self) -> None:
+        """For a size at which exact scores would not fit in memory."""
+        self.open(with_truth=False)
+        texts, rank = self.texts, self.searcher.rank
+        self.timed("top 1000", lambda n: rank(Query(q=texts[n], top=TOP)))
+        self.timed(
+            "temporal", lambda n: rank(Query(steps=[{"text": texts[n]}, {"text": texts[n - 1]}], top=TOP)), warm=4
+        )
+        print_memory(psutil.Process())
 
     def engine(self) -> None:
         self.open()
@@ -75,7 +86,7 @@ class Bench:
         self.timed("3 a video, 1 a shot", lambda n: engine.rank(Query(q=texts[n], top=TOP, per_video=3, per_shot=1)))
         self.timed("10 videos", lambda n: engine.rank(Query(q=texts[n], by="video")))
         chains = [
-            best_of(temporal.chain(1 + self.exact[[n, n - 1]], corpus.clips_after, 5, [False] * 2))
+            best_of(temporal.chain(1 + self.exact[[n, n - 1]], corpus.clips_after, temporal.CONTEXT, [False] * 2))
             for n in range(len(texts))
         ]
         self.timed(
@@ -123,8 +134,7 @@ class Bench:
                     with ThreadPoolExecutor(users) as pool:
                         times, errors = zip(*pool.map(ask, [text + ending for text in vbs_queries()]), strict=True)
                     print(f"{users} at once: {spread(times)}, {sum(errors)} errors")
-                memory = psutil.Process(server.pid).memory_info()
-                print(f"serving: {memory.rss / 2**30:.2f} GiB, of which files {memory.shared / 2**30:.2f}")
+                print_memory(psutil.Process(server.pid))
             finally:
                 server.terminate()
 
@@ -140,6 +150,11 @@ class Bench:
         recall = f", recall@100 {np.mean(recalls):.4f}" if truths else ""
         print(f"{name}: {spread(times)}{recall}", flush=True)
         return np.mean(recalls)
+
+
+def print_memory(process: psutil.Process) -> None:
+    memory = process.memory_info()
+    print(f"resident: {memory.rss / 2**30:.2f} GiB, of which mapped files {memory.shared / 2**30:.2f}")
 
 
 def spread(times) -> str:

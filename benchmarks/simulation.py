@@ -1,4 +1,4 @@
-"""Simulated users on stitched MSR-VTT: python benchmarks/simulation.py WORK [tune strategies speed]"""
+"""Simulated users on stitched MSR-VTT: python benchmarks/simulation.py WORK [tune held_out strategies speed]"""
 
 import io
 
@@ -86,6 +86,11 @@ def tune(work):
     simulate(work, "validation", 300, [varied(move, changes) for move, tried in TRIED.items() for changes in tried])
 
 
+def held_out(work):
+    """Only a longer context won on the validation tasks."""
+    simulate(work, "test", 600, [varied("temporal", {"context": context}) for context in (5, 10)])
+
+
 def strategies(work):
     recall = pd.DataFrame(simulate(work, "test", 600, [])["recall"])
     print(recall.pivot_table("recall", "ranking", ["wanted", "rank"], sort=False).round(3).to_string())
@@ -99,4 +104,4 @@ def speed(work):
 
 
 if __name__ == "__main__":
-    run_stages(__doc__, tune, strategies, speed)
+    run_stages(__doc__, tune, held_out, strategies, speed)

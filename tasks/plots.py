@@ -45,8 +45,11 @@ def recall_by_rank(panels: Mapping[str, Mapping[str, Curve]]) -> bytes:
     png = io.BytesIO()
     with figure(png, 1, len(panels), (5.2 * len(panels), 4), sharey=True) as axes:
         for panel, (title, curves) in zip(axes, panels.items(), strict=True):
-            for label, curve in curves.items():
-                panel.plot(*zip(*curve, strict=True), label=label, linestyle="--" if "," in label else "-")
+            colours: dict[str, str] = {}
+            for label, curve in curves.items():  # "a, changed" is dashed, in the colour of "a"
+                base, is_changed, _ = label.partition(",")
+                colour = colours.setdefault(base, f"C{len(colours)}")
+                panel.plot(*zip(*curve, strict=True), label=label, color=colour, linestyle="--" if is_changed else "-")
             panel.set(title=title, xlabel="rank", ylabel="recall", ylim=(0, 1))
             log_ranks(panel, "x")
             panel.grid()

@@ -22,7 +22,7 @@ def per_query(ranks: np.ndarray) -> dict[str, np.ndarray]:
 def curve(ranks: np.ndarray, candidates: int) -> list[tuple[int, float]]:
     """Recall at every rank up to 10, then at ranks spread evenly on a log scale."""
     last = max(candidates, 1)
-    points = np.unique([*np.geomspace(1, last, 60).round(), *range(1, 11), *CUTOFFS])
+    points = np.unique([*np.geomspace(1, last, 60).round(), *range(1, 11), *CUTOFFS, 100, 1000])
     points = points[points <= last]
     recalls = np.searchsorted(np.sort(ranks), points, side="right") / len(ranks)
     return list(zip(points.astype(int).tolist(), recalls.tolist(), strict=True))

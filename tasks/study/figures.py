@@ -10,19 +10,19 @@ from reelmill.tasks.study.analysis import TYPES, Analysis
 from reelmill.tasks.study.attempt import LOGGED_RANKS
 
 SEARCHES_DRAWN = 6
-NODES = {"start": (-1.25, 0.0), "t": (0.0, 1.0), "T": (0.0, -1.0), "O": (1.3, 0.0), "solved": (2.7, 0.0)}
+NODES = {"start": (-1.25, 0.0), "t": (0.0, 1.0), "T": (0.0, -1.0), "O": (1.3, 0.0), "solved": (3.3, 0.0)}
 
 
 def solved(table: pd.DataFrame) -> bytes:
     units, png = [unit for unit in ("steps", "seconds") if (table.unit == unit).any()], io.BytesIO()
-    with plots.figure(png, 1, len(units), (5.2 * len(units), 3.8), sharey=True) as axes:
+    with plots.figure(png, 1, len(units), (1.8 + 4.4 * len(units), 3.8), sharey=True) as axes:
         for panel, unit in zip(axes, units, strict=True):
             for user, own in table[(table.unit == unit) & np.isfinite(table.budget)].groupby("user", sort=False):
                 panel.plot(own.budget, own.solved, marker=".", label=user)
                 panel.fill_between(own.budget, own.low, own.high, alpha=0.12)
             panel.set(xlabel=f"budget in {unit}", ylabel="share of tasks solved")
             panel.grid()
-        axes[0].legend()
+        axes[-1].legend(loc="center left", bbox_to_anchor=(1, 0.5))
     return png.getvalue()
 
 
@@ -53,7 +53,7 @@ def query_types(table: pd.DataFrame) -> bytes:
 
 def transitions(table: pd.DataFrame) -> bytes:
     png, edges = io.BytesIO(), table.drop(columns="user").groupby(["source", "target"], as_index=False).sum()
-    with plots.figure(png, 1, 1, (7.5, 4.8)) as (panel,):
+    with plots.figure(png, 1, 1, (9, 5.2)) as (panel,):
         for edge in edges.itertuples():
             start, end = np.array(NODES[edge.source]), np.array(NODES[edge.target])
             label = f"+{edge.improved} -{edge.worsened} of {edge.count}"
@@ -61,7 +61,7 @@ def transitions(table: pd.DataFrame) -> bytes:
                 edge.source, f"{edge.count}" if edge.target == "solved" else label
             )
             if edge.source == edge.target:
-                at = start + np.array([0.55, 0.3] if edge.source == "O" else [0, 0.3 * start[1]])
+                at = start + np.array([0.55, -0.18] if edge.source == "O" else [0, 0.3 * start[1]])
                 label = f"again: {label}"
             else:
                 bend = 0.18 if {edge.source, edge.target} <= set(TYPES) else 0
@@ -73,13 +73,15 @@ def transitions(table: pd.DataFrame) -> bytes:
                     "color": "grey",
                 }
                 panel.annotate("", end, start, arrowprops=arrow)
-                at = 0.58 * start + 0.42 * end + bend / 2 * np.array([1, -1]) * (end - start)[::-1]
+                at = (
+                    0.58 * start + 0.42 * end if edge.target != "solved" else 0.35 * start + 0.65 * end
+                ) + bend / 2 * np.array([1, -1]) * (end - start)[::-1]
             panel.text(*at, label, ha="center", va="center", size=8, bbox={"fc": "white", "ec": "none", "pad": 1})
         for name, at in NODES.items():
             panel.text(
                 *at, name, ha="center", va="center", size=11, bbox={"boxstyle": "round,pad=0.6", "fc": "#dde8f6"}
             )
-        panel.set(xlim=(-1.7, 3.1), ylim=(-1.5, 1.5), aspect="equal")
+        panel.set(xlim=(-1.7, 3.7), ylim=(-1.5, 1.5), aspect="equal")
         panel.axis("off")
     return png.getvalue()
 
