@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
@@ -18,6 +19,7 @@ from reelmill.tasks.recipes import encoder_of
 from reelmill.tasks.stored_features import joined_blocks
 
 ZERO_SHOT = "zero-shot"
+W2VV_SCALE = 4  # its cosines spread about this much wider than SigLIP's
 
 
 @dataclass(frozen=True)
@@ -50,6 +52,7 @@ class Chooser:
     text: EncoderId
     rank: Callable[[np.ndarray, np.ndarray, np.ndarray, int], np.ndarray]
     most: int
+    cosine_scale: float = 0  # of its joint space, as a multiple of SigLIP's; 0 if it has none
 
     def choose(self, reel: Reel, sentence: np.ndarray | None, most: int = 0) -> list[int]:
         """Ascending. Without a sentence, or with one that the model cannot read, the most representative clips."""
@@ -62,6 +65,9 @@ class Chooser:
             ranked, reach = zero_shot.representative(vectors, fit, most), 0
         else:
             ranked, reach = self.rank(vectors, sentence.astype(np.float32), fit, most), most - 1
+            if self.cosine_scale:
+                cosines = (vectors @ sentence.astype(np.float32))[ranked] / self.cosine_scale
+                ranked = ranked[~zero_shot.lack_the_subject(cosines, reel.colours[ranked], most)]
         chosen: list[int] = []
         while len(ranked) and len(chosen) < most:
             chosen.append(int(ranked[0]))
@@ -77,16 +83,28 @@ def chooser_of(store: Store, recipe: Recipe) -> Chooser:
     if not settings.revision:
         space = encoder_of(recipe)
         name = f"{ZERO_SHOT}-{zero_shot.VERSION}/{space.name}/{ending}"
-        return Chooser(ZERO_SHOT, name, [space.name], space, zero_shot.for_sentence, most)
+        scale = _cosine_scale(store, space)
+        return Chooser(ZERO_SHOT, name, [space.name], space, partial(zero_shot.for_sentence, scale=scale), most, scale)
     card = find_model(store, str(settings.model), settings.revision)
     model = EncoderId(card.kind, card.name, card.revision)
+    joint = spaces.joint_space(card.features) if card.settings["variant"] == "joint" else None
     return Chooser(
         card.name,
         f"{model.name}/{ending}",
         [spaces.identity_of(features).name for features in card.features],
-        spaces.joint_space(card.features) if card.settings["variant"] == "joint" else model,
+        joint or model,
         lambda *arguments: spaces.trained(store, model)[1].rank(*arguments),
         most,
+        _cosine_scale(store, joint) if joint else 0,
+    )
+
+
+def _cosine_scale(store: Store, space: EncoderId) -> float:
+    if space.family == "siglip":
+        return 1
+    card = find_model(store, space.model, space.revision)
+    return (
+        1 if card.settings["text"] == "siglip" and len(card.features) == 1 and not card.settings["pca"] else W2VV_SCALE
     )
 
 

@@ -10,9 +10,9 @@ from reelmill.models import zero_shot
 from reelmill.tasks.choosing import Chooser, Reel
 
 
-def choose(vectors, severity, sentence, colours=None):
+def choose(vectors, severity, sentence, colours=None, cosine_scale=0):
     colours = np.arange(len(vectors))[:, None] * 10 + 1 if colours is None else np.array(colours)[:, None]
-    return Chooser("", "", [], None, zero_shot.for_sentence, 5).choose(
+    return Chooser("", "", [], None, zero_shot.for_sentence, 5, cosine_scale).choose(
         Reel(vectors, np.array(severity), colours), sentence
     )
 
@@ -44,6 +44,14 @@ def test_a_picture_that_stands_still_is_shown_once():
     vectors, directions = scenes(4, 2)
     chosen = choose(vectors, np.zeros(6), directions[0], colours=[50, 51, 50, 90, 50, 50])
     assert (len(chosen), chosen[1]) == (2, 3)
+
+
+def test_a_fixed_camera_shows_its_subject_and_not_the_empty_set_around_it():
+    vectors, directions = scenes(7, 0)
+    vectors[3] += 0.09 * directions[1]
+    colours = [50, 54, 58, 62, 66, 70, 74]
+    assert len(choose(vectors, np.zeros(7), directions[1], colours)) == 5
+    assert choose(vectors, np.zeros(7), directions[1], colours, cosine_scale=1) == [3]
 
 
 def test_a_shot_may_play_on_but_does_not_come_back():
