@@ -25,6 +25,7 @@ if TYPE_CHECKING:
 MAX_QUERY_CHARACTERS = 10_000
 CACHED_FROM = 64  # sentences at once: a file of captions, not a person's query
 CACHE_FILE_SENTENCES = 256
+BIAS_SAMPLE = 128
 
 _loading = threading.RLock()
 
@@ -75,6 +76,9 @@ def encode_texts(
             encode = functools.partial(cast(Any, load_encoder(encoder)).encode_sentences, in_bulk=in_bulk)
         shelf = encoder.name + ("-int8" if in_bulk else "")
         vectors = _remembered(shelf, encode, short) if cache and len(short) >= CACHED_FROM else encode(short)
+        if in_bulk:  # half of the rounding error is the same for every sentence, and a model would learn it
+            some = slice(None, None, -(-len(short) // BIAS_SAMPLE))
+            vectors = unit(vectors + (encode_texts(store, encoder, short[some]) - vectors[some]).mean(axis=0))
     return vectors[[distinct[text] for text in texts]]
 
 
