@@ -27,7 +27,7 @@ def search(
     per_video: Annotated[int | None, option("N", "At most this many clips of a video.")] = None,
     per_shot: Annotated[int | None, option("N", "At most this many clips of a shot.")] = None,
     context: Annotated[
-        int | None, option("N", "Each step of a >> b follows within this many clips. Default: 5.")
+        int | None, option("N", "Each step of a >> b follows within this many clips. Default: 10.")
     ] = None,
     path: Annotated[str | None, option("GLOB", "Only files whose path has this in it.")] = None,
     since: Annotated[str | None, option("DATE", "Only files modified since this.")] = None,

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-CONTEXT = 5
+CONTEXT = 10  # the paper tried up to 5; see the simulation in docs/benchmarks.md
 
 
 def chain(steps: np.ndarray, clips_after: np.ndarray, context: int, required: Sequence[bool]) -> np.ndarray:
@@ -17,8 +17,12 @@ def chain(steps: np.ndarray, clips_after: np.ndarray, context: int, required: Se
     """
     score = steps[-1]
     for number in range(len(steps) - 2, -1, -1):
-        best = np.where(clips_after == 0, np.float32(not any(required[number + 1 :])), np.float32(0))
-        for ahead in range(1, min(context, len(score) - 1) + 1):
-            np.maximum(best[:-ahead], score[ahead:] * (clips_after[:-ahead] >= ahead), out=best[:-ahead])
+        best, reach = np.zeros_like(score), 1
+        np.multiply(score[1:], clips_after[:-1] > 0, out=best[:-1])
+        while reach < context:  # each pass doubles how far ahead `best` has looked
+            ahead = min(reach, context - reach)
+            np.maximum(best[:-ahead], best[ahead:] * (clips_after[:-ahead] >= ahead), out=best[:-ahead])
+            reach += ahead
+        best[clips_after == 0] = not any(required[number + 1 :])
         score = steps[number] * best
     return np.asarray(score)

@@ -73,7 +73,7 @@ def test_estimates_lead_to_the_exact_top(engine, text):
     assert_ranks(engine.search(Query(q=text, top=200)), VECTORS @ TEXTS[text], 200)
 
 
-@pytest.mark.parametrize(("texts", "context"), [("ab", 1), ("ab", 5), ("bac", 2)])
+@pytest.mark.parametrize(("texts", "context"), [("ab", 1), ("ab", 5), ("ab", 10), ("bac", 2)])
 def test_a_temporal_query_follows_the_papers_formula_within_each_video(engine, texts, context):
     assert_ranks(engine.search(Query(q=" >> ".join(texts), context=context, top=100)), chained(texts, context), 100)
 
