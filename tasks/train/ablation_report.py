@@ -72,7 +72,9 @@ def _figure(table: pd.DataFrame, results: list[dict[str, Any]]) -> bytes:
     for text, reduction in [*((text, "") for text in shown), (shown[-1], "PCA-128")]:
         seeds = [r["curves"].get(reduction) for r in results if (r["features"], r["variant"]) == (features, text)]
         if all(seeds):
-            curves[f"{text}, {reduction}" if reduction else text] = np.mean(seeds, axis=0).tolist()
+            curves[f"{text}, {reduction}" if reduction else text] = list(
+                pd.DataFrame(map(dict, seeds)).mean().sort_index().items()
+            )
     return plots.recall_by_rank({features: curves})
 
 
