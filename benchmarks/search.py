@@ -1,7 +1,10 @@
-"""Search at scale, beside faiss and LanceDB: python benchmarks/search.py WORK [build engine peers http] [--clips N]"""
+"""Search beside faiss and LanceDB: python benchmarks/search.py WORK [build engine peers http growth]"""
 
 import argparse
+import itertools
 import json
+import os
+import shutil
 import subprocess
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -17,6 +20,7 @@ from measure import DATA, REELMILL, describe_machine, measure, reelmill
 
 from reelmill.data_catalog.store import open_store
 from reelmill.models.ranking import temporal
+from reelmill.tasks import index, recipes
 from reelmill.tasks.search.corpus import open_corpus
 from reelmill.tasks.search.engine import Engine
 from reelmill.tasks.search.query import Query
@@ -68,7 +72,18 @@ class Bench:
             self.truths = [best_of(scores) for scores in self.exact]
 
     def growth(self) -> None:
-        """For a size at which exact scores would not fit in memory."""
+        """Nine copies of the index, as one. Their Parquet is only linked, since search never reads it."""
+        original, self.catalog = open_store(self.catalog), self.folder / "ninefold"
+        encoder = recipes.encoder_of(original.manifest().active).name
+        shutil.rmtree(self.catalog, ignore_errors=True)
+        shutil.copytree(original.url, self.catalog, copy_function=os.link, ignore=shutil.ignore_patterns("_index"))
+        files, features = index.segments(original, encoder), self.catalog / "features" / encoder
+        for copy, shard in itertools.product(range(1, 9), original.shards(f"features/{encoder}")):
+            os.link(features / f"{shard}.parquet", features / f"{int(shard) + 8000 * copy:06d}.parquet")
+        for name, source in zip(index.segments(open_store(self.catalog), encoder), itertools.cycle(files)):
+            (self.catalog / name).parent.mkdir(parents=True)
+            shutil.copyfile(Path(original.url, source), self.catalog / name)
+        os.sync()
         self.open(with_truth=False)
         texts, rank = self.texts, self.searcher.rank
         self.timed("top 1000", lambda n: rank(Query(q=texts[n], top=TOP)))
@@ -76,6 +91,7 @@ class Bench:
             "temporal", lambda n: rank(Query(steps=[{"text": texts[n]}, {"text": texts[n - 1]}], top=TOP)), warm=4
         )
         print_memory(psutil.Process())
+        shutil.rmtree(self.catalog)
 
     def engine(self) -> None:
         self.open()
@@ -168,7 +184,7 @@ def best_of(scores: np.ndarray) -> np.ndarray:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("work", type=Path)
-    parser.add_argument("stages", nargs="*", default=["build", "engine", "peers", "http"])
+    parser.add_argument("stages", nargs="*", default=["build", "engine", "peers", "http", "growth"])
     parser.add_argument("--clips", type=int, default=1_150_000)
     arguments = parser.parse_args()
     arguments.work.mkdir(parents=True, exist_ok=True)

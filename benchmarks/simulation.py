@@ -97,9 +97,8 @@ def strategies(work):
 
 
 def speed(work):
-    """A user who overlooks everything takes all ten steps. The first run encodes the sentences."""
+    """A user who overlooks everything takes all ten steps. `strategies` has encoded the sentences."""
     blind = {"name": "blind", "then": ["feedback", "temporal", "feedback", "map", "text"], "overlook": 1}
-    simulate(work, "test", 1000, ["scroll"])
     simulate(work, "test", 1000, [blind])
 
 

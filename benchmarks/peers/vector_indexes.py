@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 
 LISTS = 2048
-PROBES = [8, 16, 24, 32, 48, 64, 96, 128, 192, 256, 384, 512]
+PROBES = [64, 128, 256, 320, 384, 448, 512, 768]
 
 
 def each(folder, corpus):
@@ -51,4 +51,4 @@ def each(folder, corpus):
         found = found.refine_factor(setting[1]) if setting[1] else found
         return np.searchsorted(every_row, found.select(["_distance"]).to_arrow()["_rowid"].to_numpy())
 
-    yield "LanceDB IVF_SQ, (probes, refine)", [(probes, refine) for probes in PROBES[1::2] for refine in (0, 1)], ask
+    yield "LanceDB IVF_SQ, (probes, refine)", [(probes, refine) for probes in PROBES[2:] for refine in (0, 1)], ask
