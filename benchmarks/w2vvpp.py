@@ -34,7 +34,20 @@ def gru(work):
 
 def bert(work):
     text = ["--text", "bow-w2v-bert", "--word-vectors", splits.stand_in_word_vectors(work, 500)]
-    options = ["--dim", 512, "--learning-rate", 3e-4, "--batch-size", 32, "--max-minutes", 3, "--name", "bert"]
+    options = [
+        "--dim",
+        512,
+        "--learning-rate",
+        3e-4,
+        "--batch-size",
+        32,
+        "--max-minutes",
+        3,
+        "--workers",
+        1,
+        "--name",
+        "bert",
+    ]
     card = reelmill("train", "w2vvpp", *labels(work), "--features", "resnet50+resnet18", *text, *options).json
     print(card["history"], card["test"])
 

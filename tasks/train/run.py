@@ -23,7 +23,8 @@ class Learned:
 
 def learn(job: TrainingJob, watcher: Watcher) -> Learned:
     store, device = open_store(job.catalog), torch.device("cuda" if watcher.gpu else "cpu")
-    torch.set_num_threads(watcher.threads)
+    # The joint network is too small to share out, and on a busy machine its threads would only wait for each other.
+    torch.set_num_threads(1 if getattr(job.settings, "variant", None) == "joint" else watcher.threads)
     torch.set_flush_denormal(True)  # an optimiser's averages decay into them, and they are a hundred times slower
     try:
         teacher = (W2vvTeacher if job.kind == "w2vvpp" else DvtgTeacher)(store, job, device)
