@@ -92,7 +92,7 @@ def held_out(work):
 
 
 def strategies(work):
-    recall = pd.DataFrame(simulate(work, "test", 600, [])["recall"])
+    recall = pd.DataFrame(simulate(work, "test", 300, [])["recall"])
     print(recall.pivot_table("recall", "ranking", ["wanted", "rank"], sort=False).round(3).to_string())
 
 

@@ -3,6 +3,7 @@
 from typing import Any
 
 from prefect import flow
+from threadpoolctl import threadpool_limits
 
 from reelmill.data_catalog.captions import CaptionFile
 from reelmill.data_catalog.search_log import LOGS, SIMULATIONS
@@ -39,7 +40,8 @@ def simulate_flow(
     study = Study(store.url, described, f"{SIMULATIONS}/{new_run_id()}", steps, seed)
     progress.line = "simulate: encoding the captions"
     batches = plan_batches(store, study, load_strategies(strategies or []), tasks, wanted)
-    with connect(scheduler, workers, "cpu", [store.url]) as cluster:
+    # Each core has a user of its own, so BLAS threads would only wait for each other.
+    with threadpool_limits(1, "blas"), connect(scheduler, workers, "cpu", [store.url]) as cluster:
         for done, _ in enumerate(cluster.work_off(worker.simulate, batches, study=study), 1):
             progress.line = f"simulate: {done / len(batches):.0%} of the tasks"
     progress.line = "simulate: analysing the logs"

@@ -14,6 +14,7 @@ from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
 from fastapi.staticfiles import StaticFiles
 from starlette.exceptions import HTTPException
+from threadpoolctl import threadpool_limits
 
 from reelmill.data_catalog.captions import CaptionFile
 from reelmill.data_catalog.errors import InputError, SurroundingsError
@@ -77,7 +78,8 @@ def serve(
             ws="none",
             timeout_graceful_shutdown=2,
         )
-        with suppress(KeyboardInterrupt):
+        # The engine shares a query among the cores itself, and BLAS threads would only get in its way.
+        with suppress(KeyboardInterrupt), threadpool_limits(1, "blas"):
             uvicorn.Server(config).run([listener])
 
 
