@@ -8,7 +8,6 @@ from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
-import pyarrow as pa
 import uvicorn
 from fastapi import FastAPI, Request
 from fastapi.exceptions import RequestValidationError
@@ -87,8 +86,6 @@ def serve(
 def _warm_up(site: Site) -> None:
     with suppress(Exception):  # a real query will meet the same error, and report it
         Engine(site.corpus()).search(Query(q="a person", per_shot=1))
-    for pool in (pa.system_memory_pool(), pa.default_memory_pool()):  # loading leaves much behind in the allocators
-        pool.release_unused()
 
 
 def _explained(request: Request, error: Exception) -> JSONResponse:
