@@ -33,7 +33,7 @@ class Measured:
         return json.loads(self.output)
 
 
-def measure(command, *, give_up_s=float("inf"), poll_s=0.5) -> Measured:
+def measure(command, *, give_up_s=float("inf"), poll_s=0.5, may_fail=False) -> Measured:
     """Memory is the sum of resident sets, which counts shared pages more than once."""
     with tempfile.TemporaryFile("w+") as output, tempfile.TemporaryFile("w+") as errors:
         began, peak, finished = time.perf_counter(), 0, True
@@ -53,9 +53,9 @@ def measure(command, *, give_up_s=float("inf"), poll_s=0.5) -> Measured:
         seconds = time.perf_counter() - began
         output.seek(0)
         errors.seek(0)
-        if child.returncode and finished:
+        if child.returncode and finished and not may_fail:
             sys.exit(f"{command} failed:\n{errors.read()[-3000:]}")
-        return Measured(seconds, peak / 1024**3, output.read(), finished)
+        return Measured(seconds, peak / 1024**3, output.read(), not child.returncode)
 
 
 def reelmill(*arguments, **options) -> Measured:
@@ -70,7 +70,7 @@ def distinct_copies(original: Path, folder: Path, count: int) -> None:
     """The same frames under different tags, so that no two files have the same bytes."""
     folder.mkdir(parents=True, exist_ok=True)
     for number in range(count):
-        copy = folder / f"{original.stem}_{number:02d}.mp4"
+        copy = folder / f"{original.stem}_{number:02d}{original.suffix}"
         if not copy.exists():
             ffmpeg("-i", original, "-c", "copy", "-metadata", f"title={folder.name} {number}", copy)
 

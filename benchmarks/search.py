@@ -5,18 +5,17 @@ import itertools
 import json
 import os
 import shutil
-import subprocess
 import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-import httpx
 import numpy as np
 import pandas as pd
 import psutil
 import splits
 import synthetic
 from measure import DATA, REELMILL, describe_machine, measure, reelmill
+from services import served
 
 from reelmill.data_catalog.store import open_store
 from reelmill.models.ranking import temporal
@@ -135,24 +134,19 @@ class Bench:
         print(f"--help: {min(measure([*REELMILL, '--help']).seconds for _ in range(3)):.2f} s")
         cold = [reelmill("search", "a dog", "--catalog", self.catalog).seconds for _ in range(3)]
         print(f"cold search: {min(cold):.2f} s")
-        command = [*REELMILL, "serve", "--catalog", self.catalog, "--port", "0", "--json"]
-        with subprocess.Popen(command, stdout=subprocess.PIPE) as server:
-            try:
-                client = httpx.Client(base_url=json.loads(server.stdout.readline())["url"], timeout=60, trust_env=False)
+        with served(self.catalog) as client:
 
-                def ask(text):
-                    began = time.perf_counter()
-                    status = client.get("/api/search", params={"q": text, "top": TOP}).status_code
-                    return 1000 * (time.perf_counter() - began), status != 200
+            def ask(text):
+                began = time.perf_counter()
+                status = client.get("/api/search", params={"q": text, "top": TOP}).status_code
+                return 1000 * (time.perf_counter() - began), status != 200
 
-                ask("a first query, which waits for the model")
-                for users, ending in ((1, ""), (8, " today")):  # the server remembers a text's vector
-                    with ThreadPoolExecutor(users) as pool:
-                        times, errors = zip(*pool.map(ask, [text + ending for text in vbs_queries()]), strict=True)
-                    print(f"{users} at once: {spread(times)}, {sum(errors)} errors")
-                print_memory(psutil.Process(server.pid))
-            finally:
-                server.terminate()
+            ask("a first query, which waits for the model")
+            for users, ending in ((1, ""), (8, " today")):  # the server remembers a text's vector
+                with ThreadPoolExecutor(users) as pool:
+                    times, errors = zip(*pool.map(ask, [text + ending for text in vbs_queries()]), strict=True)
+                print(f"{users} at once: {spread(times)}, {sum(errors)} errors")
+            print_memory(psutil.Process(client.server_pid))
 
     def timed(self, name, search, truths=None, warm=None) -> float:
         for number in range(warm or len(self.texts)):

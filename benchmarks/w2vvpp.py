@@ -33,23 +33,12 @@ def gru(work):
 
 
 def bert(work):
-    text = ["--text", "bow-w2v-bert", "--word-vectors", splits.stand_in_word_vectors(work, 500)]
-    options = [
-        "--dim",
-        512,
-        "--learning-rate",
-        3e-4,
-        "--batch-size",
-        32,
-        "--max-minutes",
-        3,
-        "--workers",
-        1,
-        "--name",
-        "bert",
-    ]
-    card = reelmill("train", "w2vvpp", *labels(work), "--features", "resnet50+resnet18", *text, *options).json
-    print(card["history"], card["test"])
+    """One epoch, beside the same course without RoBERTa."""
+    words = ["--word-vectors", splits.stand_in_word_vectors(work, 500)]
+    course = [*labels(work, validation_captions=1), "--features", "resnet50+resnet18", *words, *SMALL, "--epochs", 1]
+    for text, own in (("bow-w2v", []), ("bow-w2v-bert", ["--bert-learning-rate", 2e-5])):
+        card = reelmill("train", "w2vvpp", *course, "--batch-size", 96, "--text", text, "--name", text, *own).json
+        print(text, f"{card['history'][-1]['seconds']:.0f} s", card["test"], flush=True)
 
 
 def best(work):

@@ -1,0 +1,71 @@
+"""The page's server, and a Prefect server with its worker and deployments, for as long as a benchmark needs them."""
+
+import json
+import os
+import signal
+import socket
+import subprocess
+import sys
+import time
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import httpx
+from measure import NO_TELEMETRY, REELMILL
+
+PREFECT = [sys.executable, "-m", "prefect", "--no-prompt"]
+PREFECT_YAML = Path(__file__).resolve().parents[1] / "prefect.yaml"
+
+
+@contextmanager
+def running(command, **options):
+    options = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL, **options}
+    with subprocess.Popen(list(map(str, command)), process_group=0, **options) as process:
+        try:
+            yield process
+        finally:
+            os.killpg(process.pid, signal.SIGKILL)
+
+
+@contextmanager
+def served(catalog):
+    """A client, whose `server_pid` is the server's."""
+    with running([*REELMILL, "serve", "--catalog", catalog, "--port", 0, "--json"], stdout=subprocess.PIPE) as server:
+        client = httpx.Client(base_url=json.loads(server.stdout.readline())["url"], timeout=120, trust_env=False)
+        client.server_pid = server.pid
+        yield client
+
+
+@contextmanager
+def deployments(work):
+    """A function that runs a deployment with these parameters, and returns when it has finished."""
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = probe.getsockname()[1]
+    api = httpx.Client(base_url=f"http://127.0.0.1:{port}/api", trust_env=False)
+    settings = {
+        "PREFECT_API_URL": str(api.base_url).rstrip("/"),
+        "PREFECT_HOME": str(work / "deployments"),
+        "PREFECT_SERVER_ANALYTICS_ENABLED": "false",
+        "PREFECT_WORKER_QUERY_SECONDS": "1",
+        **dict.fromkeys(("REELMILL_SOURCE", "REELMILL_CATALOG"), str(work / "unused")),
+    }
+    options = {"env": os.environ | NO_TELEMETRY | settings, "cwd": work}
+
+    def deployed(name, **parameters):
+        deployment = api.get(f"/deployments/name/{name}").json()["id"]
+        run = api.post(f"/deployments/{deployment}/create_flow_run", json={"parameters": parameters}).json()
+        while (state := api.get(f"/flow_runs/{run['id']}").json()["state"])["type"] != "COMPLETED":
+            assert state["type"] in ("SCHEDULED", "PENDING", "RUNNING"), state["message"]
+            time.sleep(0.2)
+
+    with running([*PREFECT, "server", "start", "--host", "127.0.0.1", "--port", port, "--no-ui"], **options) as server:
+        while server.poll() is None:
+            with suppress(httpx.TransportError):
+                if api.get("/health").is_success:
+                    break
+            time.sleep(0.2)
+        for command in ("work-pool create reelmill --type process --overwrite", "deploy --all --prefect-file"):
+            file = [PREFECT_YAML] * command.endswith("file")
+            subprocess.run([*PREFECT, *command.split(), *file], check=True, capture_output=True, **options)
+        with running([*PREFECT, "worker", "start", "--pool", "reelmill"], **options):
+            yield deployed
