@@ -37,8 +37,13 @@ def _hub_name_or_path(model: str, info: ValidationInfo) -> str:
     return path if model.startswith((".", "~", "/")) or os.path.exists(path) else model
 
 
+def one_or_more(given: Any) -> Any:
+    """Where a list is wanted, its one item may stand alone."""
+    return [given] if isinstance(given, str | os.PathLike | dict) else given
+
+
 AnyCase = BeforeValidator(lambda value: value.strip().lower() if isinstance(value, str) else value)
-OneOrMore = BeforeValidator(lambda value: [value] if isinstance(value, str | dict) else value)
+OneOrMore = BeforeValidator(one_or_more)
 File = Annotated[str, AfterValidator(_beside_settings)]
 Weights = Annotated[str, AfterValidator(_hub_name_or_path)]
 

@@ -1,11 +1,12 @@
 """How a model is trained. docs/training.md describes each key."""
 
 import re
+from collections.abc import Sized
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
-from reelmill.data_catalog.section import AnyCase, Section, Weights
+from reelmill.data_catalog.section import AnyCase, Section, Weights, one_or_more
 
 TEXT_PARTS = ("bow", "w2v", "gru", "bert", "siglip")
 ROBERTA = "FacebookAI/roberta-base"
@@ -26,8 +27,7 @@ SENTENCE_BLIND = ("fcsn", "in-fcsn", "in-fcsn-fixed")
 
 
 def _names(given: Any) -> Any:
-    listed = [given] if isinstance(given, str) else given
-    return tuple(name.strip() for item in listed for name in re.split("[,+]", str(item)) if name.strip())
+    return tuple(name.strip() for item in one_or_more(given) for name in re.split("[,+]", str(item)) if name.strip())
 
 
 def _text_parts(given: Any) -> str:
@@ -35,6 +35,11 @@ def _text_parts(given: Any) -> str:
     if not parts or not parts <= set(TEXT_PARTS):
         raise ValueError(f"join some of {', '.join(TEXT_PARTS)} with hyphens, as in bow-w2v")
     return "-".join(part for part in TEXT_PARTS if part in parts)
+
+
+def adapts_siglip(text: str | None, features: Sized) -> bool:
+    """Such a W2VV++ is a correction to SigLIP's own space, and keeps its scale."""
+    return text == "siglip" and len(features) == 1
 
 
 class Training(Section):
@@ -55,6 +60,7 @@ class W2vvSettings(Training):
     loss: Annotated[Literal["margin", "softmax"], AnyCase] | None = None
     feature_dropout: float = Field(default=0, ge=0, le=0.9)
     freeze_bert: bool = False
+    bert_learning_rate: float | None = Field(default=None, gt=0)
     dim: int = Field(default=2048, ge=2, le=16384)
     pca: int | None = Field(default=None, ge=2)
     min_count: int = Field(default=5, ge=1)

@@ -15,6 +15,7 @@ from reelmill.models.layers import load_arrays
 
 FILES = ("config.json", "tokenizer.json", "model.safetensors")
 MAX_TOKENS = 128
+CPU_SENTENCES_AT_ONCE = 32  # of like length: padding is half the work in a batch of captions
 
 
 class Roberta(torch.nn.Module):
@@ -46,4 +47,9 @@ class Roberta(torch.nn.Module):
         encoded, device = self._tokenizer.encode_batch(list(sentences)), self.network.device
         ids = torch.tensor([sentence.ids for sentence in encoded], device=device)
         mask = torch.tensor([sentence.attention_mask for sentence in encoded], device=device)
-        return self.network(ids, mask).last_hidden_state, mask.bool()
+        lengths, order = mask.sum(dim=1).sort(stable=True)
+        at_once, read = CPU_SENTENCES_AT_ONCE if device.type == "cpu" else len(order), []
+        for rows, longest in zip(order.split(at_once), map(max, lengths.split(at_once)), strict=True):
+            tokens = self.network(ids[rows, :longest], mask[rows, :longest]).last_hidden_state
+            read.append(torch.nn.functional.pad(tokens, (0, 0, 0, int(ids.shape[1] - longest))))
+        return torch.cat(read)[order.argsort()], mask.bool()

@@ -43,6 +43,7 @@ Patience = Annotated[int | None, option("N", "Stop after this many epochs with n
 MaxMinutes = Annotated[float | None, option("N", "Stop after this long.")]
 BatchSize = Annotated[int | None, option("N", "Default: the paper's.")]
 LearningRate = Annotated[float | None, option("RATE", "Default: the paper's.")]
+BertLearningRate = Annotated[float | None, option("RATE", "For RoBERTa's own weights. Default: --learning-rate.")]
 Device = Annotated[str | None, option("auto|cpu|gpu", "Default: auto.")]
 Dim = Annotated[int | None, option("N", "Of the joint space. Default: 2048.")]
 Loss = Annotated[str | None, option("margin|softmax", "Default: the paper's margin, or softmax over SigLIP.")]
@@ -72,6 +73,7 @@ def w2vvpp(
     word_vectors: WordVectors = None,
     bert: Bert = None,
     freeze_bert: FreezeBert = None,
+    bert_learning_rate: BertLearningRate = None,
     loss: Loss = None,
     feature_dropout: FeatureDropout = None,
     dim: Dim = None,
@@ -148,6 +150,7 @@ def ablate(
     word_vectors: WordVectors = None,
     bert: Bert = None,
     freeze_bert: FreezeBert = None,
+    bert_learning_rate: BertLearningRate = None,
     loss: Loss = None,
     feature_dropout: FeatureDropout = None,
     dim: Dim = None,

@@ -50,6 +50,8 @@ class TrainingJob:
     def fingerprint(self, *, with_stopping: bool) -> str:
         """Without the rules for stopping, a checkpoint also serves a run that is given longer."""
         left_out = {"device", "features", *(() if with_stopping else ("epochs", "patience", "max_minutes"))}
+        if not getattr(self.settings, "bert_learning_rate", None):
+            left_out.add("bert_learning_rate")  # checkpoints and cells were stored without it
         facts = self.kind, self.settings.model_dump(exclude=left_out), self.folders, self.splits.digest
         return hashlib.sha256(repr(facts).encode()).hexdigest()[:24]
 

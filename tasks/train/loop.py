@@ -80,7 +80,7 @@ def _step(course: Course, rows: np.ndarray, seed: list[int], epochs: float) -> f
         if isinstance(module, Dropout):
             module.random = random
     for group in course.optimiser.param_groups:
-        group["lr"] = course.rate(epochs)
+        group["lr"] = course.rate(epochs) * group.get("share", 1)
     course.optimiser.zero_grad()
     (loss := course.loss(rows, random)).backward()
     if not math.isfinite(value := loss.item()):

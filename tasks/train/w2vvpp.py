@@ -3,13 +3,14 @@
 import functools
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import torch
 
 from reelmill.data_catalog.errors import InputError
 from reelmill.data_catalog.store import Store
-from reelmill.data_catalog.training_settings import W2vvSettings
+from reelmill.data_catalog.training_settings import W2vvSettings, adapts_siglip
 from reelmill.models.layers import arrays_of, seeded
 from reelmill.models.vectors import Pca
 from reelmill.models.w2vvpp import network as w2vv
@@ -72,7 +73,7 @@ class W2vvTeacher:
         self.train, self._validation = (
             pairs_of(store, job.folders, s) for s in (job.splits.train, job.splits.validation)
         )
-        self._adapts = job.settings.text == "siglip" and len(job.features) == 1
+        self._adapts = adapts_siglip(job.settings.text, job.features)
         self._centre = self.train.features.mean(axis=0)
         self._extras: dict[str, np.ndarray] = {"adapts": np.array([self._adapts])}
         with seeded(job.settings.seed):
@@ -83,7 +84,7 @@ class W2vvTeacher:
         settings, network = self._settings, self._network
         if "bert" in network.readers or self._adapts:
             rate, batch = (ADAPTING_RATE, ADAPTING_BATCH) if self._adapts else (BERT_RATE, BERT_BATCH)
-            optimiser: torch.optim.Optimizer = torch.optim.Adam(network.parameters(), fused=True)
+            optimiser: torch.optim.Optimizer = torch.optim.Adam(self._groups(rate), fused=True)
             optimiser.register_step_pre_hook(lambda *_: self._make_gradients_dense())
             shape = lambda epochs: min(1, epochs / BERT_WARM_UP_EPOCHS)  # noqa: E731
         else:
@@ -177,6 +178,15 @@ class W2vvTeacher:
         kind = self._settings.loss or ("softmax" if self._adapts else "margin")
         features = self.train.features[self.train.items[rows]]
         return self._network.loss(self._texts(rows), self._videos(features), videos == videos[:, None], kind)
+
+    def _groups(self, usual_rate: float) -> list[dict[str, Any]]:
+        """RoBERTa may learn more slowly than the new layers, which a short training needs."""
+        settings, named = self._settings, dict(self._network.named_parameters())
+        if not settings.bert_learning_rate:
+            return [{"params": named.values()}]
+        bert = [named.pop(name) for name in list(named) if name.startswith("readers.bert.")]
+        share = settings.bert_learning_rate / (settings.learning_rate or usual_rate)
+        return [{"params": named.values()}, {"params": bert, "share": share}]
 
     def _make_gradients_dense(self) -> None:
         if (gradient := self._network.bow.grad) is not None:

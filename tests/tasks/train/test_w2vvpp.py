@@ -10,12 +10,16 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+import safetensors.numpy
 from support.processes import cli, cli_json
 from support.stand_ins import TOPICS, write_bigfile, write_glove, write_roberta
 
 import reelmill
 from reelmill.data_catalog.model_store import find_model, read_weights
 from reelmill.data_catalog.store import open_store
+from reelmill.models.roberta import Roberta
+from reelmill.models.w2vvpp.network import read_sentences
+from reelmill.models.w2vvpp.space import read_frozen
 from reelmill.tasks.train.examples import Labels, read_splits, videos_of
 from reelmill.tasks.train.job import Watcher, plan_training
 from reelmill.tasks.train.run import learn, train_model
@@ -53,11 +57,24 @@ def test_every_text_encoder_learns_and_its_stored_form_scores_as_it_did_in_train
         learned.card.validation, abs=0.02
     )
     if "bert" in text:
-        import safetensors.numpy
-
         name = "encoder.layer.0.output.dense.weight"
         before = safetensors.numpy.load_file(tmp_path / "bert" / "model.safetensors")[name]
         assert np.array_equal(learned.arrays[f"readers.bert.network.{name}"], before) == ("frozen" in text)
+
+
+def test_roberta_can_learn_more_slowly_than_the_new_layers(folder, data, tmp_path):
+    bert, name = str(write_roberta(tmp_path / "bert")), "encoder.layer.0.output.dense.weight"
+    before = safetensors.numpy.load_file(f"{bert}/model.safetensors")[name]
+    learned = learn(job(folder, data, text="bow-bert", bert=bert, epochs=3, bert_learning_rate=1e-5), Watcher())
+    assert 0 < np.abs(learned.arrays[f"readers.bert.network.{name}"] - before).max() < 2e-4  # 12 steps of Adam
+    assert np.abs(learned.arrays["text_bias"]).max() > 0.01
+
+
+def test_roberta_reads_a_sentence_alike_in_any_batch(tmp_path):
+    reader = Roberta.pretrained(str(write_roberta(tmp_path / "bert"))).eval()
+    sentences = [" ".join(TOPICS[n % 3 : 3 + n * 7 % 6]) for n in range(70)]
+    alone = np.concatenate([read_frozen(reader, [sentence]) for sentence in sentences])
+    np.testing.assert_allclose(read_sentences(reader, sentences).detach(), alone, atol=1e-5)
 
 
 def test_a_training_that_was_cut_short_resumes_to_the_very_same_model(folder, data):
