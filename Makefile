@@ -18,7 +18,7 @@ $(BIN)/python:
 
 # A strict editable install links file by file, so it is redone whenever the list of files changes.
 install: .venv/has-demo
-	@files="$$PWD $$(find $(PACKAGES) -type f ! -name '*.pyc' | sort)"; \
+	@files="$$PWD $$(find $(PACKAGES) ! -type d ! -name '*.pyc' | sort)"; \
 	if [ ! -d build ] || [ "$$files" != "$$(cat .venv/linked 2>/dev/null)" ]; then \
 		$(BIN)/python -m pip install --no-deps $(STRICT) --editable . > .venv/pip.log 2>&1 || { tail -n 30 .venv/pip.log; exit 1; }; \
 		echo "$$files" > .venv/linked; \

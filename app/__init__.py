@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from reelmill.api import Catalog
     from reelmill.data_catalog.errors import InputError, SurroundingsError
+    from reelmill.deployments import init
     from reelmill.models.encoders.contract import ModelError
     from reelmill.scoring import compare_runs, evaluate_avs, evaluate_thumbnails
     from reelmill.tasks.runs import RunFailedError
@@ -19,6 +20,7 @@ __all__ = [
     "compare_runs",
     "evaluate_avs",
     "evaluate_thumbnails",
+    "init",
 ]
 
 # Imported on first use, so that `--help` and the decoder processes start quickly.
@@ -31,6 +33,7 @@ _HOMES = {
     "compare_runs": "scoring",
     "evaluate_avs": "scoring",
     "evaluate_thumbnails": "scoring",
+    "init": "deployments",
 }
 
 

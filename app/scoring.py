@@ -10,7 +10,7 @@ from reelmill.tasks.evaluate.avs import score_run
 from reelmill.tasks.evaluate.scores import Scores, compare
 
 Location = str | os.PathLike[str]
-NEWEST_RUNS = 10  # of a catalog, searched for each benchmark's latest scores
+NEWEST_RUNS = 10  # of a catalog or a recipe, searched for each benchmark's latest scores
 
 
 def evaluate_avs(qrels: Location, run: Location, *, topic_prefix: str = "") -> dict[str, Any]:
@@ -78,7 +78,8 @@ def _stored_scores(name: str, catalog: Location) -> dict[tuple[str, str], Scores
     from reelmill.tasks.evaluate import history
 
     if (store := open_store(name)).exists():
-        newest_last = reversed(history.scored_runs(store)[:NEWEST_RUNS])
-        return {key: scores for run_id in newest_last for key, scores in history.load(store, run_id).items()}
-    (store := open_store(catalog)).manifest()
-    return history.load(store, history.find_run(store, name))
+        runs = history.scored_runs(store)
+    else:
+        (store := open_store(catalog)).manifest()
+        runs = history.runs_named(store, name)
+    return {key: scores for run_id in runs[:NEWEST_RUNS][::-1] for key, scores in history.load(store, run_id).items()}

@@ -16,6 +16,7 @@ DEFAULT_REVISION = "75de2d55ec2d0b4efc50b3e9ad70dba96a7b2fa2"
 BUILT_IN = {name: Path(__file__).with_name(f"{name}.yaml") for name in ("default", "paper", "lightweight")}
 NAME_PATTERN = r"^[A-Za-z0-9][A-Za-z0-9_.-]{0,99}$"
 
+Precision = Annotated[Literal["auto", "fp32"], AnyCase]
 _FalseIsOff = BeforeValidator(lambda value: None if value is False else value)
 
 
@@ -24,7 +25,7 @@ class EncoderSettings(Section):
     family: Annotated[Literal["siglip", "timm", "c3d", "imported", "w2vvpp"], AnyCase] = "siglip"
     model: Weights = DEFAULT_MODEL
     revision: str | None = None
-    precision: Annotated[Literal["auto", "fp32"], AnyCase] = "auto"
+    precision: Precision = "auto"
     crops: Literal[1, 5, 10] = 1
     pca: File | None = None
 
@@ -69,6 +70,7 @@ class PreviewSettings(Section):
 class ObjectSettings(Section):
     model: Weights = "facebook/detr-resnet-50"
     revision: str | None = None
+    precision: Precision = "auto"
     min_score: float = Field(default=0.7, ge=0, le=1)
 
 

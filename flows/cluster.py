@@ -2,13 +2,14 @@
 
 import importlib.metadata
 import logging
+import threading
 import time
 import uuid
 from collections.abc import Callable, Collection, Iterable, Iterator
 from concurrent.futures import CancelledError
-from contextlib import ExitStack, contextmanager, nullcontext, suppress
+from contextlib import ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, TypeVar
 
 import dask
 import dask.system
@@ -22,7 +23,9 @@ from reelmill.data_catalog.errors import InputError, SurroundingsError
 from reelmill.flows import worker
 from reelmill.flows.interrupt import stop_if_interrupted
 
+T = TypeVar("T")
 CONNECT_S = 15
+LOOK_EVERY_S = 1
 RESULT_WITHIN_S = 900
 WORKERS_MAY_BE_AWAY_S = 120
 # A task takes only a sliver of a GPU, so that a worker runs one on each thread and they all feed its model.
@@ -34,6 +37,7 @@ MUST_MATCH = ("reelmill", "av", "prefect")
 class Cluster:
     runner: DaskTaskRunner
     gpu: bool
+    _news: threading.Event = field(default_factory=threading.Event)
     _last_manned: float = field(default_factory=time.monotonic)
 
     @property
@@ -45,40 +49,28 @@ class Cluster:
         workers = _workers(self.client).values()
         return sum(w["nthreads"] for w in workers if w["resources"].get("GPU") or not self.gpu)
 
-    def submit(
-        self, task: Task[..., Any], batch: object, *, on_gpu: bool = False, **parameters: Any
-    ) -> distributed.Future:
-        """The future's result is the task's Prefect state."""
-        with dask.annotate(resources={"GPU": GPU_SHARE}) if on_gpu and self.gpu else nullcontext():
-            return self.runner.submit(task, {"batch": worker.Sealed(batch), **parameters}).wrapped_future
-
     def work_off(self, task: Task[..., Any], batches: Iterable[object], **parameters: Any) -> Iterator[Any]:
-        """Each batch's result, as it comes. Few are queued, so that another run on the cluster gets its turn."""
-        waiting, running = iter(batches), set[distributed.Future]()
+        """Each batch's result, as it comes."""
+        waiting = iter(batches)
+        for done in self.keep_busy(task, lambda: next(waiting, None), **parameters):
+            yield from map(self.result, done)
+
+    def keep_busy(
+        self, task: Task[..., Any], next_batch: Callable[[], T | None], **parameters: Any
+    ) -> Iterator[dict[distributed.Future, T]]:
+        """Whatever has finished, at least once a second. Few are queued, so that another run gets its turn."""
+        running: dict[distributed.Future, T] = {}
         while True:
-            while len(running) <= self.slots() and (batch := next(waiting, None)):
-                running.add(self.submit(task, batch, **parameters))
+            while len(running) <= self.slots() and (batch := next_batch()):
+                running[self._submit(task, batch, **parameters)] = batch
             if not running:
                 return
-            for future in self.finished(running, timeout_s=1):
-                running.remove(future)
-                yield self.result(future)
+            yield {future: running.pop(future) for future in self._finished(running)}
 
     def listen(self, hear: Callable[[Any], None]) -> str:
         """A topic under which workers can log events."""
         self.client.subscribe_topic(topic := uuid.uuid4().hex, lambda event: hear(event[1]))
         return topic
-
-    def finished(self, futures: Collection[distributed.Future], timeout_s: float) -> list[distributed.Future]:
-        """Those that are done, as soon as one is. An error, not a wait for ever, once the workers have left."""
-        stop_if_interrupted()
-        with suppress(TimeoutError, CancelledError):
-            distributed.wait(list(futures), timeout_s, "FIRST_COMPLETED")
-        if (done := [future for future in futures if future.done()]) or self.slots():
-            self._last_manned = time.monotonic()
-        elif time.monotonic() - self._last_manned > WORKERS_MAY_BE_AWAY_S:
-            raise SurroundingsError("the cluster has had no worker for two minutes; start some, and run again")
-        return done
 
     def result(self, future: distributed.Future) -> Any:
         try:
@@ -86,6 +78,27 @@ class Cluster:
             return future.result(timeout=RESULT_WITHIN_S).result()
         except (CancelledError, TimeoutError) as error:
             raise SurroundingsError("the Dask cluster went away; restart it, and run again") from error
+
+    def _submit(
+        self, task: Task[..., Any], batch: object, *, on_gpu: bool = False, **parameters: Any
+    ) -> distributed.Future:
+        """The future's result is the task's Prefect state."""
+        with dask.annotate(resources={"GPU": GPU_SHARE}) if on_gpu and self.gpu else nullcontext():
+            future = self.runner.submit(task, {"batch": worker.Sealed(batch), **parameters}).wrapped_future
+        # distributed.wait would listen on the default client's loop, and so sleep through the runner's news.
+        future.add_done_callback(lambda _: self._news.set())
+        return future
+
+    def _finished(self, futures: Collection[distributed.Future]) -> list[distributed.Future]:
+        """Those that are done, as soon as one is. An error, not a wait for ever, once the workers have left."""
+        stop_if_interrupted()
+        self._news.wait(LOOK_EVERY_S)
+        self._news.clear()
+        if (done := [future for future in futures if future.done()]) or self.slots():
+            self._last_manned = time.monotonic()
+        elif time.monotonic() - self._last_manned > WORKERS_MAY_BE_AWAY_S:
+            raise SurroundingsError("the cluster has had no worker for two minutes; start some, and run again")
+        return done
 
 
 @contextmanager

@@ -90,16 +90,13 @@ def extract_all(cluster: Cluster, jobs: list[Job], order: Order, ledger: Ledger,
 
 
 def _work_off(cluster: Cluster, waiting: deque[Job], order: Order, ledger: Ledger) -> None:
-    running: dict[distributed.Future, list[Job]] = {}
     suspects: deque[Job] = deque()  # they shared a batch with whatever killed a worker
-    while waiting or suspects or running:
-        # Few are queued, so that another run on the same cluster gets its turn.
-        slots = max(1, cluster.slots())
-        while (waiting or suspects) and len(running) <= slots:
-            batch = [suspects.popleft()] if suspects else _next_batch(waiting, slots)
-            running[cluster.submit(worker.extract, batch, on_gpu=True, order=order)] = batch
-        for future in cluster.finished(running, timeout_s=2):
-            batch = running.pop(future)
+
+    def next_batch() -> list[Job]:
+        return [suspects.popleft()] if suspects else _next_batch(waiting, max(1, cluster.slots()))
+
+    for done in cluster.keep_busy(worker.extract, next_batch, on_gpu=True, order=order):
+        for future, batch in done.items():
             try:
                 result = cluster.result(future)
             except distributed.KilledWorker:
@@ -114,8 +111,7 @@ def _work_off(cluster: Cluster, waiting: deque[Job], order: Order, ledger: Ledge
         if ledger.faults_in_a_row >= FAULTS_IN_A_ROW:
             while waiting:
                 ledger.take(Pending(waiting.popleft().file, "not tried, after so many faults in a row"))
-        if running or waiting:
-            ledger.commit_if_due()
+        ledger.commit_if_due()
 
 
 def _next_batch(waiting: deque[Job], slots: int) -> list[Job]:

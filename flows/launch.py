@@ -1,5 +1,6 @@
 """Running a flow from Python or the command line."""
 
+import importlib
 import logging
 import pkgutil
 from collections.abc import Iterator
@@ -10,11 +11,17 @@ from reelmill.flows.interrupt import noting_ctrl_c
 from reelmill.flows.progress import Progress, watched
 from reelmill.flows.server import prefect_api, start_server_if_needed
 
+# Prefect, Dask, Arrow and the workers import these on first use, when the flow would have to wait for them.
+LATE_IMPORTS = """prefect.flow_engine prefect.task_engine fastapi pandas pyarrow.dataset huggingface_hub.file_download
+reelmill.models.encoders.cpu""".split()
+
 
 def launch(name: str, parameters: dict[str, Any], progress: Progress | None) -> Any:
     """`name` is a module and a flow, as in `catalog.catalog_flow`. It is imported while the server starts."""
-    start_server_if_needed()
+    is_starting = start_server_if_needed()
     flow = pkgutil.resolve_name(f"reelmill.flows.{name}")
+    for module in LATE_IMPORTS if is_starting else ():
+        importlib.import_module(module)
 
     token = watched.set(progress)
     try:

@@ -19,6 +19,7 @@ SERVER_SETTINGS = {
     "PREFECT_SERVER_UI_ENABLED": "false",
     "PREFECT_SERVER_SERVICES_TRIGGERS_ENABLED": "false",
     "PREFECT_API_BLOCKS_REGISTER_ON_START": "false",
+    "PREFECT_SERVER_MEMOIZE_BLOCK_AUTO_REGISTRATION": "false",  # or it imports every plugin, to register nothing
 }
 
 
@@ -33,18 +34,24 @@ class _TemporaryServer:
             text=True,
             start_new_session=True,
         )
+        self._is_wanted = False
         # Registered before Prefect's own handlers, so that it runs after they have sent their last events.
         atexit.register(self._stop)
 
     @functools.cached_property
     def url(self) -> str:
-        assert self._process.stdout
+        assert self._process.stdin and self._process.stdout
+        self._is_wanted = True
+        with suppress(BrokenPipeError):
+            print(file=self._process.stdin, flush=True)
         for line in self._process.stdout:
             if line.startswith("http://"):
                 return line.strip()
         raise SurroundingsError(f"Prefect's server does not start; run `{sys.executable} -m {SERVER}` to see why")
 
     def _stop(self) -> None:
+        if not self._is_wanted:  # it has not touched its database
+            self._process.kill()
         with suppress(subprocess.TimeoutExpired):
             self._process.communicate(timeout=10)
 
@@ -52,10 +59,9 @@ class _TemporaryServer:
 _temporary_server = functools.cache(_TemporaryServer)  # one serves every run of this process
 
 
-def start_server_if_needed() -> None:
+def start_server_if_needed() -> bool:
     """Returns at once. Reading Prefect's profiles takes a second, so the server itself checks those."""
-    if not os.environ.get("PREFECT_API_URL"):
-        _temporary_server()
+    return not os.environ.get("PREFECT_API_URL") and bool(_temporary_server())
 
 
 @contextmanager

@@ -3,7 +3,6 @@
 from typing import Any
 
 from prefect import flow
-from threadpoolctl import threadpool_limits
 
 from reelmill.data_catalog.captions import CaptionFile
 from reelmill.data_catalog.search_log import LOGS, SIMULATIONS
@@ -13,6 +12,7 @@ from reelmill.flows.deployed import lasting_store
 from reelmill.flows.progress import current_progress
 from reelmill.flows.steps import local_step
 from reelmill.tasks.runs import new_run_id
+from reelmill.tasks.search.blas import one_blas_thread
 from reelmill.tasks.study import report
 from reelmill.tasks.study.simulate import Study, plan_batches
 from reelmill.tasks.study.strategies import load_strategies
@@ -41,7 +41,7 @@ def simulate_flow(
     progress.line = "simulate: encoding the captions"
     batches = plan_batches(store, study, load_strategies(strategies or []), tasks, wanted)
     # Each core has a user of its own, so BLAS threads would only wait for each other.
-    with threadpool_limits(1, "blas"), connect(scheduler, workers, "cpu", [store.url]) as cluster:
+    with one_blas_thread(), connect(scheduler, workers, "cpu", [store.url]) as cluster:
         for done, _ in enumerate(cluster.work_off(worker.simulate, batches, study=study), 1):
             progress.line = f"simulate: {done / len(batches):.0%} of the tasks"
     progress.line = "simulate: analysing the logs"

@@ -1,6 +1,7 @@
 """A Prefect server that lives until its stdin closes, so that even a killed run leaves none behind.
 
-It prints its URL once it answers. It records runs in Prefect's usual database, and schedules nothing.
+After a first line on stdin it opens its database, and prints its URL once it answers. It records runs in Prefect's
+usual database, and schedules nothing.
 """
 
 import asyncio
@@ -23,6 +24,8 @@ async def serve() -> None:
     server = uvicorn.Server(
         uvicorn.Config(create_app(ephemeral=True), log_level="critical", timeout_graceful_shutdown=1)
     )
+    if not sys.stdin.readline():
+        return
     listener = socket.create_server(("127.0.0.1", 0))
     with FileLock(get_current_settings().home / "reelmill.lock"):  # two first runs must not both make the database
         serving = asyncio.create_task(server.serve([listener]))

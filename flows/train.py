@@ -33,10 +33,7 @@ def train_flow(
     job = plan_training(store, kind, labels or Labels(), settings or {}, name)
     with connect(scheduler, workers, job.settings.device, [store.url]) as cluster:
         topic = cluster.listen(lambda line: setattr(progress, "line", line))
-        training = cluster.submit(worker.train, job, on_gpu=True, topic=topic, gpu=cluster.gpu)
-        while not cluster.finished([training], timeout_s=1):
-            pass
-        card = cluster.result(training)
+        (card,) = cluster.work_off(worker.train, [job], on_gpu=True, topic=topic, gpu=cluster.gpu)
     history = markdown_table(list(card.history[0]), [list(row.values()) for row in card.history])
     create_markdown_artifact(f"# {card.name}\n\n{history}", key="reelmill-training")
     return {**card.model_dump(mode="json"), "plot": f"{store.url}/{MODELS}/{card.name}/{card.revision}.png"}

@@ -37,7 +37,7 @@ def _widening() -> Any:
 
         return bytes(onnx.parser.parse_model(WIDENING).SerializeToString())
 
-    return cpu.session_of(cpu.cached("widen.onnx", build), arena=False)
+    return cpu.converted_session("widen", build, arena=False)
 
 
 def spans(starts: np.ndarray, lengths: np.ndarray) -> np.ndarray:

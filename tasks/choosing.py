@@ -12,6 +12,7 @@ from reelmill.data_catalog.model_store import find_model
 from reelmill.data_catalog.recipe import Recipe
 from reelmill.data_catalog.schemas import colour_grids
 from reelmill.data_catalog.store import Store
+from reelmill.data_catalog.training_settings import adapts_siglip
 from reelmill.models import flaws, zero_shot
 from reelmill.models.encoders.contract import EncoderId
 from reelmill.tasks import spaces
@@ -103,9 +104,7 @@ def _cosine_scale(store: Store, space: EncoderId) -> float:
     if space.family == "siglip":
         return 1
     card = find_model(store, space.model, space.revision)
-    return (
-        1 if card.settings["text"] == "siglip" and len(card.features) == 1 and not card.settings["pca"] else W2VV_SCALE
-    )
+    return 1 if adapts_siglip(card.settings["text"], card.features) and not card.settings["pca"] else W2VV_SCALE
 
 
 def reels(store: Store, features: Sequence[str], videos: pa.Table) -> Iterator[tuple[str, float, Reel]]:

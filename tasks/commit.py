@@ -11,16 +11,15 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from reelmill.data_catalog.schemas import SCHEMAS, colour_grids, rows
-from reelmill.data_catalog.store import FIRST_SHARD, Store, file_stamps, only
+from reelmill.data_catalog.store import Store, file_stamps, only
 from reelmill.data_catalog.writer import ROWS_AT_ONCE, Edit, Writer
 from reelmill.models.flaws import flaws_of
 from reelmill.tasks import checkpoints
+from reelmill.tasks.batches import OpenShard
 from reelmill.tasks.decode.contract import CLIP_SECONDS
 from reelmill.tasks.discover import SourceFile
 from reelmill.tasks.outcomes import Extracted, Recognised, Rejected
 from reelmill.tasks.shots import mark_shots
-
-SHARD_CLIPS = 8192  # some 75 MB; a longer video has a shard to itself
 
 
 @dataclass
@@ -64,8 +63,7 @@ def _assign(
 ) -> tuple[dict[str, _ShardWork], list[Recognised], list[Rejected]]:
     videos = store.read("videos")
     known = {row["video_id"]: row for row in only(videos, "video_id", (o.video_id for o in outcomes)).to_pylist()}
-    open_shard = max(store.shards("videos"), default=FIRST_SHARD)
-    filled = pc.sum(only(videos, "shard", [open_shard])["clips"]).as_py() or 0
+    open_shard = OpenShard(store)
     work: dict[str, _ShardWork] = defaultdict(_ShardWork)
     early, mismatched = [], []
     for outcome in sorted(outcomes, key=lambda outcome: (isinstance(outcome, Recognised), outcome.file.path)):
@@ -76,11 +74,8 @@ def _assign(
                 continue
         else:
             if video is None:
-                if filled and filled + outcome.facts.clips > SHARD_CLIPS:
-                    open_shard, filled = f"{int(open_shard) + 1:06d}", 0
-                filled += outcome.facts.clips
-                video = known[outcome.video_id] = {**_video_row(outcome), "shard": open_shard}
-                work[open_shard].new.append(outcome)
+                video = known[outcome.video_id] = {**_video_row(outcome), "shard": open_shard.take(outcome.facts.clips)}
+                work[video["shard"]].new.append(outcome)
             elif video["clips"] != outcome.facts.clips:
                 message = f"it now decodes to {outcome.facts.clips} clips, not {video['clips']}; remove and add it"
                 mismatched.append(Rejected(outcome.file, "inconsistent", message))

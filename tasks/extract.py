@@ -16,9 +16,11 @@ from reelmill.data_catalog.schemas import vector_column
 from reelmill.data_catalog.store import only, open_store
 from reelmill.models.encoders.batcher import Batcher, shared_batcher
 from reelmill.models.encoders.contract import ModelError
+from reelmill.models.vectors import unit
 from reelmill.tasks import checkpoints
 from reelmill.tasks.decode.contract import CLIP_SECONDS, Clip, Request, UnusableError
 from reelmill.tasks.decode.process import DecoderDiedError, decode
+from reelmill.tasks.decode.stillness import Sight
 from reelmill.tasks.discover import look_again
 from reelmill.tasks.fetch import content_id, local_copy
 from reelmill.tasks.outcomes import Extracted, Outcome, Pending, Recognised, Rejected
@@ -164,10 +166,11 @@ class _Extraction:
     def _encode(self, path: str, video_id: str, encoders: list[str], decoder: str) -> Extracted:
         models = {name: _load_model(self._order, name, self._host) for name in encoders}
         saved = checkpoints.Checkpoints(self._store.folder, video_id, [decoder, *encoders])
-        request = Request(path, tuple({model.view for model in models.values()}), decoder, saved.clips)
+        exact = any(self._order.encoders[name].precision == "fp32" for name in encoders)
+        request = Request(path, tuple({model.view for model in models.values()}), decoder, saved.clips, exact)
         limits, saved_at = self._order.recipe.limits, time.monotonic()
         clips: list[_Encoding] = []
-        vectors: dict[str, Future[np.ndarray]] = {}
+        stretch: list[_Vectors] = []
         with closing(
             decode(request, timeout_s=limits.decoder_timeout_s, memory_gib=limits.decoder_memory_gib)
         ) as replies:
@@ -176,12 +179,13 @@ class _Extraction:
                     raise CancelledError
                 is_due = len(clips) >= CHECKPOINT_CLIPS or time.monotonic() - saved_at > CHECKPOINT_SECONDS
                 # Where the picture changes, if that comes soon: a resumed run then encodes the same pictures.
-                if clips and is_due and (reply.inputs or len(clips) >= 2 * CHECKPOINT_CLIPS):
+                if clips and is_due and (reply.sight is Sight.NEW or len(clips) >= 2 * CHECKPOINT_CLIPS):
                     saved.save(_clip_table(clips))
                     clips, saved_at = [], time.monotonic()
                 if reply.inputs:
-                    vectors = {name: model.submit(reply.inputs[model.view]) for name, model in models.items()}
-                clips.append((replace(reply, inputs={}), vectors))
+                    own = {name: model.submit(reply.inputs[model.view]) for name, model in models.items()}
+                    stretch = [own] if reply.sight is Sight.NEW else [*stretch, own]
+                clips.append((replace(reply, inputs={}), stretch[-1:] if reply.inputs else stretch))
                 if (done := reply.index + 1) % REPORT_EVERY_CLIPS == 0:
                     self._host.report(self._file.path, done / reply.expected_clips, done * CLIP_SECONDS)
         tail = _clip_table(clips) if clips else None
@@ -194,7 +198,8 @@ class _ChangedError(Exception):
     pass
 
 
-_Encoding = tuple[Clip, dict[str, Future[np.ndarray]]]
+_Vectors = dict[str, Future[np.ndarray]]  # of one picture, by encoder
+_Encoding = tuple[Clip, list[_Vectors]]  # the clip's vector is the mean of these
 
 
 def _clip_table(clips: list[_Encoding]) -> pa.Table:
@@ -206,6 +211,10 @@ def _clip_table(clips: list[_Encoding]) -> pa.Table:
         "contrast": pa.array([clip.look.contrast for clip, _ in clips], pa.float32()),
         "measures": pa.array([clip.look.measures for clip, _ in clips], pa.list_(pa.float32())),
     }
-    for name in clips[0][1]:
-        columns[name] = vector_column(np.stack([vectors[name].result() for _, vectors in clips]))
+    for name in clips[0][1][0]:
+        columns[name] = vector_column(np.stack([_mean([v[name].result() for v in stretch]) for _, stretch in clips]))
     return pa.table(columns)
+
+
+def _mean(vectors: list[np.ndarray]) -> np.ndarray:
+    return vectors[0] if len(vectors) == 1 else unit(np.mean(vectors, axis=0, dtype=np.float32))

@@ -2,14 +2,19 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from operator import itemgetter
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from reelmill.data_catalog.schemas import IMPORTED, rows
 from reelmill.data_catalog.store import Store, only, present, without
 from reelmill.data_catalog.writer import Edit, Writer
+from reelmill.tasks.batches import in_batches
 from reelmill.tasks.runs import RunSummary
 from reelmill.tasks.stored_features import by_shard
+
+FEWEST_BATCHES = 8
 
 
 @dataclass
@@ -27,18 +32,11 @@ class Batch:
 def unfinished(store: Store, step: str, made_with: str, clips_in_a_batch: int) -> Iterator[Batch]:
     done = only(only(store.read("finished"), "step", [step]), "made_with", [made_with])["video_id"]
     videos = without(without(present(store.read("videos")), "decoder", [IMPORTED]), "video_id", done)
+    # A little work is still shared out.
+    most_clips = min(clips_in_a_batch, (pc.sum(videos["clips"]).as_py() or 0) // FEWEST_BATCHES)
     for shard, here in by_shard(videos):
-        yield from (Batch(step, made_with, shard, ids) for ids in in_batches(here, clips_in_a_batch))
-
-
-def in_batches(videos: pa.Table, most_clips: int) -> Iterator[list[str]]:
-    ids, total = list[str](), 0
-    for video_id, clips in zip(videos["video_id"].to_pylist(), videos["clips"].to_pylist(), strict=True):
-        ids.append(video_id)
-        if (total := total + clips) >= most_clips:
-            yield ids
-            ids, total = [], 0
-    yield from [ids] if ids else []
+        for batch in in_batches(here.select(["video_id", "clips"]).to_pylist(), itemgetter("clips"), most_clips):
+            yield Batch(step, made_with, shard, [video["video_id"] for video in batch])
 
 
 def keep(writer: Writer, batch: Batch, summary: RunSummary) -> None:

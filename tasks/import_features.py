@@ -8,15 +8,14 @@ from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from reelmill.data_catalog import published_features as published
 from reelmill.data_catalog.errors import InputError
 from reelmill.data_catalog.recipe import EncoderSettings, Recipe
 from reelmill.data_catalog.schemas import IMPORTED, SCHEMAS, rows
-from reelmill.data_catalog.store import FIRST_SHARD, Store, has_encoder, only
+from reelmill.data_catalog.store import Store, has_encoder, only
 from reelmill.data_catalog.writer import Edit, Writer, open_writer
-from reelmill.tasks.commit import SHARD_CLIPS
+from reelmill.tasks import batches
 from reelmill.tasks.decode.contract import CLIP_SECONDS, MAX_HOURS
 from reelmill.tasks.index import build_index
 from reelmill.tasks.stored_features import blocks, feature_edits
@@ -84,14 +83,7 @@ def _gives_durations(file: Path) -> bool:
 
 
 def _chunks(videos: Iterable[_Video]) -> Iterator[list[_Video]]:
-    chunk, clips = list[_Video](), 0
-    for video in videos:
-        if chunk and clips + len(video.vectors) > SHARD_CLIPS:
-            yield chunk
-            chunk, clips = [], 0
-        chunk.append(video)
-        clips += len(video.vectors)
-    yield from [chunk] if chunk else []
+    return batches.in_batches(videos, lambda video: len(video.vectors), batches.SHARD_CLIPS)
 
 
 def _check(store: Store, path: str, name: str, videos: Iterable[_Video]) -> int:
@@ -146,9 +138,8 @@ def _add(writer: Writer, name: str, chunk: list[_Video], counts: Imported) -> No
         writer.edit_shard(shard, feature_edits(name, videos, vectors, IMPORTED))
         counts.clips += len(vectors)
     if new:
-        shard, vectors = max(store.shards("videos"), default=FIRST_SHARD), np.concatenate([v.vectors for v in new])
-        filled = pc.sum(only(stored, "shard", [shard])["clips"]).as_py() or 0
-        shard = f"{int(shard) + 1:06d}" if filled and filled + len(vectors) > SHARD_CLIPS else shard
+        vectors = np.concatenate([video.vectors for video in new])
+        shard = batches.OpenShard(store).take(len(vectors))
         edits = feature_edits(name, rows("videos", map(_video_row, new)), vectors, IMPORTED)
         writer.edit_shard(shard, {"clips": Edit(add=[_clip_rows(new)]), **edits})
         counts.clips += len(vectors)

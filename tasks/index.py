@@ -29,7 +29,7 @@ from reelmill.tasks import recipes
 from reelmill.tasks.project import project
 from reelmill.tasks.spaces import identity_of
 
-VERSION = 2
+VERSION = 3
 CODES_FROM_CLIPS = 16_384  # fewer are scanned exactly, in about as long
 
 Arrays = dict[str, pa.Array]
@@ -147,5 +147,7 @@ def _write(arrays: Arrays, file: IO[bytes]) -> None:
 
 
 def _mapped(path: Path) -> Arrays:
-    table = pa.ipc.open_file(pa.memory_map(str(path))).read_all()
-    return {name: table[name].chunk(0).values for name in table.column_names}
+    """The codes are read once, so they have a mapping of their own, which goes when they are dropped."""
+    with pa.memory_map(str(path)) as lasting, pa.memory_map(str(path)) as brief:
+        table, codes = (pa.ipc.open_file(file).read_all() for file in (lasting, brief))
+    return {name: (codes if name == "codes" else table)[name].chunk(0).values for name in table.column_names}

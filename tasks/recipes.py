@@ -2,7 +2,6 @@
 
 import importlib.util
 import re
-from collections.abc import Iterator
 from typing import TypeVar
 
 import pyarrow as pa
@@ -25,7 +24,7 @@ from reelmill.data_catalog.training_settings import Kind
 from reelmill.data_catalog.writer import Writer
 from reelmill.models.encoders import hub
 from reelmill.models.encoders.contract import EncoderId
-from reelmill.tasks.spaces import identity_of
+from reelmill.tasks.spaces import identity_of, with_sources
 
 Pretrained = TypeVar("Pretrained", EncoderSettings, ObjectSettings, SpeechSettings)
 Trained = TypeVar("Trained", IndexSettings, ThumbnailSettings)
@@ -42,10 +41,14 @@ def as_features(model: str, revision: str) -> EncoderSettings:
     return EncoderSettings(family="w2vvpp", model=model, revision=revision)
 
 
-def encoder_of(recipe: Recipe) -> EncoderId:
+def space_of(recipe: Recipe) -> EncoderSettings:
     if space := search_space(recipe):
-        return identity_of(space)
+        return space
     raise InputError(why_unsearchable(recipe))
+
+
+def encoder_of(recipe: Recipe) -> EncoderId:
+    return identity_of(space_of(recipe))
 
 
 def why_unsearchable(recipe: Recipe) -> str:
@@ -112,19 +115,12 @@ def _pinned_model(store: Store, settings: Trained, kind: Kind) -> Trained:
 
 def features_of(store: Store, *recipes: Recipe) -> dict[str, EncoderSettings]:
     """By folder: all that these recipes and their models need, each after what it is made from."""
-
-    def with_sources(settings: EncoderSettings) -> Iterator[EncoderSettings]:
-        if settings.family == "w2vvpp":
-            for source in find_model(store, settings.model, settings.revision).features:
-                yield from with_sources(source)
-        yield settings
-
     named = []
     for recipe in recipes:
         if recipe.thumbnails.revision:
             named += find_model(store, str(recipe.thumbnails.model), recipe.thumbnails.revision).features
         named += [*filter(None, [search_space(recipe)]), *recipe.encoders.values()]
-    return {identity_of(source).name: source for settings in named for source in with_sources(settings)}
+    return {identity_of(source).name: source for settings in named for source in with_sources(store, settings)}
 
 
 def features_needed(store: Store, recipe: Recipe) -> dict[str, EncoderSettings]:

@@ -15,7 +15,9 @@ from reelmill.data_catalog.errors import InputError
 from reelmill.data_catalog.recipe import ObjectSettings, Recipe, SpeechSettings
 from reelmill.data_catalog.schemas import rows
 from reelmill.data_catalog.store import Store, only
+from reelmill.models.encoders.contract import EncoderId
 from reelmill.tasks import finished
+from reelmill.tasks.decode.stillness import Sight, Stillness
 from reelmill.tasks.keyframes import keyframes_of
 from reelmill.tasks.originals import from_original
 
@@ -34,15 +36,16 @@ def outdated_objects(store: Store, recipe: Recipe) -> Iterator[finished.Batch]:
 def find_objects(store: Store, recipe: Recipe, batch: finished.Batch) -> finished.Batch:
     from reelmill.models.detector import Detector
 
-    assert recipe.objects
-    detector, min_score = _model(Detector, recipe.objects, recipe.device), recipe.objects.min_score
-    detect = functools.lru_cache(1)(lambda jpeg: detector.detect(Image.open(io.BytesIO(jpeg)), min_score))
-    found = (
-        {"video_id": video_id, "clip": clip, **thing}
-        for video_id, jpegs in keyframes_of(store, batch.shard, batch.video_ids)
-        for clip, jpeg in enumerate(jpegs)
-        for thing in detect(jpeg)
-    )
+    settings = recipe.objects
+    assert settings
+    detector, found = _model(Detector, settings, gpu=recipe.device == "gpu", exact=settings.precision == "fp32"), []
+    for video_id, jpegs in keyframes_of(store, batch.shard, batch.video_ids):
+        stillness = Stillness(allow_noise=settings.precision != "fp32")
+        for clip, jpeg in enumerate(jpegs):
+            picture = Image.open(io.BytesIO(jpeg))
+            if stillness.judge([np.asarray(picture)[None]]) is not Sight.SEEN:
+                things = detector.detect(picture, settings.min_score)
+            found += [{"video_id": video_id, "clip": clip, **thing} for thing in things]
     return replace(batch, rows=rows("objects", found))
 
 
@@ -69,24 +72,18 @@ def transcribe(store: Store, recipe: Recipe, batch: finished.Batch) -> finished.
             except (InputError, OSError) as error:
                 problems[video_id] = str(error)
                 continue
-            samples, model = (
-                np.memmap(f"{folder}/sound", np.int16, "r"),
-                _model(Transcriber, recipe.speech, recipe.device),
-            )
+            samples, model = np.memmap(f"{folder}/sound", np.int16, "r"), _model(Transcriber, recipe.speech)
             for start_s, end_s, text in model.transcribe(samples, recipe.speech.language):
                 heard.append({"video_id": video_id, "start_s": start_s, "end_s": end_s, "text": text})
     return replace(batch, rows=rows("speech", heard), problems=problems)
 
 
-def _model(kind: Callable[[str, str | None, str], T], settings: ObjectSettings | SpeechSettings, device: str) -> T:
-    import torch
-
-    torch.set_num_threads(1)  # a worker runs a batch on each core
+def _model(kind: Callable[..., T], settings: ObjectSettings | SpeechSettings, **options: bool) -> T:
     with _loading:
-        model: T = _loaded(kind, settings.model, settings.revision, "cuda" if device == "gpu" else "cpu")
+        model: T = _loaded(kind, EncoderId("", settings.model, str(settings.revision)), **options)
         return model
 
 
 @functools.lru_cache(2)
-def _loaded(kind: Any, model: str, revision: str | None, device: str) -> Any:
-    return kind(model, revision, device)
+def _loaded(kind: Any, identity: EncoderId, **options: bool) -> Any:
+    return kind(identity, **options)

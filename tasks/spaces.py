@@ -4,7 +4,7 @@ import functools
 import hashlib
 import threading
 import uuid
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
@@ -98,11 +98,12 @@ def encode_queries(store: Store, encoder: EncoderId, queries: Sequence[str]) -> 
     return vectors
 
 
-def extracted_sources(store: Store, encoder: EncoderId) -> list[EncoderId]:
-    """The encoders that must see a picture for it to have a vector in this space."""
-    if encoder.family != "w2vvpp":
-        return [encoder]
-    return [s for f in trained(store, encoder)[0].features for s in extracted_sources(store, identity_of(f))]
+def with_sources(store: Store, features: EncoderSettings) -> Iterator[EncoderSettings]:
+    """These features, after all that they are made from."""
+    if features.family == "w2vvpp":
+        for source in find_model(store, features.model, features.revision).features:
+            yield from with_sources(store, source)
+    yield features
 
 
 def projected(store: Store, encoder: EncoderId, extracted: dict[EncoderId, np.ndarray]) -> np.ndarray:

@@ -87,9 +87,11 @@ def _best_hits(store: Store, recipe: Recipe) -> dict[str, list[Subject]]:
     hits: dict[str, list[Subject]] = defaultdict(list)
     if recipe.previews and (queries := saved_queries(recipe)) and search_space(recipe):
         corpus = open_corpus(store)
-        for text, vector in zip(queries, encode_texts(store, corpus.encoder, queries), strict=True):
+        vectors = dict(zip(queries, encode_texts(store, corpus.encoder, queries), strict=True))
+        engine = Engine(corpus, encode=lambda texts: np.stack([vectors[text] for text in texts]))
+        for text, vector in vectors.items():
             query = Query(steps=(Step(text=text),), by="video", top=recipe.previews.hits)
-            for video in corpus.video_of[Engine(corpus).rank(query)[0]] if vector.any() else ():
+            for video in corpus.video_of[engine.rank(query)[0]] if vector.any() else ():
                 video_id = corpus.video_ids[video].as_py()
                 hits[video_id].append(Subject(video_id, 0.0, corpus.videos["duration_s"][video].as_py(), text))
     return hits

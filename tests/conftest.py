@@ -18,7 +18,7 @@ os.environ.update(
     PREFECT_SERVER_SERVICES_TRIGGERS_ENABLED="false",
     DO_NOT_TRACK="1",
     HF_HUB_DISABLE_TELEMETRY="1",
-    REELMILL_CACHE=f"{SCRATCH}/cache",
+    REELMILL_CACHE=os.environ.setdefault("TESTS_CACHE", f"{SCRATCH}/cache"),  # one for all of pytest's workers
     AWS_ENDPOINT_URL=f"http://127.0.0.1:{S3_PORT}",
     AWS_ACCESS_KEY_ID="test-key",
     AWS_SECRET_ACCESS_KEY="test-secret-that-must-not-leak",

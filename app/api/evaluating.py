@@ -4,7 +4,7 @@ import os
 from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
 from reelmill.api.handle import Handle
 from reelmill.data_catalog.captions import CaptionFile
@@ -13,9 +13,6 @@ from reelmill.data_catalog.writer import open_writer
 from reelmill.scoring import Location, by_method, path_of
 from reelmill.tasks.evaluate.scores import Scores
 from reelmill.tasks.runs import RunSummary, new_run_id, timed
-
-if TYPE_CHECKING:
-    pass
 
 
 class Evaluating(Handle):

@@ -10,6 +10,7 @@ from reelmill.api.handle import Handle
 from reelmill.data_catalog.location import normalise
 from reelmill.data_catalog.names import VideoNames
 from reelmill.data_catalog.recipe import locate_recipe
+from reelmill.data_catalog.section import one_or_more
 from reelmill.data_catalog.writer import check_can_hold_catalog, open_writer
 from reelmill.scoring import Location
 from reelmill.tasks import recipes
@@ -47,9 +48,8 @@ class Running(Handle):
 
         Raises RunFailedError, whose `summary` has the counts, if the run ends but must not pass for a success.
         """
-        sources = [sources] if isinstance(sources, str | os.PathLike) else sources
-        paths = distinct_sources(self._store, sources, needed=not (recipe or model))
-        selection = Selection(moment(since), moment(until), _globs(include), _globs(exclude), limit)
+        paths = distinct_sources(self._store, one_or_more(sources), needed=not (recipe or model))
+        selection = Selection(moment(since), moment(until), [*one_or_more(include)], [*one_or_more(exclude)], limit)
         selection.check(prune=prune)
         recipe = locate_recipe(os.fspath(recipe)) if recipe else None
         check_can_hold_catalog(self._store)
@@ -117,7 +117,3 @@ class Running(Handle):
         with open_writer(self._store) as writer:
             recipes.roll_back(writer)
         return {key: value for key, value in self.status().items() if key in ("recipe", "next_recipe")}
-
-
-def _globs(given: Sequence[str]) -> list[str]:
-    return [given] if isinstance(given, str) else list(given)

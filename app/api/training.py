@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 from reelmill.api.handle import Handle
 from reelmill.data_catalog.errors import InputError
 from reelmill.data_catalog.location import normalise
+from reelmill.data_catalog.section import one_or_more
 from reelmill.data_catalog.training_settings import SETTINGS, Kind
 from reelmill.scoring import Location
 
@@ -94,8 +95,8 @@ def _sorted_out(kind: str, options: dict[str, Any]) -> tuple["Labels", dict[str,
 
 
 def _paths(given: Location | Sequence[Location]) -> list[str]:
-    return [normalise(path) for path in ([given] if isinstance(given, str | os.PathLike) else given)]
+    return [normalise(path) for path in one_or_more(given)]
 
 
 def _listed(given: Sequence[str]) -> list[str]:
-    return [name.strip() for names in ([given] if isinstance(given, str) else given) for name in names.split(",")]
+    return [name.strip() for names in one_or_more(given) for name in names.split(",")]

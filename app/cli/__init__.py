@@ -1,5 +1,7 @@
 """The command line. It imports little until a command runs, so that --help is quick."""
 
+import atexit
+import gc
 import os
 
 import typer
@@ -25,6 +27,7 @@ for command in (
     commands.verify,
     commands.remove,
     commands.rollback,
+    commands.init,
     run.use,
     train.import_features,
     train.ablate,
@@ -39,6 +42,8 @@ app.add_typer(evaluate.app, name="evaluate")
 
 
 def main() -> None:
+    gc.set_threshold(50_000, 20, 20)  # by default, collecting takes a quarter of the time that imports do
+    atexit.register(gc.freeze)  # and half a second at the end
     try:
         app(prog_name="reelmill")
     except Exception as error:

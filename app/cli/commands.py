@@ -109,3 +109,16 @@ def rollback(catalog: CatalogOption = "catalog", as_json: JsonOption = False) ->
     say(f"Search uses recipe {result['recipe']}.")
     if upcoming := result["next_recipe"]:
         say(f"It switches to {upcoming['name']} once a run encodes {counted(upcoming['videos_left'], 'newer video')}.")
+
+
+def init(folder: Annotated[str, typer.Argument(help="Where to put it.")] = ".", as_json: JsonOption = False) -> None:
+    """Write the prefect.yaml that defines the nightly job and the other deployments.
+
+    Example: reelmill init
+    """
+    written = reelmill.init(folder)
+    if as_json:
+        print_json(written)
+    else:
+        say(f"Wrote {written['path']}")
+        say("Next, in that folder: set REELMILL_SOURCE and REELMILL_CATALOG, and run: prefect deploy --all")

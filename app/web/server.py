@@ -14,7 +14,6 @@ from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
 from fastapi.staticfiles import StaticFiles
 from starlette.exceptions import HTTPException
-from threadpoolctl import threadpool_limits
 
 from reelmill.data_catalog.captions import CaptionFile
 from reelmill.data_catalog.errors import InputError, SurroundingsError
@@ -66,7 +65,8 @@ def serve(
         address, port = listener.getsockname()[:2]
         shown = socket.gethostname() if address in ("0.0.0.0", "::") else f"[{address}]" if ":" in address else address
         app = create_app(site, token, on_loopback=is_loopback(address))
-        threading.Thread(target=_warm_up, args=(site,), daemon=True).start()
+        for warm_up in (site.corpus().read_ahead, lambda: _first_query(site)):
+            threading.Thread(target=warm_up, daemon=True).start()
         ready({"url": f"http://{shown}:{port}/" + ("" if is_loopback(address) else f"?token={token}"), "token": token})
         # An access log would hold every query and the token. The guard itself reads a proxy's headers.
         config = uvicorn.Config(
@@ -78,12 +78,11 @@ def serve(
             ws="none",
             timeout_graceful_shutdown=2,
         )
-        # The engine shares a query among the cores itself, and BLAS threads would only get in its way.
-        with suppress(KeyboardInterrupt), threadpool_limits(1, "blas"):
+        with suppress(KeyboardInterrupt):
             uvicorn.Server(config).run([listener])
 
 
-def _warm_up(site: Site) -> None:
+def _first_query(site: Site) -> None:
     with suppress(Exception):  # a real query will meet the same error, and report it
         Engine(site.corpus()).search(Query(q="a person", per_shot=1))
 

@@ -5,31 +5,46 @@ import platform
 import time
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import numpy as np
-from filelock import FileLock
 
-from reelmill.models.cache import cache_folder
+from reelmill.models.cache import made_once
 
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 import onnxruntime
 
 Run = Callable[[np.ndarray], np.ndarray]  # (batch, ...) -> (batch, dim)
 
-GRAPH_VERSION = 2  # raise it when a graph changes, so that cached ones are rebuilt
+WEIGHTS = "weights"
 FAITHFUL_COSINE = 0.97  # on made-up pictures: sound kernels give 0.99, saturating ones far less
 
 
-def session_of(graph: Path | bytes, *, threads: int = 1, arena: bool = True) -> onnxruntime.InferenceSession:
+def session_of(
+    graph: Path | bytes, *, weights: np.ndarray | None = None, threads: int = 1, arena: bool = True
+) -> onnxruntime.InferenceSession:
+    """`weights` stands for the file called WEIGHTS."""
     options = onnxruntime.SessionOptions()
+    if weights is not None:
+        options.add_external_initializers_from_files_in_memory([WEIGHTS], [weights], [len(weights)])
     options.intra_op_num_threads, options.enable_cpu_mem_arena = threads, arena
     options.log_severity_level = 3
     options.add_session_config_entry("session.force_spinning_stop", "1")  # the cores are wanted between runs
     return onnxruntime.InferenceSession(graph, options, providers=["CPUExecutionProvider"])
 
 
+def converted_session(name: str, build: Callable[[], bytes], **options: Any) -> onnxruntime.InferenceSession:
+    def fill(folder: Path) -> None:
+        from reelmill.models.encoders.onnx_graph import weights_apart
+
+        for file, data in zip(("graph.onnx", WEIGHTS), weights_apart(build(), WEIGHTS), strict=True):
+            (folder / file).write_bytes(data)
+
+    return session_of(made_once(name, fill) / "graph.onnx", **options)
+
+
 def converted(name: str, build: Callable[[], bytes], *, threads: int = 1) -> Run:
-    session = session_of(cached(f"{name}.onnx", build), threads=threads)
+    session = converted_session(name, build, threads=threads)
     # One item at a time keeps activations in cache, and makes a vector independent of its neighbours.
     return lambda batch: np.concatenate([session.run(None, {"input": item})[0] for item in batch])
 
@@ -37,8 +52,8 @@ def converted(name: str, build: Callable[[], bytes], *, threads: int = 1) -> Run
 def best_precision(name: str, load: Callable[[str], Run], side: int) -> str:
     """Tried once for each kind of CPU. Every CPU with native bf16 has faster int8, so bf16 is not tried."""
 
-    def trial() -> bytes:
-        pictures, vectors, seconds = _test_pictures(side)[:, None], {}, {}
+    def trial(folder: Path) -> None:
+        pictures, vectors, seconds = made_up_pictures(side)[:, None], {}, {}
         for precision in ("fp32", "int8"):
             run = load(precision)
             run(pictures[:1])
@@ -46,14 +61,14 @@ def best_precision(name: str, load: Callable[[str], Run], side: int) -> str:
             vectors[precision] = run(pictures)
             seconds[precision] = time.thread_time() - started
         faithful = (vectors["int8"] * vectors["fp32"]).sum(axis=1).mean() >= FAITHFUL_COSINE
-        return b"int8" if faithful and seconds["int8"] < seconds["fp32"] else b"fp32"
+        (folder / "precision").write_text("int8" if faithful and seconds["int8"] < seconds["fp32"] else "fp32")
 
     features = np.show_config("dicts")["SIMD Extensions"].get("found", [])
     cpu = "-".join([platform.machine(), *features[-1:], onnxruntime.__version__])
-    return cached(f"{name}.{cpu}.precision", trial).read_text()
+    return (made_once(f"{name}.{cpu}", trial) / "precision").read_text()
 
 
-def _test_pictures(side: int) -> np.ndarray:
+def made_up_pictures(side: int) -> np.ndarray:
     """Overlapping rectangles whose sizes follow a power law, as objects in photographs do."""
     random = np.random.default_rng(0)
     pictures = np.full((3, side, side, 3), 128, np.uint8)
@@ -62,15 +77,3 @@ def _test_pictures(side: int) -> np.ndarray:
             top, left = random.integers(side, size=2)
             picture[top : top + size + 1, left : left + 2 * size + 1] = random.integers(256, size=3)
     return pictures
-
-
-def cached(name: str, build: Callable[[], bytes]) -> Path:
-    path = cache_folder() / f"graphs-{GRAPH_VERSION}" / name
-    if not path.exists():
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with FileLock(f"{path}.lock"):
-            if not path.exists():
-                unfinished = Path(f"{path}.part")
-                unfinished.write_bytes(build())
-                unfinished.replace(path)
-    return path

@@ -8,6 +8,10 @@ from typing import Any
 
 from reelmill.models.encoders.contract import EncoderId, ModelError
 
+# The hub's client reads these as it is imported.
+os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
+os.environ.setdefault("HF_HUB_VERBOSITY", "error")
+
 
 def current_revision(model: str, branch: str = "main", also: str | None = None) -> str:
     """`also` is one more file that shapes the vectors."""
@@ -73,8 +77,6 @@ def quiet_transformers() -> Any:
 
 
 def _from_hub(model: str, revision: str, name: str) -> Path:
-    os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
-    os.environ.setdefault("HF_HUB_VERBOSITY", "error")
     import huggingface_hub
 
     try:

@@ -1,14 +1,17 @@
 """A small builder for ONNX graphs, with int8 linear layers that need no calibration data."""
 
+import io
+import mmap
 from typing import Any
 
 import numpy as np
 import onnx
-from onnx import helper, numpy_helper
+from onnx import external_data_helper, helper, numpy_helper
 
 Operand = str | np.ndarray | np.generic
 GELU_MINIMUM = 0.17  # in magnitude
 GELU_ZERO_POINT = 20
+APART_FROM_BYTES = 16_384
 
 
 class Graph:
@@ -71,6 +74,17 @@ class Graph:
         values = np.asarray(operand, dtype=np.float32 if operand.dtype.kind == "f" else None)
         self._constants.append(numpy_helper.from_array(values, f"c{len(self._constants)}"))
         return self._constants[-1].name
+
+
+def weights_apart(graph: bytes, file_name: str) -> tuple[bytes, bytes]:
+    """The graph, and the file in which it then finds its weights. ONNX Runtime loads those without copying them."""
+    model, weights = onnx.load_from_string(graph), io.BytesIO()
+    for tensor in model.graph.initializer:
+        if len(data := tensor.raw_data) >= APART_FROM_BYTES:
+            offset = weights.seek(-weights.tell() % mmap.PAGESIZE, io.SEEK_CUR)
+            external_data_helper.set_external_data(tensor, file_name, offset, weights.write(data))
+            tensor.ClearField("raw_data")
+    return model.SerializeToString(), weights.getvalue()
 
 
 def _quantise(weight: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -74,12 +74,12 @@ class _Tower:
         g, name, width = self.graph, f"encoder.layers.{layer}", self.dim // self.heads
         parts = zip(*(self.affine(f"{name}.self_attn.{part}_proj") for part in "qkv"), strict=True)
         qkv = self.norm_then_linear(x, f"{name}.layer_norm1", self.linears(layer)[0], *map(np.concatenate, parts))
-        qkv = g("Transpose", g.reshape(qkv, -1, 3 * self.heads, width), perm=[1, 0, 2])
-        q, k, v = g.multi("Split", 3, qkv, axis=0, num_outputs=3)
-        logits = g("com.microsoft:FusedMatMul", q, k, transB=1, alpha=width**-0.5)  # (heads, tokens, tokens)
+        q, k, v = g.multi("Split", 3, g.reshape(qkv, -1, 3 * self.heads, width), axis=1, num_outputs=3)
+        by_head = functools.partial(g, "com.microsoft:FusedMatMul", transBatchB=1)  # with no copy to transpose
+        logits = by_head(q, k, transBatchA=1, transB=1, alpha=width**-0.5)  # (heads, tokens, tokens)
         if sizes:
             logits = g("Add", logits, g.reshape(g("Log", sizes), -1))
-        mixed = g.reshape(g("Transpose", g("MatMul", g("Softmax", logits), v), perm=[1, 0, 2]), -1, self.dim)
+        mixed = g.reshape(g("Transpose", by_head(g("Softmax", logits), v), perm=[1, 0, 2]), -1, self.dim)
         return g("Add", x, g.heavy_linear(mixed, *self.affine(f"{name}.self_attn.out_proj")))
 
     def mlp(self, x: str, layer: int) -> str:

@@ -5,19 +5,18 @@ The scan is ONNX Runtime's kernel for 4-bit language models, which is a matrix-v
 
 import numpy as np
 
-from reelmill.models.encoders.cpu import session_of
+from reelmill.models.encoders.cpu import WEIGHTS, session_of
 from reelmill.models.vectors import Pca, widened
 
 COMPONENTS = 256
 SAMPLE, ROWS_AT_ONCE = 16_384, 8192
-NARROWEST = (
-    0.02  # of the widest component: narrower ones are not stretched further, or their outliers would set a row's scale
-)
+# Of the widest component. Narrower ones are not stretched further, or their outliers would set a row's scale.
+NARROWEST = 0.02
 
 
 def encode(vectors: np.ndarray) -> dict[str, np.ndarray]:
     """(rows, dim) float16 -> what `Codes` needs."""
-    from reelmill.models.encoders.onnx_graph import Graph
+    from reelmill.models.encoders.onnx_graph import Graph, weights_apart
 
     sample = widened(vectors, np.arange(0, len(vectors), -(-len(vectors) // SAMPLE)))
     pca = Pca.fit(sample, COMPONENTS)
@@ -41,12 +40,13 @@ def encode(vectors: np.ndarray) -> dict[str, np.ndarray]:
         **shape,
     )
     model = graph.to_bytes("input", np.zeros((1, vectors.shape[1]), np.float32), product, batched=True)
-    return {"codes": np.frombuffer(model, np.uint8), "mean": pca.mean}
+    scan, codes = (np.frombuffer(part, np.uint8) for part in weights_apart(model, WEIGHTS))
+    return {"scan": scan, "codes": codes, "mean": pca.mean}
 
 
 class Codes:
-    def __init__(self, model: np.ndarray, mean: np.ndarray) -> None:
-        self._session, self._mean = session_of(model.tobytes(), arena=False), mean
+    def __init__(self, scan: np.ndarray, codes: np.ndarray, mean: np.ndarray) -> None:
+        self._session, self._mean = session_of(scan.tobytes(), weights=codes, arena=False), mean
 
     def estimate(self, queries: np.ndarray, out: np.ndarray) -> None:
         """(queries, dim) -> (queries, rows)."""

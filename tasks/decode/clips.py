@@ -9,19 +9,17 @@ import numpy as np
 from PIL import Image
 
 from reelmill.models import flaws
-from reelmill.models.encoders.contract import View
 from reelmill.tasks.decode import decord_frames
 from reelmill.tasks.decode.contract import CLIP_SECONDS, Clip, Look, Request, UnusableError, VideoFacts, is_image
 from reelmill.tasks.decode.frames import PyAvVideo, Timed
 from reelmill.tasks.decode.picture import Painter
 from reelmill.tasks.decode.still import read_still
+from reelmill.tasks.decode.stillness import Sight, Stillness
 from reelmill.tasks.decode.timeline import clip_at
 from reelmill.tasks.shots import palette
 
 KEYFRAME_SIDE = 320
 KEYFRAME_QUALITY = 75
-# A camera's noise is more than this, and moves SigLIP's vector by up to 0.02, which is past our limit on fidelity.
-BLOCK, UNCHANGED_LEVELS = 4, 3
 
 
 def read_clips(request: Request, tick: Callable[[], None] = lambda: None) -> Iterator[Clip | VideoFacts]:
@@ -46,16 +44,14 @@ def read_clips(request: Request, tick: Callable[[], None] = lambda: None) -> Ite
     def shown_until(clip: Clip, end: int) -> Iterator[Clip]:
         for index in range(max(clip.index, request.first_clip), end):
             yield replace(clip, index=index)
-            clip = replace(clip, inputs={})
+            clip = replace(clip, sight=Sight.SEEN, inputs={})
 
-    last, encoded = None, dict[View, np.ndarray]()
+    last, stillness = None, Stillness(allow_noise=not request.exact)
     for _, its_frames in groupby(frames, lambda timed: clip_at(timed[0])):
         clip = _clip(request, painter, its_frames, key_times, expected_clips)
-        # Against the last picture that was encoded, not the last clip's, so that a slow change adds up.
-        if encoded and all(_is_unchanged(encoded[view], pictures) for view, pictures in clip.inputs.items()):
-            clip = replace(clip, inputs={})
-        elif clip.index >= request.first_clip:
-            encoded = clip.inputs
+        if clip.inputs and clip.index >= request.first_clip:
+            sight = stillness.judge(list(clip.inputs.values()))
+            clip = replace(clip, sight=sight, inputs={} if sight is Sight.SEEN else clip.inputs)
         if last:
             yield from shown_until(last, clip.index)
         last = clip
@@ -83,15 +79,6 @@ def _clip(request: Request, painter: Painter, frames: Iterable[Timed], key_times
         inputs[view] = np.stack(run)[np.arange(view.frames) * len(run) // view.frames]
     keyframe = painter.paint(frame, *painter.fitted(KEYFRAME_SIDE))
     return Clip(clip_at(time_s), expected, max(time_s, 0), _look(keyframe), inputs)
-
-
-def _is_unchanged(before: np.ndarray, after: np.ndarray) -> bool:
-    """No small block differs by more than a codec's rounding. A mouse pointer or a word is far past that."""
-    side = before.shape[1] // BLOCK * BLOCK
-    change = np.subtract(before[:, :side, :side], after[:, :side, :side], dtype=np.int16)
-    rows = sum(change[:, offset::BLOCK] for offset in range(BLOCK))
-    blocks = sum(np.asarray(rows)[:, :, offset::BLOCK] for offset in range(BLOCK))
-    return bool(np.abs(blocks).max() <= UNCHANGED_LEVELS * BLOCK**2)
 
 
 def _look(keyframe: np.ndarray) -> Look:

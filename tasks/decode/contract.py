@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from reelmill.models.encoders.contract import View
+from reelmill.tasks.decode.stillness import Sight
 
 CLIP_SECONDS = 2
 IMAGE_SUFFIXES = (".jpg", ".jpeg", ".png", ".webp", ".bmp", ".tif", ".tiff", ".avif")
@@ -35,6 +36,7 @@ class Request:
     views: tuple[View, ...]
     decoder: str = "pyav"
     first_clip: int = 0
+    exact: bool = False  # even a picture that differs only by noise is encoded
 
 
 @dataclass(frozen=True)
@@ -61,7 +63,8 @@ class Clip:
     expected_clips: int  # in the whole video
     time_s: float  # of the frame; before the clip's start if that frame is still on screen
     look: Look
-    inputs: dict[View, np.ndarray]  # (pictures, side, side, 3) uint8; empty if the last clip looked the same
+    inputs: dict[View, np.ndarray]  # (pictures, side, side, 3) uint8; empty if it was seen before
+    sight: Sight = Sight.NEW
 
 
 @dataclass(frozen=True)

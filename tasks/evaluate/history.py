@@ -44,16 +44,14 @@ def scored_runs(store: Store) -> list[str]:
     return sorted(store.shards("metrics").keys() - {FIRST_SHARD}, reverse=True)
 
 
-def find_run(store: Store, name: str | None) -> str:
-    """By its id, or the newest run of the recipe with that name, or with no name the newest of all."""
-    runs = scored_runs(store)
-    if name in runs:
-        return name
-    for run_id in runs:
-        if name in (None, store.read_shard("metrics", run_id, ["recipe"])["recipe"][0].as_py()):
-            return run_id
+def runs_named(store: Store, name: str) -> list[str]:
+    """The run with this id, or else those of the recipe with this name, newest first."""
+    if name in (runs := scored_runs(store)):
+        return [name]
+    if named := [run for run in runs if store.read_shard("metrics", run, ["recipe"])["recipe"][0].as_py() == name]:
+        return named
     known = f"the newest are {', '.join(runs[:3])}" if runs else "score one with `reelmill evaluate`"
-    raise InputError(f"{store.url}: no scored run{f' or recipe is called {name}' if name else ''}; {known}")
+    raise InputError(f"{store.url}: no scored run or recipe is called {name}; {known}")
 
 
 def load(store: Store, run_id: str) -> dict[tuple[str, str], Scores]:

@@ -1,6 +1,7 @@
 """An open index: every clip of a catalog as one run of rows, as they stood at one moment."""
 
 import functools
+import mmap
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -43,7 +44,7 @@ class Segment:
         if "codes" in arrays:
             from reelmill.models.ranking.codes import Codes
 
-            self.estimate = Codes(arrays["codes"].to_numpy(), arrays["mean"].to_numpy()).estimate
+            self.estimate = Codes(*(arrays[name].to_numpy() for name in ("scan", "codes", "mean"))).estimate
         else:
             wide = widened(self.vectors, np.arange(len(self.vectors)))
             self.estimate = lambda queries, out: np.stack([wide @ query for query in queries], out=out)
@@ -82,6 +83,12 @@ class Corpus:
 
     def _present_mark(self) -> object:
         return self.store.change_mark([*WATCHED, f"features/{self.encoder.name}"])
+
+    def read_ahead(self) -> None:
+        """Where memory allows. A query reads scattered vectors, and from a disk that takes ten times its own time."""
+        if sum(segment.vectors.nbytes for segment in self.segments) < psutil.virtual_memory().available / 2:
+            for segment in self.segments:
+                segment.vectors.view(np.uint8).ravel()[:: mmap.PAGESIZE].max()
 
     def estimate(self, queries: np.ndarray) -> np.ndarray:
         """(queries, dim) -> about their dot products with every row, (queries, rows)."""

@@ -2,17 +2,19 @@
 
 import functools
 import io
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from reelmill.data_catalog.errors import InputError
+from reelmill.data_catalog.recipe import EncoderSettings
 from reelmill.data_catalog.store import Store
 from reelmill.models import zero_shot
 from reelmill.models.encoders.contract import EncoderId
 from reelmill.models.ranking import som
 from reelmill.tasks import spaces
+from reelmill.tasks.recipes import space_of
+from reelmill.tasks.search.blas import one_blas_thread
 from reelmill.tasks.search.corpus import Corpus
 from reelmill.tasks.search.query import Hit, Query
 from reelmill.tasks.search.ranking import Encode, Ranker
@@ -32,6 +34,7 @@ class Engine:
     def search(self, query: Query, picture: bytes | None = None) -> list[Hit]:
         return self._hits(*self.rank(query, picture))
 
+    @one_blas_thread()
     def rank(self, query: Query, picture: bytes | None = None) -> tuple[np.ndarray, np.ndarray]:
         """Rows of the corpus, and their scores."""
         ranker = self._ranker(query, picture)
@@ -45,6 +48,7 @@ class Engine:
         places = zip(self._hits(rows, scores), cells.tolist(), sizes.tolist(), strict=True)
         return [{**hit, "row": cell // som.SIDE, "column": cell % som.SIDE, "size": size} for hit, cell, size in places]
 
+    @one_blas_thread()
     def map_rows(self, query: Query, picture: bytes | None = None) -> tuple[np.ndarray, ...]:
         ranker = self._ranker(query, picture)
         if ranker.steps or query.feedback:
@@ -57,6 +61,7 @@ class Engine:
         cells, best, sizes = np.unique(cells, return_index=True, return_counts=True)
         return rows[best], scores[best], cells, sizes
 
+    @one_blas_thread()
     def summary(self, video: str, count: int = SUMMARY_CLIPS) -> list[Hit]:
         """Clips that between them show the whole video, in order."""
         rows = self.corpus.rows_named(video, only_ids=self._guest)
@@ -86,7 +91,7 @@ class Engine:
     def _ranker(self, query: Query, picture: bytes | None) -> Ranker:
         if len(picture or b"") > MAX_PICTURE_BYTES:
             raise InputError(f"the picture passes the limit of {MAX_PICTURE_BYTES >> 20} MiB; scale it down")
-        vector = _seen(self.corpus.store, self.corpus.encoder, picture) if picture is not None else None
+        vector = _seen(self.corpus.store, space_of(self.corpus.recipe), picture) if picture is not None else None
         return Ranker(self.corpus, query, self._encode, vector, guest=self._guest)
 
     def _hits(self, rows: np.ndarray, scores: np.ndarray) -> list[Hit]:
@@ -99,13 +104,13 @@ def _encoded(store: Store, encoder: EncoderId, text: str) -> np.ndarray:
 
 
 @functools.lru_cache(2)
-def _seen(store: Store, encoder: EncoderId, picture: bytes) -> np.ndarray:
+def _seen(store: Store, space: EncoderSettings, picture: bytes) -> np.ndarray:
     from reelmill.models.encoders.batcher import shared_batcher
     from reelmill.tasks.decode.contract import UnusableError
     from reelmill.tasks.decode.picture import Painter
     from reelmill.tasks.decode.still import read_still
 
-    sources: Sequence[EncoderId] = spaces.extracted_sources(store, encoder)
+    sources = [spaces.identity_of(s) for s in spaces.with_sources(store, space) if s.family != "w2vvpp"]
     if any(source.family == "imported" for source in sources):
         raise InputError("the catalog's features were imported, so it has no model that can look at a picture")
     try:
@@ -117,4 +122,4 @@ def _seen(store: Store, encoder: EncoderId, picture: bytes) -> np.ndarray:
         model = shared_batcher(source, threads=1, gpu=False, exact=False)
         shown = Painter(frame, 1).show(frame, model.view).repeat(model.view.frames, axis=0)
         vectors[source] = model.submit(shown).result().astype(np.float32)[None]
-    return np.asarray(spaces.projected(store, encoder, vectors)[0])
+    return np.asarray(spaces.projected(store, spaces.identity_of(space), vectors)[0])

@@ -11,6 +11,8 @@ from support.tables import read
 import reelmill
 from reelmill.data_catalog.names import VideoNames
 from reelmill.data_catalog.store import open_store
+from reelmill.tasks.finished import unfinished
+from reelmill.tasks.recognition import outdated_objects
 
 
 def test_a_video_is_found_by_what_people_call_it(catalog, folder, tmp_path, tiny):
@@ -51,6 +53,18 @@ def test_a_catalog_stored_in_format_1_opens_whole(tmp_path, folder, prefect_serv
     assert reelmill.compare_runs(folder, folder)["comparisons"][0]["a"] == 1
     catalog.run(write_video(tmp_path / "new.mp4", [1]))
     assert (catalog.verify()["ok"], catalog.status()["videos"]) == (True, 3)
+
+
+def test_a_format_1_catalog_with_looks_logs_and_an_older_index_opens_whole(folder):
+    """Never write this fixture again either."""
+    shutil.copytree(Path(__file__).with_name("format-1-logs"), folder)
+    catalog = reelmill.Catalog(folder)
+    assert catalog.verify() == {"ok": True, "videos": 2, "uncommitted_rows": 0, "problems": []}
+    assert catalog.search("colour:blue@bottom")[0]["path"] == "/srv/videos/blue.mp4"
+    assert len(catalog.search("object:person")) == 0
+    assert read(folder / "logs", "tasks").kind.tolist() == ["visual"]
+    assert list(unfinished(open_store(folder), "sprites", "160px", 100)) == []
+    assert list(outdated_objects(open_store(folder), open_store(folder).manifest().active)) == []
 
 
 def test_a_newer_format_is_refused_by_name(filled, folder, archive):

@@ -11,7 +11,7 @@ from support.media import aged, write_video
 from support.tables import counts, every_table, names, read
 
 import reelmill
-from reelmill.tasks import commit, extract
+from reelmill.tasks import batches, extract
 
 
 @pytest.fixture
@@ -74,7 +74,7 @@ def test_copies_that_arrive_together_are_decoded_once(catalog, archive, tiny, de
 
 
 def test_an_edited_file_replaces_its_old_content_in_search(filled, folder, archive, decoded, monkeypatch):
-    monkeypatch.setattr(commit, "SHARD_CLIPS", 10)  # so that its row must move to another shard
+    monkeypatch.setattr(batches, "SHARD_CLIPS", 10)  # so that its row must move to another shard
     write_video(archive / "a.mp4", range(70, 77))
     assert (counts(filled.run(archive)), decoded) == ((1, 2, 0), ["a.mp4"])
     assert sorted(hit["clip"] for hit in filled.search("a", top=99) if hit["path"].endswith("a.mp4")) == list(range(7))

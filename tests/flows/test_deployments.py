@@ -2,11 +2,11 @@
 
 import os
 import re
-import shutil
 import subprocess
 from pathlib import Path
 
 import httpx
+from support.manual import blocks_in
 from support.media import write_video
 from support.processes import started, wait_until
 from support.stand_ins import TOPICS, write_c3d, write_glove, write_roberta, write_timm
@@ -14,13 +14,9 @@ from support.tables import read
 
 import reelmill
 
-ROOT = Path(__file__).parents[2]
-
 
 def test_the_readme_goes_from_nothing_to_a_watched_nightly_run(prefect_server, tmp_path, archive, tiny):
-    (block,) = [
-        b for b in re.findall(r"```sh\n(.*?)```", (ROOT / "README.md").read_text(), re.S) if "deploy --all" in b
-    ]
+    (block,) = blocks_in("README.md", "sh", having="deploy --all")
     # The fixture has done the lines that start the server and name it.
     lines = [
         line.partition("  #")[0].strip() for line in block.splitlines() if not re.search("server start|API_URL", line)
@@ -28,7 +24,8 @@ def test_the_readme_goes_from_nothing_to_a_watched_nightly_run(prefect_server, t
     (worker,) = [line for line in lines if line.endswith("&")]
     exports = [line for line in lines if line.startswith("export")]
     archive.rename(tmp_path / "videos")
-    shutil.copy(ROOT / "prefect.yaml", tmp_path)
+    for name in ("models", "tasks", "flows"):  # a user's own modules must not be mistaken for ours
+        (tmp_path / f"{name}.py").write_text("raise SystemExit('the wrong module was imported')")
     home = os.environ | {"HOME": str(tmp_path), "PREFECT_WORKER_QUERY_SECONDS": "1"}
     (tmp_path / "captions.csv").write_text("video,caption\na,a dog\nb,a cat\n")
     (recipe := tmp_path / "scored.yaml").write_text(
@@ -83,7 +80,7 @@ def test_the_papers_recipes_run_end_to_end_as_deployments(prefect_server, tmp_pa
             "thumbnails: {train: {word_vectors: glove.txt, width: 0.02, epochs: 1}}\n"
             "benchmarks: [{name: own, captions: captions.csv}, {name: mixed, kind: stitched, captions: captions.csv}]\n"
         )
-    shutil.copy(ROOT / "prefect.yaml", tmp_path)
+    reelmill.init(tmp_path)
     catalog, folder = reelmill.Catalog(tmp_path / "catalog"), tmp_path / "catalog"
     env = os.environ | {
         "PREFECT_WORKER_QUERY_SECONDS": "1",

@@ -16,11 +16,11 @@ import reelmill.models.encoders.siglip
 from reelmill.cli import main
 from reelmill.data_catalog.location import Folder
 from reelmill.flows import dispatch
-from reelmill.tasks import commit, extract
+from reelmill.tasks import batches, extract
 
 assert reelmill.flows.catalog and reelmill.models.encoders.siglip
 # Many shards, commits and checkpoints from a little footage.
-commit.SHARD_CLIPS, dispatch.COMMIT_EVERY_S, dispatch.BATCH_FILES, extract.CHECKPOINT_CLIPS = 12, 0, 2, 4
+batches.SHARD_CLIPS, dispatch.COMMIT_EVERY_S, dispatch.BATCH_FILES, extract.CHECKPOINT_CLIPS = 12, 0, 2, 4
 
 
 def die():

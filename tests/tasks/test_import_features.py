@@ -6,14 +6,14 @@ from support.stand_ins import write_activitynet, write_bigfile
 from support.tables import every_table, read
 
 import reelmill
-from reelmill.tasks import import_features
+from reelmill.tasks import batches
 
 IDS = [f"shot1_{n}" for n in range(7)]
 VECTORS = np.arange(21.0).reshape(7, 3)
 
 
 def test_a_bigfile_becomes_one_clip_videos_and_a_second_one_joins_them(folder, tmp_path, archive, monkeypatch):
-    monkeypatch.setattr(import_features, "SHARD_CLIPS", 3)
+    monkeypatch.setattr(batches, "SHARD_CLIPS", 3)
     catalog, first = reelmill.Catalog(folder), write_bigfile(tmp_path / "ResNeXt 101", IDS, VECTORS)
     assert catalog.import_features(first)["videos"] == 7
     assert catalog.import_features(first / "feature.bin")["skipped"] == 7

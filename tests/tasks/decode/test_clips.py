@@ -4,12 +4,10 @@ import json
 import math
 import subprocess
 import sys
-from fractions import Fraction
 
-import av
 import numpy as np
 import pytest
-from PIL import Image, ImageDraw
+from PIL import Image
 from support.media import DATA, SHARED, aged, colour, ffmpeg, main_colour, needs_data, needs_ffmpeg, pixels, write_video
 from support.tables import read
 
@@ -229,24 +227,3 @@ def test_decord_reads_the_same_colours(tmp_path, catalog, folder, tiny):
     assert list(read(folder, "videos").decoder) == ["decord"]
     found = [main_colour(pixels(jpeg)) for jpeg in read(folder, "keyframes").jpeg]
     assert np.abs(np.array(found) - [colour(n) for n in (1, 2, 3)]).max() <= 10
-
-
-def test_a_slide_is_encoded_once_but_a_new_line_a_pointer_and_a_slow_fade_are_seen(tmp_path):
-    slide = Image.new("RGB", (1920, 1080), "white")
-    draw, pictures = ImageDraw.Draw(slide), []
-    for change in (
-        lambda: draw.text((100, 100), "Results for the year", "black", font_size=60),
-        lambda: draw.text((100, 900), "a small note", "grey", font_size=16),
-        lambda: draw.polygon([(1500, 500), (1500, 518), (1512, 512)], "black"),
-    ):
-        change()
-        pictures += [np.array(slide)] * 2
-    pictures += [pictures[-1] - pictures[-1] // 255 * step for step in (2, 4, 6)]
-    with av.open(str(tmp_path / "slides.mp4"), "w") as container:
-        stream = container.add_stream("libx264", Fraction(1, 2), {"preset": "veryfast", "g": "3", "crf": "18"})
-        stream.width, stream.height = slide.size
-        for picture in [*(av.VideoFrame.from_ndarray(picture, "rgb24") for picture in pictures), None]:
-            container.mux(stream.encode(picture))
-    *clips, _ = read_clips(Request(str(tmp_path / "slides.mp4"), (View(224),)))
-    fresh = [bool(clip.inputs) for clip in clips]
-    assert (fresh[:6], sum(fresh[6:])) == ([True, False] * 3, 1)

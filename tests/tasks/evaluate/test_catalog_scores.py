@@ -11,7 +11,7 @@ from support.tables import read
 
 import reelmill
 from reelmill.models.encoders.siglip import Siglip
-from reelmill.tasks import commit
+from reelmill.tasks import batches
 
 VIDEOS = 16
 
@@ -29,7 +29,7 @@ def originals(tmp_path_factory):
 def source(originals, catalog, folder, tmp_path, tiny, monkeypatch):
     """In the tiny model, the sentence `v3` means exactly what video v3 shows. In any other, it is noise."""
     shutil.copytree(originals, tmp_path / "in")
-    monkeypatch.setattr(commit, "SHARD_CLIPS", 20)
+    monkeypatch.setattr(batches, "SHARD_CLIPS", 20)
     catalog.run(tmp_path / "in", recipe=tiny)
     rows = read(folder, "features").merge(read(folder, "videos"))
     meaning = {Path(row.path).stem: row.vector.astype(np.float32) for row in rows.itertuples()}

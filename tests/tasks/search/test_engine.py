@@ -9,7 +9,7 @@ from support.made_catalog import add_videos, unit
 import reelmill
 from reelmill.data_catalog import writer
 from reelmill.data_catalog.store import open_store
-from reelmill.tasks import commit, index
+from reelmill.tasks import batches, index
 from reelmill.tasks.search.corpus import open_corpus
 from reelmill.tasks.search.engine import Engine
 from reelmill.tasks.search.query import Query
@@ -34,7 +34,7 @@ VECTORS = np.concatenate(list(VIDEOS.values())).astype(np.float16).astype(np.flo
 @pytest.fixture(scope="module")
 def small_parts():
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(commit, "SHARD_CLIPS", 1500)
+        patch.setattr(batches, "SHARD_CLIPS", 1500)
         patch.setattr(writer, "SEGMENT_SHARDS", 2)
         patch.setattr(index, "CODES_FROM_CLIPS", 2000)
         yield

@@ -8,6 +8,9 @@ from support.media import aged, ffmpeg, needs_ffmpeg, write_video
 from support.tables import read
 
 import reelmill
+from reelmill.models.encoders import hub
+from reelmill.models.encoders.contract import EncoderId
+from reelmill.models.transcriber import Transcriber
 
 RED, BLUE, GREEN = (210, 30, 30), (30, 30, 210), (30, 180, 30)
 
@@ -84,3 +87,14 @@ def test_objects_and_speech_are_found_where_they_are_and_made_once(catalog, fold
 
     catalog.remove("talk")
     assert len(read(folder, "speech")) == len(read(folder, "objects").query("label == 'person'")) == 0
+
+
+def test_whispers_input_is_what_transformers_computes_and_a_language_is_checked():
+    model = "openai/whisper-tiny"
+    whisper = Transcriber(EncoderId("", model, hub.current_revision(model)))
+    sound = np.random.default_rng(0).integers(-3000, 3000, 50_000, np.int16)
+    theirs = hub.quiet_transformers().WhisperFeatureExtractor()(sound / np.float32(32768), sampling_rate=16_000)
+    np.testing.assert_allclose(whisper.log_mel(sound), theirs.input_features, atol=1e-4)
+    assert list(whisper.transcribe(sound, "german")) == list(whisper.transcribe(sound, "de"))
+    with pytest.raises(reelmill.ModelError, match="does not know the language klingon"):
+        list(whisper.transcribe(sound, "klingon"))

@@ -9,7 +9,7 @@ from support.tables import read
 import reelmill
 from reelmill.data_catalog import trec
 from reelmill.models.ranking.pooling import video_scores
-from reelmill.tasks import commit
+from reelmill.tasks import batches
 from reelmill.tasks.spaces import encode_queries
 
 
@@ -20,7 +20,7 @@ def pooled(clips, query):
 
 @pytest.fixture
 def sharded(catalog, archive, tiny, monkeypatch):
-    monkeypatch.setattr(commit, "SHARD_CLIPS", 5)
+    monkeypatch.setattr(batches, "SHARD_CLIPS", 5)
     write_video(archive / "d.mp4", [40])
     catalog.run(archive, recipe=tiny)
     return catalog

@@ -1,10 +1,10 @@
 import json
 import re
-from pathlib import Path
 
 import numpy as np
 import pytest
 from support.made_catalog import add_videos
+from support.manual import commands_in
 from support.media import DATA, needs_data
 from support.processes import cli
 from support.stand_ins import TOPICS, write_activitynet, write_glove, write_roberta
@@ -98,9 +98,7 @@ def test_the_documented_commands_give_the_papers_three_tables(tmp_path, prefect_
     write_activitynet(tmp_path / "sub_activitynet_v1-3.c3d.hdf5", features)
     (tmp_path / "activity_net.v1-3.min.json").write_text(json.dumps({v: {"duration": s} for v, s in durations.items()}))
     write_glove(tmp_path / "glove.840B.300d.txt")
-    manual = (Path(__file__).parents[3] / "docs" / "training.md").read_text()
-    (block,) = [block for block in re.findall(r"```sh\n(.*?)```", manual, re.S) if "filtered_anno" in block]
-    importing, ablating = (line.split()[1:] for line in block.replace("\\\n", "").splitlines())
+    importing, ablating = commands_in("docs/training.md", having="filtered_anno")
     cli(*importing, cwd=tmp_path)
     printed = cli(*ablating, "--width", 0.02, "--epochs", 1, "--seeds", 1, cwd=tmp_path).stdout
     tables = [re.findall(r"^\| ([a-z][\w-]+) .*\| 0\.\d{3} ", table, re.M) for table in printed.split("## Table")[1:]]
