@@ -80,6 +80,6 @@ def _stored_scores(name: str, catalog: Location) -> dict[tuple[str, str], Scores
     if (store := open_store(name)).exists():
         runs = history.scored_runs(store)
     else:
-        (store := open_store(catalog)).manifest()
+        (store := open_store(catalog)).check_exists()
         runs = history.runs_named(store, name)
     return {key: scores for run_id in runs[:NEWEST_RUNS][::-1] for key, scores in history.load(store, run_id).items()}

@@ -65,7 +65,7 @@ class Bench:
         print(f"{corpus.size:,} clips, opened in {time.perf_counter() - began:.2f} s", flush=True)
         self.queries = encode_texts(corpus.store, corpus.encoder, self.texts)
         vectors = dict(zip(self.texts, self.queries, strict=True))
-        self.searcher = Engine(corpus, encode=lambda texts: np.stack([vectors[text] for text in texts]))
+        self.searcher = Engine(corpus, vectors=vectors)
         if with_truth:
             self.exact = corpus.over(np.arange(corpus.size), lambda v: v @ self.queries.T).T
             self.truths = [best_of(scores) for scores in self.exact]

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from reelmill.data_catalog.captions import SEGMENT_COLUMNS, TEXT_COLUMNS, VIDEO_COLUMNS, segment_of
 from reelmill.data_catalog.errors import InputError
 from reelmill.data_catalog.location import Folder, normalise
-from reelmill.data_catalog.text_file import read_text
+from reelmill.data_catalog.text_file import numbered_lines
 from reelmill.data_catalog.typed_table import read_table
 
 MAX_CLIPS = 5
@@ -39,7 +39,7 @@ class Annotation:
 
 def read_annotations(path: str) -> list[Annotation]:
     annotations: list[Annotation] = []
-    for number, line in enumerate(re.split(r"\r\n?|\n", read_text(path)), 1):
+    for number, line in numbered_lines(path):
         cells = [_unquoted(cell.strip()) for cell in line.split("\t")]
         if not any(cells) or (not annotations and cells[0].lower().replace(" ", "_") in VIDEO_COLUMNS):
             continue

@@ -2,11 +2,10 @@
 
 import re
 from dataclasses import dataclass
-from pathlib import PurePath
 
 from reelmill.data_catalog.errors import InputError
-from reelmill.data_catalog.text_file import read_text
-from reelmill.data_catalog.typed_table import SPREADSHEETS, NoHeaderError, Row, read_table
+from reelmill.data_catalog.text_file import numbered_lines
+from reelmill.data_catalog.typed_table import NoHeaderError, Row, is_binary, read_table
 
 VIDEO_COLUMNS = ("video_id", "video", "path", "image", "file", "filename")
 TEXT_COLUMNS = ("sentence", "caption", "title", "text")
@@ -38,8 +37,8 @@ def read_captions(file: CaptionFile) -> list[Caption]:
     try:
         rows = read_table(file.path, required, SEGMENT_COLUMNS)
     except NoHeaderError:
-        lines = [] if _is_binary(file.path) else read_text(file.path).splitlines()
-        found = {number: CAPTION_LINE.fullmatch(line.strip()) for number, line in enumerate(lines, 1) if line.strip()}
+        lines = [] if is_binary(file.path) else numbered_lines(file.path)
+        found = {number: CAPTION_LINE.fullmatch(line.strip()) for number, line in lines if line.strip()}
         if not next(iter(found.values()), None):
             raise
         if odd := [number for number, line in found.items() if not line]:
@@ -55,14 +54,10 @@ def read_video_list(path: str, video_column: str | None = None) -> list[str]:
     try:
         return [row["video"] for row in read_table(path, {"video": [video_column] if video_column else VIDEO_COLUMNS})]
     except NoHeaderError:
-        if _is_binary(path):
+        if is_binary(path):
             raise
-    names = [name for line in read_text(path).splitlines() if (name := line.strip(' \t,;"'))]
+    names = [name for _, line in numbered_lines(path) if (name := line.strip(' \t\n,;"'))]
     return names[0].split() if len(names) == 1 else names
-
-
-def _is_binary(path: str) -> bool:
-    return PurePath(path).suffix.lower() in (*SPREADSHEETS, ".parquet")
 
 
 def _caption(row: Row) -> Caption:

@@ -10,8 +10,9 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 from reelmill.data_catalog.errors import InputError
+from reelmill.data_catalog.filters import only
 from reelmill.data_catalog.location import is_url
-from reelmill.data_catalog.store import Store, only
+from reelmill.data_catalog.store import Store
 
 Copy = tuple[str, str, bool]  # path, video id, missing
 CONVERTED = re.compile(r"\.(jpe?g|png|webp|avif)$", re.IGNORECASE)

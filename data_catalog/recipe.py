@@ -7,8 +7,17 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BeforeValidator, Field, model_validator
 
 from reelmill.data_catalog.errors import InputError
-from reelmill.data_catalog.location import is_url, normalise
-from reelmill.data_catalog.section import AnyCase, File, OneOrMore, Section, Weights, overlaid, read_yaml
+from reelmill.data_catalog.section import (
+    AnyCase,
+    Device,
+    File,
+    OneOrMore,
+    Section,
+    Weights,
+    locate_settings,
+    overlaid,
+    read_yaml,
+)
 from reelmill.data_catalog.training_settings import DvtgSettings, W2vvSettings
 
 DEFAULT_MODEL = "google/siglip2-base-patch16-224"
@@ -77,6 +86,7 @@ class ObjectSettings(Section):
 class SpeechSettings(Section):
     model: Weights = "openai/whisper-base"
     revision: str | None = None
+    precision: Precision = "auto"
     language: Annotated[str, AnyCase] | None = None
 
 
@@ -122,7 +132,7 @@ class Recipe(Section):
     features: dict[str, Annotated[EncoderSettings | None, _FalseIsOff]] = Field(default_factory=dict)
     index: IndexSettings | None = None
     decoder: Annotated[Literal["pyav", "decord"], AnyCase] = "pyav"
-    device: Annotated[Literal["auto", "cpu", "gpu"], AnyCase] = "auto"
+    device: Device = "auto"
     thumbnails: ThumbnailSettings = ThumbnailSettings()
     previews: Annotated[PreviewSettings | None, _FalseIsOff] = None
     objects: Annotated[ObjectSettings | None, _FalseIsOff] = None
@@ -147,12 +157,7 @@ class Recipe(Section):
 
 
 def locate_recipe(name_or_file: str) -> str:
-    """The same recipe, named so that it is found from any working directory."""
-    if name_or_file.lower() in BUILT_IN:
-        return name_or_file.lower()
-    if not is_url(name_or_file) and not os.path.exists(os.path.expanduser(name_or_file)):
-        raise InputError(f"{name_or_file}: no such recipe; name a YAML file or one of: {', '.join(BUILT_IN)}")
-    return normalise(name_or_file)
+    return locate_settings(name_or_file, BUILT_IN, "recipe")
 
 
 def load_recipe(name_or_file: str) -> Recipe:

@@ -7,8 +7,8 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from reelmill.data_catalog.filters import only, without
 from reelmill.data_catalog.location import Folder
-from reelmill.data_catalog.store import only, without
 
 LOGS, SIMULATIONS, ANALYSIS = "logs", "simulations", "analysis"
 

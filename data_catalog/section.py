@@ -4,8 +4,8 @@ import difflib
 import os
 import re
 import typing
-from collections.abc import Mapping
-from typing import Annotated, Any, Self
+from collections.abc import Collection, Mapping
+from typing import Annotated, Any, Literal, Self
 
 import yaml
 from pydantic import (
@@ -44,6 +44,7 @@ def one_or_more(given: Any) -> Any:
 
 AnyCase = BeforeValidator(lambda value: value.strip().lower() if isinstance(value, str) else value)
 OneOrMore = BeforeValidator(one_or_more)
+Device = Annotated[Literal["auto", "cpu", "gpu"], AnyCase]
 File = Annotated[str, AfterValidator(_beside_settings)]
 Weights = Annotated[str, AfterValidator(_hub_name_or_path)]
 
@@ -77,6 +78,15 @@ class Section(BaseModel):
         except ValidationError as error:
             problems = sorted(error.errors(), key=lambda problem: problem["type"] != "extra_forbidden")
             raise InputError(f"{origin}: {_explain(cls, problems[0])}") from error
+
+
+def locate_settings(name_or_file: str, built_in: Collection[str], noun: str) -> str:
+    """The same settings, named so that they are found from any working directory."""
+    if name_or_file.lower() in built_in:
+        return name_or_file.lower()
+    if not is_url(name_or_file) and not os.path.exists(os.path.expanduser(name_or_file)):
+        raise InputError(f"{name_or_file}: no such {noun}; name a YAML file or one of: {', '.join(built_in)}")
+    return normalise(name_or_file)
 
 
 def read_yaml(path: str) -> dict[str, Any]:

@@ -11,11 +11,11 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 import pyarrow.parquet as pq
 from pydantic import BaseModel
 
 from reelmill.data_catalog.errors import InputError
+from reelmill.data_catalog.filters import among
 from reelmill.data_catalog.location import Folder, modified_at, normalise
 from reelmill.data_catalog.recipe import EncoderSettings, Recipe
 from reelmill.data_catalog.schemas import FORMAT_VERSION, SCHEMAS, SHARDED, VECTOR_TABLES
@@ -47,6 +47,10 @@ class Store:
 
     def exists(self) -> bool:
         return self.folder.exists(MANIFEST)
+
+    def check_exists(self) -> None:
+        """And that this release can read it."""
+        self.manifest()
 
     def manifest(self) -> Manifest:
         try:
@@ -141,37 +145,6 @@ def _shared(url: str) -> Store:
 def open_store(location: str | os.PathLike[str]) -> Store:
     """One for each catalog in a process, so that what was read is not read again."""
     return _shared(normalise(location))
-
-
-def among(table: pa.Table, column: str, values: Any) -> pa.ChunkedArray:
-    wanted = values if isinstance(values, pa.ChunkedArray | pa.Array) else pa.array(list(values), pa.string())
-    return pc.is_in(table[column], wanted)
-
-
-def only(table: pa.Table, column: str, values: Any) -> pa.Table:
-    return table.filter(among(table, column, values))
-
-
-def without(table: pa.Table, column: str, values: Any) -> pa.Table:
-    return table.filter(pc.invert(among(table, column, values)))
-
-
-def present(table: pa.Table) -> pa.Table:
-    """The rows of `files` or `videos` that are not marked missing."""
-    return table.filter(pc.invert(table["missing"]))
-
-
-def file_stamps(table: pa.Table) -> list[tuple[str, int, int]]:
-    """Path, size and mtime: while these stand, a file counts as unchanged."""
-    columns = table["path"], table["size"], table["mtime"].cast(pa.int64())
-    return list(zip(*(column.to_pylist() for column in columns), strict=True))
-
-
-def has_encoder(videos: pa.Table, *encoders: str) -> np.ndarray:
-    """(videos,) bool: whose features from all these encoders are committed."""
-    lists, wanted = videos["encoders"].combine_chunks(), pa.array(set(encoders), pa.string())
-    owners = pc.list_parent_indices(lists).filter(pc.is_in(lists.flatten(), wanted)).to_numpy()
-    return np.asarray(np.bincount(owners, minlength=len(videos)) == len(wanted))
 
 
 def _is_shard(name: str) -> bool:

@@ -1,6 +1,8 @@
 """Reading a file that a user names."""
 
+import io
 import json
+from collections.abc import Iterator
 
 from reelmill.data_catalog.errors import InputError
 from reelmill.data_catalog.location import filesystem, normalise
@@ -26,3 +28,8 @@ def read_text(path: str, limit: int = MAX_BYTES) -> str:
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
         raise InputError(f"{path}, line {line}: this is not UTF-8 text; save the file as UTF-8") from error
+
+
+def numbered_lines(path: str) -> Iterator[tuple[int, str]]:
+    """As an editor counts them: a form feed or U+2028 inside a caption ends no line."""
+    return enumerate(io.StringIO(read_text(path), newline=None), 1)

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
-from reelmill.data_catalog.section import AnyCase, Section, Weights, one_or_more
+from reelmill.data_catalog.section import AnyCase, Device, Section, Weights, one_or_more
 
 TEXT_PARTS = ("bow", "w2v", "gru", "bert", "siglip")
 ROBERTA = "FacebookAI/roberta-base"
@@ -52,7 +52,7 @@ class Training(Section):
     max_minutes: float | None = Field(default=None, gt=0)
     batch_size: int | None = Field(default=None, ge=2)
     learning_rate: float | None = Field(default=None, gt=0)
-    device: Annotated[Literal["auto", "cpu", "gpu"], AnyCase] = "auto"
+    device: Device = "auto"
 
 
 class W2vvSettings(Training):

@@ -1,6 +1,5 @@
 """TRECVID's files: qrels, runs, topics and shot references."""
 
-import io
 import itertools
 import math
 import re
@@ -13,7 +12,7 @@ from xml.parsers import expat
 
 from reelmill.data_catalog.captions import SEGMENT_COLUMNS, TEXT_COLUMNS, VIDEO_COLUMNS, segment_of
 from reelmill.data_catalog.errors import InputError
-from reelmill.data_catalog.text_file import read_bytes, read_text
+from reelmill.data_catalog.text_file import numbered_lines, read_bytes
 from reelmill.data_catalog.typed_table import NoHeaderError, read_table
 
 Qrels = dict[str, dict[str, tuple[str, int]]]  # topic -> shot -> stratum, judgement
@@ -75,7 +74,7 @@ def read_topics(path: str) -> dict[str, str]:
         rows = read_table(path, {"id": TOPIC_COLUMNS, "text": ("query", *TEXT_COLUMNS)})
         entries = [(row.line, row["id"], row["text"]) for row in rows]
     except NoHeaderError:
-        lines = enumerate(read_text(path).splitlines(), 1)
+        lines = numbered_lines(path)
         entries = [(n, *[*re.split(r"[\s,;]+", line.strip(), maxsplit=1), ""][:2]) for n, line in lines if line.strip()]  # type: ignore[misc]
     topics: dict[str, str] = {}
     for number, topic, text in entries:
@@ -135,7 +134,7 @@ def write_run(path: Path, results: Sequence[Mapping[str, object]]) -> None:
 def _records(path: str, widths: tuple[int, ...], layout: str) -> Iterator[tuple[int, list[str]]]:
     """Every line has as many columns as the first, so that a line with one left out cannot be misread."""
     width = 0
-    for number, line in enumerate(io.StringIO(read_text(path), newline=None), 1):
+    for number, line in numbered_lines(path):
         cells = line.split()
         if len(cells) == 1:
             cells = [cell for cell in re.split("[,;]", cells[0]) if cell]

@@ -12,7 +12,7 @@ from pathlib import PurePath
 from typing import Any
 
 from reelmill.data_catalog.errors import InputError
-from reelmill.data_catalog.text_file import read_bytes, read_text
+from reelmill.data_catalog.text_file import numbered_lines, read_bytes, read_text
 
 Aliases = Mapping[str, Sequence[str]]  # what we call a column -> what its header may say, best first
 Line = tuple[int, Sequence[Any]]
@@ -48,6 +48,10 @@ class Row:
 
 class NoHeaderError(InputError):
     pass
+
+
+def is_binary(path: str) -> bool:
+    return PurePath(path).suffix.lower() in (*SPREADSHEETS, ".parquet")
 
 
 def read_table(path: str, required: Aliases, optional: Aliases | None = None) -> list[Row]:
@@ -156,7 +160,7 @@ def _parquet(path: str) -> Iterator[Line]:
 
 def _json_lines(path: str) -> Iterator[Line]:
     records = {}
-    for number, line in enumerate(io.StringIO(read_text(path), newline=None), 1):
+    for number, line in numbered_lines(path):
         try:
             if line.strip():
                 records[number] = {_key(key): value for key, value in json.loads(line).items()}

@@ -10,10 +10,11 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from reelmill.data_catalog.errors import InputError
+from reelmill.data_catalog.filters import among, only, present, without
 from reelmill.data_catalog.lock import WRITERS, Lock
 from reelmill.data_catalog.recipe import Recipe
 from reelmill.data_catalog.schemas import IMPORTED, SCHEMAS
-from reelmill.data_catalog.store import FIRST_SHARD, MANIFEST, Manifest, Store, among, only, present, without
+from reelmill.data_catalog.store import FIRST_SHARD, MANIFEST, Manifest, Store
 
 UNSETTLED = "_unsettled"  # names each shard that is being edited
 INDEX = "_index"
@@ -23,7 +24,7 @@ KEYFRAMES_IN_A_GROUP = 128  # the page reads a row group for each picture
 BULKY = ("jpeg", "vector")  # compressed already, or noise to a compressor
 
 
-def segment_of(shard: str) -> str:
+def index_segment_of(shard: str) -> str:
     """The part of the search index that covers a shard, named after the first shard in it."""
     return f"{int(shard) // SEGMENT_SHARDS * SEGMENT_SHARDS:06d}"
 
@@ -116,7 +117,7 @@ class Writer:
         self._mark_settled(shard)
 
     def drop_index(self, encoder: str, shard: str) -> None:
-        self.store.folder.delete_tree(f"{INDEX}/{encoder}/{segment_of(shard)}")
+        self.store.folder.delete_tree(f"{INDEX}/{encoder}/{index_segment_of(shard)}")
 
     def _mark_settled(self, shard: str) -> None:
         self.lock.check()
@@ -155,7 +156,7 @@ def check_can_hold_catalog(store: Store) -> None:
 @contextmanager
 def open_writer(store: Store, *, create_with: Recipe | None = None) -> Iterator[Writer]:
     if create_with is None or store.exists():
-        store.manifest()
+        store.check_exists()
     else:
         check_can_hold_catalog(store)
     with Lock(store.folder) as lock:

@@ -24,7 +24,7 @@ async def serve() -> None:
     server = uvicorn.Server(
         uvicorn.Config(create_app(ephemeral=True), log_level="critical", timeout_graceful_shutdown=1)
     )
-    if not sys.stdin.readline():
+    if not (sys.stdin.isatty() or sys.stdin.readline()):
         return
     listener = socket.create_server(("127.0.0.1", 0))
     with FileLock(get_current_settings().home / "reelmill.lock"):  # two first runs must not both make the database

@@ -19,7 +19,7 @@ from reelmill.tasks.extract import BatchResult, Host, Order, extract_batch
 from reelmill.tasks.follow_ups import FOLLOW_UPS
 from reelmill.tasks.plan import Job
 from reelmill.tasks.study import simulate as simulation
-from reelmill.tasks.train.ablation import Cell, run_cell
+from reelmill.tasks.train.ablation import Cell
 from reelmill.tasks.train.job import TrainingJob, Watcher
 
 T = TypeVar("T")
@@ -69,6 +69,8 @@ def train(batch: Sealed[TrainingJob], topic: str, gpu: bool) -> Card:
 
 @step
 def ablate(batch: Sealed[Cell], gpu: bool) -> None:
+    from reelmill.tasks.train.ablation_cell import run_cell
+
     run_cell(batch.contents, Watcher(gpu=gpu, is_cancelled=_cancellation()))
 
 

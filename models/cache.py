@@ -9,6 +9,7 @@ import platformdirs
 from filelock import FileLock
 
 GRAPH_VERSION = 3  # raise it when a conversion changes, so that its results are made again
+CONTENTS = ".contents"
 
 
 def cache_folder() -> Path:
@@ -16,13 +17,25 @@ def cache_folder() -> Path:
 
 
 def made_once(name: str, fill: Callable[[Path], object]) -> Path:
-    """A folder that `fill` has filled. It is there whole or not at all."""
-    if not (folder := cache_folder() / f"graphs-{GRAPH_VERSION}" / name).exists():
+    """A folder that `fill` has filled."""
+    if not _is_whole(folder := cache_folder() / f"graphs-{GRAPH_VERSION}" / name):
         folder.parent.mkdir(parents=True, exist_ok=True)
         with FileLock(f"{folder}.lock"):
-            if not folder.exists():
-                shutil.rmtree(unfinished := Path(f"{folder}.part"), ignore_errors=True)
-                unfinished.mkdir()
-                fill(unfinished)
-                unfinished.replace(folder)
+            if not _is_whole(folder):
+                shutil.rmtree(folder, ignore_errors=True)
+                folder.mkdir()
+                fill(folder)
+                (folder / CONTENTS).write_text(repr(_contents(folder)))
     return folder
+
+
+def _is_whole(folder: Path) -> bool:
+    """A crash may have cut it short, or a cleaner of old files taken some."""
+    try:
+        return (folder / CONTENTS).read_text() == repr(_contents(folder))
+    except FileNotFoundError:
+        return False
+
+
+def _contents(folder: Path) -> list[tuple[str, int]]:
+    return sorted((file.name, file.stat().st_size) for file in folder.glob("[!.]*"))

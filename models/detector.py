@@ -26,7 +26,7 @@ class Detector:
         hub.check_unchanged(identity)
         folder = hub.model_folder(identity.model, identity.revision, FILES)
         config = json.loads(Path(folder, "config.json").read_text())
-        self._names = config["id2label"]
+        self._names = config.get("id2label", {})
         if gpu or config["model_type"] != "detr":  # another kind may not survive being traced at one size
             self._find = _in_torch(folder, "cuda" if gpu else "cpu")
             return
@@ -38,7 +38,11 @@ class Detector:
         """Each object's label, score, and edges as shares of the picture."""
         guesses = self._find(np.array(ImageOps.contain(picture, (LONGEST_SIDE, LONGEST_SIDE))))
         return [
-            {"label": self._names[str(label)].lower(), "score": score, **dict(zip(EDGES, box, strict=True))}
+            {
+                "label": self._names.get(str(label), f"label_{label}").lower(),
+                "score": score,
+                **dict(zip(EDGES, box, strict=True)),
+            }
             for label, score, box in zip(*(part.tolist() for part in guesses), strict=True)
             if score > min_score
         ]

@@ -49,7 +49,7 @@ class Roberta(torch.nn.Module):
         mask = torch.tensor([sentence.attention_mask for sentence in encoded], device=device)
         lengths, order = mask.sum(dim=1).sort(stable=True)
         at_once, read = CPU_SENTENCES_AT_ONCE if device.type == "cpu" else len(order), []
-        for rows, longest in zip(order.split(at_once), map(max, lengths.split(at_once)), strict=True):
+        for rows, longest in zip(order.split(at_once), (int(part[-1]) for part in lengths.split(at_once)), strict=True):
             tokens = self.network(ids[rows, :longest], mask[rows, :longest]).last_hidden_state
-            read.append(torch.nn.functional.pad(tokens, (0, 0, 0, int(ids.shape[1] - longest))))
+            read.append(torch.nn.functional.pad(tokens, (0, 0, 0, ids.shape[1] - longest)))
         return torch.cat(read)[order.argsort()], mask.bool()

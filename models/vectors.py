@@ -2,10 +2,11 @@
 
 import functools
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
+Sliceable = TypeVar("Sliceable", np.ndarray, range, list[Any])
 FEW_ROWS = 16
 WIDENING = """<ir_version: 10, opset_import: ["" : 21]>
 widen (float16[n, d] vectors, int64[m] rows) => (float[m, d] wide) {
@@ -40,9 +41,19 @@ def _widening() -> Any:
     return cpu.converted_session("widen", build, arena=False)
 
 
+def evenly(items: Sliceable, most: int) -> Sliceable:
+    """At most so many, spread over all."""
+    return items[:: -(-len(items) // most) or 1]
+
+
+def starts_of(lengths: np.ndarray) -> np.ndarray:
+    """Where each of these runs starts, if they follow one another."""
+    return np.cumsum(lengths) - lengths
+
+
 def spans(starts: np.ndarray, lengths: np.ndarray) -> np.ndarray:
     """The numbers of each range, one range after another."""
-    return np.repeat(starts - (np.cumsum(lengths) - lengths), lengths) + np.arange(lengths.sum())
+    return np.repeat(starts - starts_of(lengths), lengths) + np.arange(lengths.sum())
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,8 @@ from typing import TypeVar
 
 import pyarrow.compute as pc
 
-from reelmill.data_catalog.store import FIRST_SHARD, Store, only
+from reelmill.data_catalog.filters import only
+from reelmill.data_catalog.store import FIRST_SHARD, Store
 
 T = TypeVar("T")
 SHARD_CLIPS = 8192  # some 75 MB; a longer video has a shard to itself

@@ -10,8 +10,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from reelmill.data_catalog.filters import file_stamps, only
 from reelmill.data_catalog.schemas import SCHEMAS, colour_grids, rows
-from reelmill.data_catalog.store import Store, file_stamps, only
+from reelmill.data_catalog.store import Store
 from reelmill.data_catalog.writer import ROWS_AT_ONCE, Edit, Writer
 from reelmill.models.flaws import flaws_of
 from reelmill.tasks import checkpoints

@@ -9,9 +9,10 @@ from datetime import date, datetime
 from typing import Any
 
 from reelmill.data_catalog.errors import InputError, SurroundingsError
+from reelmill.data_catalog.filters import only
 from reelmill.data_catalog.location import filesystem, is_url, modified_at, normalise
 from reelmill.data_catalog.schemas import IMPORTED
-from reelmill.data_catalog.store import MANIFEST, Store, only
+from reelmill.data_catalog.store import MANIFEST, Store
 from reelmill.tasks.decode.contract import IMAGE_SUFFIXES, is_image
 
 VIDEO_SUFFIXES = frozenset(

@@ -10,10 +10,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pyarrow as pa
 
+from reelmill.data_catalog.filters import only
 from reelmill.data_catalog.location import Folder
 from reelmill.data_catalog.recipe import EncoderSettings, Recipe
 from reelmill.data_catalog.schemas import vector_column
-from reelmill.data_catalog.store import only, open_store
+from reelmill.data_catalog.store import open_store
 from reelmill.models.encoders.batcher import Batcher, shared_batcher
 from reelmill.models.encoders.contract import ModelError
 from reelmill.models.vectors import unit
@@ -217,4 +218,4 @@ def _clip_table(clips: list[_Encoding]) -> pa.Table:
 
 
 def _mean(vectors: list[np.ndarray]) -> np.ndarray:
-    return vectors[0] if len(vectors) == 1 else unit(np.mean(vectors, axis=0, dtype=np.float32))
+    return vectors[0] if len(vectors) == 1 else unit(np.stack(vectors).astype(np.float32).sum(axis=0))

@@ -7,8 +7,9 @@ from operator import itemgetter
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from reelmill.data_catalog.filters import only, present, without
 from reelmill.data_catalog.schemas import IMPORTED, rows
-from reelmill.data_catalog.store import Store, only, present, without
+from reelmill.data_catalog.store import Store
 from reelmill.data_catalog.writer import Edit, Writer
 from reelmill.tasks.batches import in_batches
 from reelmill.tasks.runs import RunSummary

@@ -25,7 +25,7 @@ FOLLOW_UPS = {
     "previews": FollowUp("previews", previews.outdated, previews.render_batch, previews.keep),
     "sprites": FollowUp("previews", sprites.outdated, sprites.draw_batch, sprites.keep),
     "objects": FollowUp("objects", recognition.outdated_objects, recognition.find_objects, finished.keep, True),
-    "speech": FollowUp("speech", recognition.outdated_speech, recognition.transcribe, finished.keep),
+    "speech": FollowUp("speech", recognition.outdated_speech, recognition.transcribe, finished.keep, True),
 }
 
 

@@ -21,7 +21,7 @@ import pyarrow.compute as pc
 from reelmill.data_catalog.recipe import Recipe
 from reelmill.data_catalog.schemas import COLOUR_BYTES, colour_grids, vector_matrix
 from reelmill.data_catalog.store import Store
-from reelmill.data_catalog.writer import INDEX, Writer, segment_of
+from reelmill.data_catalog.writer import INDEX, Writer, index_segment_of
 from reelmill.models.cache import cache_folder
 from reelmill.models.ranking import colour
 from reelmill.models.vectors import spans
@@ -47,7 +47,7 @@ def segments(store: Store, encoder: str) -> dict[str, list[str]]:
     """Each segment's file, as the present state names it, with its shards."""
     features, groups = store.shards(f"features/{encoder}"), defaultdict(list)
     for shard in features:
-        groups[segment_of(shard)].append(shard)
+        groups[index_segment_of(shard)].append(shard)
 
     def stamp(shards: list[str]) -> str:
         return hashlib.sha256(repr([VERSION, *map(features.get, shards)]).encode()).hexdigest()[:12]

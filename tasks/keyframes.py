@@ -10,7 +10,8 @@ import numpy as np
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from reelmill.data_catalog.store import Store, only
+from reelmill.data_catalog.filters import only
+from reelmill.data_catalog.store import Store
 
 OPEN_SHARDS = 256
 

@@ -5,8 +5,9 @@ from pathlib import Path
 from typing import Any
 
 from reelmill.data_catalog.errors import InputError
+from reelmill.data_catalog.filters import only
 from reelmill.data_catalog.recipe import Limits
-from reelmill.data_catalog.store import Store, only
+from reelmill.data_catalog.store import Store
 from reelmill.tasks import thumbnails
 from reelmill.tasks.choosing import Chooser, chooser_of
 from reelmill.tasks.decode.contract import CLIP_SECONDS

@@ -8,8 +8,9 @@ from typing import Any, TypeVar
 import pyarrow.compute as pc
 
 from reelmill.data_catalog.errors import InputError
+from reelmill.data_catalog.filters import file_stamps, only, present
 from reelmill.data_catalog.recipe import Limits
-from reelmill.data_catalog.store import Store, file_stamps, only, present
+from reelmill.data_catalog.store import Store
 from reelmill.tasks.decode.contract import Errand, UnusableError
 from reelmill.tasks.decode.process import run_errand
 from reelmill.tasks.discover import SourceFile, look_again

@@ -4,7 +4,8 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from reelmill.data_catalog.store import Store, file_stamps, has_encoder
+from reelmill.data_catalog.filters import file_stamps, has_encoder
+from reelmill.data_catalog.store import Store
 from reelmill.tasks.decode.contract import MAX_BYTES
 from reelmill.tasks.discover import Listing, Selection, SourceFile
 from reelmill.tasks.outcomes import Recognised, Rejected

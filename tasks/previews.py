@@ -8,9 +8,10 @@ from typing import Any
 import pyarrow.compute as pc
 
 from reelmill.data_catalog.errors import InputError
+from reelmill.data_catalog.filters import only, present, without
 from reelmill.data_catalog.recipe import Recipe
 from reelmill.data_catalog.schemas import IMPORTED, PREVIEWS, rows
-from reelmill.data_catalog.store import Store, only, present, without
+from reelmill.data_catalog.store import Store
 from reelmill.data_catalog.writer import Edit, Writer
 from reelmill.tasks import finished
 from reelmill.tasks.choosing import chooser_of

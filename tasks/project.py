@@ -1,8 +1,8 @@
 """Taking stored features into the spaces of trained W2VV++ models. No video is decoded."""
 
+from reelmill.data_catalog.filters import has_encoder, only
 from reelmill.data_catalog.model_store import find_model
 from reelmill.data_catalog.recipe import Recipe
-from reelmill.data_catalog.store import has_encoder, only
 from reelmill.data_catalog.writer import Writer
 from reelmill.tasks import recipes, spaces
 from reelmill.tasks.stored_features import feature_edits, joined_blocks, searchable

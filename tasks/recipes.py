@@ -7,6 +7,7 @@ from typing import TypeVar
 import pyarrow as pa
 
 from reelmill.data_catalog.errors import InputError
+from reelmill.data_catalog.filters import has_encoder, present, without
 from reelmill.data_catalog.model_store import find_model, list_models
 from reelmill.data_catalog.recipe import (
     DEFAULT_MODEL,
@@ -19,7 +20,7 @@ from reelmill.data_catalog.recipe import (
     ThumbnailSettings,
     load_recipe,
 )
-from reelmill.data_catalog.store import Store, has_encoder, present, without
+from reelmill.data_catalog.store import Store
 from reelmill.data_catalog.training_settings import Kind
 from reelmill.data_catalog.writer import Writer
 from reelmill.models.encoders import hub

@@ -12,9 +12,10 @@ import numpy as np
 from PIL import Image
 
 from reelmill.data_catalog.errors import InputError
+from reelmill.data_catalog.filters import only
 from reelmill.data_catalog.recipe import ObjectSettings, Recipe, SpeechSettings
 from reelmill.data_catalog.schemas import rows
-from reelmill.data_catalog.store import Store, only
+from reelmill.data_catalog.store import Store
 from reelmill.models.encoders.contract import EncoderId
 from reelmill.tasks import finished
 from reelmill.tasks.decode.stillness import Sight, Stillness
@@ -29,7 +30,7 @@ _loading = threading.Lock()
 
 def outdated_objects(store: Store, recipe: Recipe) -> Iterator[finished.Batch]:
     assert recipe.objects
-    made_with = f"{recipe.objects.revision} min_score={recipe.objects.min_score}"
+    made_with = _made_with(recipe.objects, f"min_score={recipe.objects.min_score}")
     return finished.unfinished(store, "objects", made_with, OBJECT_CLIPS_IN_A_BATCH)
 
 
@@ -38,12 +39,12 @@ def find_objects(store: Store, recipe: Recipe, batch: finished.Batch) -> finishe
 
     settings = recipe.objects
     assert settings
-    detector, found = _model(Detector, settings, gpu=recipe.device == "gpu", exact=settings.precision == "fp32"), []
+    detector, found = _model(Detector, settings, recipe), []
     for video_id, jpegs in keyframes_of(store, batch.shard, batch.video_ids):
         stillness = Stillness(allow_noise=settings.precision != "fp32")
         for clip, jpeg in enumerate(jpegs):
             picture = Image.open(io.BytesIO(jpeg))
-            if stillness.judge([np.asarray(picture)[None]]) is not Sight.SEEN:
+            if stillness.judge(clip, [np.asarray(picture)[None]]) is not Sight.SEEN:
                 things = detector.detect(picture, settings.min_score)
             found += [{"video_id": video_id, "clip": clip, **thing} for thing in things]
     return replace(batch, rows=rows("objects", found))
@@ -51,12 +52,13 @@ def find_objects(store: Store, recipe: Recipe, batch: finished.Batch) -> finishe
 
 def outdated_speech(store: Store, recipe: Recipe) -> Iterator[finished.Batch]:
     assert recipe.speech
-    made_with = f"{recipe.speech.revision} language={recipe.speech.language or 'auto'}"
+    made_with = _made_with(recipe.speech, f"language={recipe.speech.language or 'auto'}")
     return finished.unfinished(store, "speech", made_with, SPEECH_CLIPS_IN_A_BATCH)
 
 
 def transcribe(store: Store, recipe: Recipe, batch: finished.Batch) -> finished.Batch:
-    from reelmill.models.transcriber import RATE, Transcriber
+    from reelmill.models.whisper.transcriber import Transcriber
+    from reelmill.models.whisper.window import RATE
     from reelmill.tasks.decode.sound import write_sound
 
     assert recipe.speech
@@ -72,13 +74,18 @@ def transcribe(store: Store, recipe: Recipe, batch: finished.Batch) -> finished.
             except (InputError, OSError) as error:
                 problems[video_id] = str(error)
                 continue
-            samples, model = np.memmap(f"{folder}/sound", np.int16, "r"), _model(Transcriber, recipe.speech)
+            samples, model = np.memmap(f"{folder}/sound", np.int16, "r"), _model(Transcriber, recipe.speech, recipe)
             for start_s, end_s, text in model.transcribe(samples, recipe.speech.language):
                 heard.append({"video_id": video_id, "start_s": start_s, "end_s": end_s, "text": text})
     return replace(batch, rows=rows("speech", heard), problems=problems)
 
 
-def _model(kind: Callable[..., T], settings: ObjectSettings | SpeechSettings, **options: bool) -> T:
+def _made_with(settings: ObjectSettings | SpeechSettings, options: str) -> str:
+    return f"{settings.revision} {options}" + " fp32" * (settings.precision == "fp32")
+
+
+def _model(kind: Callable[..., T], settings: ObjectSettings | SpeechSettings, recipe: Recipe) -> T:
+    options = {"gpu": recipe.device == "gpu", "exact": settings.precision == "fp32"}
     with _loading:
         model: T = _loaded(kind, EncoderId("", settings.model, str(settings.revision)), **options)
         return model

@@ -6,9 +6,10 @@ from collections.abc import Iterator
 
 from PIL import Image, ImageOps
 
+from reelmill.data_catalog.filters import only
 from reelmill.data_catalog.recipe import Recipe
 from reelmill.data_catalog.schemas import PREVIEWS
-from reelmill.data_catalog.store import Store, only
+from reelmill.data_catalog.store import Store
 from reelmill.data_catalog.writer import Writer
 from reelmill.tasks import finished
 from reelmill.tasks.decode.contract import CLIP_SECONDS

@@ -5,8 +5,9 @@ from typing import Any
 
 import pyarrow.compute as pc
 
+from reelmill.data_catalog.filters import present
 from reelmill.data_catalog.model_store import list_models
-from reelmill.data_catalog.store import Store, present
+from reelmill.data_catalog.store import Store
 from reelmill.tasks.discover import Listing
 from reelmill.tasks.outcomes import Recognised, Rejected
 from reelmill.tasks.plan import Plan

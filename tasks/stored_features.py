@@ -8,10 +8,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from reelmill.data_catalog.filters import has_encoder, present
 from reelmill.data_catalog.schemas import SCHEMAS, vector_column, vector_matrix
-from reelmill.data_catalog.store import Store, has_encoder, present
+from reelmill.data_catalog.store import Store
 from reelmill.data_catalog.writer import Edit
-from reelmill.models.vectors import spans, unit, widened
+from reelmill.models.vectors import spans, starts_of, unit, widened
 
 COLUMNS = ["video_id", "clip", "vector"]
 
@@ -73,7 +74,7 @@ def joined_blocks(store: Store, encoders: Sequence[str], videos: pa.Table) -> It
             parts += blocks(store, encoder, here)
         if len(parts) == len(encoders) and len({len(part.videos) for part in parts}) == 1:
             vectors = np.hstack([unit(part.dense()) for part in parts])
-            yield Block(parts[0].videos, np.cumsum(parts[0].clips) - parts[0].clips, vectors)
+            yield Block(parts[0].videos, starts_of(parts[0].clips), vectors)
 
 
 def feature_edits(encoder: str, videos: pa.Table, vectors: np.ndarray, device: str = "cpu") -> dict[str, Edit]:

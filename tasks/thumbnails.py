@@ -10,9 +10,10 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
+from reelmill.data_catalog.filters import has_encoder, only
 from reelmill.data_catalog.recipe import Recipe
 from reelmill.data_catalog.schemas import rows, vector_column, vector_matrix
-from reelmill.data_catalog.store import Store, has_encoder, only
+from reelmill.data_catalog.store import Store
 from reelmill.data_catalog.writer import Edit, Writer
 from reelmill.tasks.choosing import Chooser, chooser_of, reels
 from reelmill.tasks.decode.contract import CLIP_SECONDS
@@ -88,7 +89,7 @@ def _best_hits(store: Store, recipe: Recipe) -> dict[str, list[Subject]]:
     if recipe.previews and (queries := saved_queries(recipe)) and search_space(recipe):
         corpus = open_corpus(store)
         vectors = dict(zip(queries, encode_texts(store, corpus.encoder, queries), strict=True))
-        engine = Engine(corpus, encode=lambda texts: np.stack([vectors[text] for text in texts]))
+        engine = Engine(corpus, vectors=vectors)
         for text, vector in vectors.items():
             query = Query(steps=(Step(text=text),), by="video", top=recipe.previews.hits)
             for video in corpus.video_of[engine.rank(query)[0]] if vector.any() else ():

@@ -10,9 +10,10 @@ import pyarrow.compute as pc
 
 from reelmill.data_catalog import schemas, search_log
 from reelmill.data_catalog.errors import InputError
+from reelmill.data_catalog.filters import only, present, without
 from reelmill.data_catalog.location import filesystem
 from reelmill.data_catalog.schemas import SCHEMAS
-from reelmill.data_catalog.store import Store, only, present, without
+from reelmill.data_catalog.store import Store
 from reelmill.data_catalog.writer import Edit, Writer
 from reelmill.tasks import checkpoints
 from reelmill.tasks.discover import Listing

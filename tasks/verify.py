@@ -9,8 +9,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from reelmill.data_catalog.errors import InputError
+from reelmill.data_catalog.filters import has_encoder, only, present, without
 from reelmill.data_catalog.schemas import IMPORTED, SCHEMAS, UNSHARDED, vector_matrix
-from reelmill.data_catalog.store import Store, has_encoder, only, present, without
+from reelmill.data_catalog.store import Store
 from reelmill.data_catalog.writer import Writer
 
 
@@ -22,7 +23,7 @@ class Verdict:
 
 
 def verify(store: Store) -> Verdict:
-    store.manifest()
+    store.check_exists()
     verdict, tables = Verdict(), store.sharded_tables()
     seen: dict[str, Counter[str]] = {"video_id": Counter(), "path": Counter()}
     for shard in sorted({shard for table in tables for shard in store.shards(table)}):

@@ -85,7 +85,7 @@ class Running(Handle):
 
     def use(self, model: str, *, progress: "Progress | None" = None) -> dict[str, Any]:
         """Put a trained model to work on the stored features. No video is decoded."""
-        self._store.manifest()
+        self._store.check_exists()
         return self.run(model=model, progress=progress)
 
     def status(self) -> dict[str, Any]:

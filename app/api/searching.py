@@ -63,7 +63,7 @@ class Searching(Handle):
         """Without a sentence, the catalog's own for this video is used, if it has one."""
         from reelmill.tasks.one_thumbnail import thumbnail
 
-        self._store.manifest()
+        self._store.check_exists()
         video_id = VideoNames(self._store).require(os.fspath(video))
         return thumbnail(self._store, video_id, sentence, Path(out).expanduser() if out else None)
 

@@ -65,7 +65,7 @@ class Training(Handle):
         from reelmill.flows.launch import launch
         from reelmill.tasks.train.ablation import Grid
 
-        self._store.manifest()
+        self._store.check_exists()
         if seeds < 1:
             raise InputError(f"seeds is {seeds}; give 1 or more")
         labels, settings = _sorted_out(kind, options)

@@ -1,6 +1,5 @@
 """Pictures and video. Each is found by a catalogued video's id, never by a path."""
 
-import mimetypes
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -21,6 +20,7 @@ from reelmill.web.site import Visit, Visiting
 EXCERPT_S = 10
 RENDERS_AT_ONCE, RENDERS_WAITING = 2, 14
 BROWSER_TYPES = {"mp4": "video/mp4", "m4v": "video/mp4", "mov": "video/mp4", "webm": "video/webm", "mkv": "video/webm"}
+RENDERED_TYPES = {"mp4": "video/mp4", "webp": "image/webp", "gif": "image/gif", "jpg": "image/jpeg"}
 KEPT = {"cache-control": "private, max-age=3600"}
 
 router = APIRouter(prefix="/api/videos/{video_id}")
@@ -64,7 +64,7 @@ def thumbnail(
         data = one_thumbnail.rendered(
             store, chooser, *one_thumbnail.choose(store, chooser, video_id, q or None), kind, recipe.limits
         )
-    return Response(data, media_type=mimetypes.types_map.get(f".{kind}", f"image/{kind}"), headers=KEPT)
+    return Response(data, media_type=RENDERED_TYPES[kind], headers=KEPT)
 
 
 def excerpt_of(visit: Visit, video_id: str, start_s: float, end_s: float) -> Response:

@@ -1,7 +1,6 @@
 """Ranking and browsing."""
 
 import base64
-import binascii
 import json
 from dataclasses import dataclass
 from typing import Annotated, Any
@@ -13,11 +12,12 @@ from fastapi.responses import JSONResponse
 from reelmill.data_catalog.errors import InputError
 from reelmill.tasks.search.conditions import labels_of, rows_of
 from reelmill.tasks.search.corpus import below_source
+from reelmill.tasks.search.engine import CONTEXT_CLIPS
 from reelmill.tasks.search.query import Query
 from reelmill.tasks.status import status
 from reelmill.web.site import Visit, Visiting
 
-MAX_TOP = 10_000
+MAX_TOP_OVER_HTTP = 10_000
 REJECTS_LISTED = 200
 
 router = APIRouter(prefix="/api")
@@ -40,11 +40,11 @@ async def _question(request: Request) -> Question:
         try:
             keys |= dict(json.loads(body).items())
             picture = base64.b64decode(given, validate=True) if (given := keys.pop("picture", None)) else None
-        except (ValueError, TypeError, AttributeError, RecursionError, binascii.Error) as error:
+        except (ValueError, TypeError, AttributeError, RecursionError) as error:
             raise InputError("the body must be a JSON object, with any `picture` in base64") from error
     task_id = keys.pop("task", None)
-    if (query := Query.of(str(keys.pop("q", None) or ""), **keys)).top > MAX_TOP:
-        raise InputError(f"top is {query.top:,}; over HTTP, give at most {MAX_TOP:,}")
+    if (query := Query.of(str(keys.pop("q", None) or ""), **keys)).top > MAX_TOP_OVER_HTTP:
+        raise InputError(f"top is {query.top:,}; over HTTP, give at most {MAX_TOP_OVER_HTTP:,}")
     return Question(query, picture, task_id and str(task_id))
 
 
@@ -81,7 +81,7 @@ def summary(visit: Visiting, video: str) -> JSONResponse:
 
 
 @router.get("/context")
-def context(visit: Visiting, video: str, clip: int, around: int = 5) -> JSONResponse:
+def context(visit: Visiting, video: str, clip: int, around: int = CONTEXT_CLIPS) -> JSONResponse:
     return JSONResponse(visit.engine.context(video, clip, around))
 
 

@@ -92,10 +92,8 @@ def _explained(request: Request, error: Exception) -> JSONResponse:
     if isinstance(error, HTTPException):
         return JSONResponse({"error": error.detail}, error.status_code, error.headers)
     if isinstance(error, RequestValidationError):
-        status, message = (
-            400,
-            "{loc[1]}: {msg}".format(loc=[0, error.errors()[0]["loc"][-1]], msg=error.errors()[0]["msg"]),
-        )
+        first = error.errors()[0]
+        status, message = 400, f"{first['loc'][-1]}: {first['msg']}"
     if request.state.guest:
         known = request.app.state.site.without_locations(message)
         message = known if status == 400 else "the server cannot read its catalog or its model; tell its operator"

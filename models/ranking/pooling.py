@@ -8,6 +8,8 @@ footage the weights are all but even, and the one scene that matches would drown
 
 import numpy as np
 
+from reelmill.models.vectors import starts_of
+
 TEMPERATURE = 0.1
 WINDOW_CLIPS = 16
 
@@ -15,11 +17,11 @@ WINDOW_CLIPS = 16
 def windows_of(clips: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """From each video's number of rows: every window's first row and length, and each video's first window."""
     windows = -(-clips // WINDOW_CLIPS)
-    first_window, video = np.cumsum(windows) - windows, np.repeat(np.arange(len(clips)), windows)
+    first_window, video = starts_of(windows), np.repeat(np.arange(len(clips)), windows)
     lengths = np.minimum(clips, WINDOW_CLIPS)[video]
     # A video's last window is drawn back to full length: a short one would score differently.
     offsets = np.minimum((np.arange(len(video)) - first_window[video]) * WINDOW_CLIPS, clips[video] - lengths)
-    return (np.cumsum(clips) - clips)[video] + offsets, lengths, first_window
+    return starts_of(clips)[video] + offsets, lengths, first_window
 
 
 def pooled(vectors: np.ndarray, clip_scores: np.ndarray, starts: np.ndarray, lengths: np.ndarray) -> np.ndarray:

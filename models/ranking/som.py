@@ -5,6 +5,8 @@ Samples come in small batches and not one by one, and in their principal compone
 
 import numpy as np
 
+from reelmill.models.vectors import evenly
+
 SIDE, SAMPLES, RATES, RADII = 8, 30_000, (0.3, 0.1), (4, 0.4)
 BATCHES, COMPONENTS, BASIS_SAMPLE = 120, 32, 192
 
@@ -12,7 +14,7 @@ BATCHES, COMPONENTS, BASIS_SAMPLE = 120, 32, 192
 def arrange(vectors: np.ndarray, log_scores: np.ndarray) -> np.ndarray:
     """(clips, dim) and (clips,) -> each clip's cell, counted row by row."""
     random, centred = np.random.default_rng(0), vectors - vectors.mean(axis=0)
-    some = centred[:: -(-len(centred) // BASIS_SAMPLE)]
+    some = evenly(centred, BASIS_SAMPLE)
     axes = some.T @ np.linalg.eigh(some @ some.T)[1][:, -COMPONENTS:]
     points = centred @ (axes / (np.linalg.norm(axes, axis=0) + 1e-6))
     weights = np.exp((log_scores - log_scores.max()).astype(np.float64))

@@ -50,7 +50,7 @@ def read_clips(request: Request, tick: Callable[[], None] = lambda: None) -> Ite
     for _, its_frames in groupby(frames, lambda timed: clip_at(timed[0])):
         clip = _clip(request, painter, its_frames, key_times, expected_clips)
         if clip.inputs and clip.index >= request.first_clip:
-            sight = stillness.judge(list(clip.inputs.values()))
+            sight = stillness.judge(clip.index, list(clip.inputs.values()))
             clip = replace(clip, sight=sight, inputs={} if sight is Sight.SEEN else clip.inputs)
         if last:
             yield from shown_until(last, clip.index)

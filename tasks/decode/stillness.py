@@ -15,6 +15,7 @@ SAME_LEVELS = 3
 # Noise is everywhere, so no block stands far above the average one. A new line on a slide does, however faint it is.
 NOISE_PEAK, MOST_NOISE, MOST_NOISE_PEAK = 14, 2, 16
 ENCODED_IN_A_STRETCH = 4
+LONGEST_STRETCH = 256  # clips; a checkpoint falls between two stretches
 
 
 class Sight(Enum):
@@ -25,11 +26,13 @@ class Sight(Enum):
 
 class Stillness:
     def __init__(self, *, allow_noise: bool) -> None:
-        self._allow_noise = allow_noise
+        self._allow_noise, self._span = allow_noise, 0
         self._stretch: list[np.ndarray] = []  # changes count from these, not from the last clip, so slow ones add up
 
-    def judge(self, views: Sequence[np.ndarray]) -> Sight:
+    def judge(self, clip: int, views: Sequence[np.ndarray]) -> Sight:
         """Each view of one clip is (pictures, height, width, 3) uint8."""
+        if clip // LONGEST_STRETCH != self._span:
+            self._span, self._stretch = clip // LONGEST_STRETCH, []
         blocks = np.concatenate([_block_means(pictures) for pictures in views])
         if self._stretch and np.abs(blocks - self._stretch[-1]).max() <= SAME_LEVELS:
             return Sight.SEEN

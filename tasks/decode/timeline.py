@@ -14,6 +14,7 @@ from av.container import InputContainer
 from av.format import Flags
 from av.video.stream import VideoStream
 
+from reelmill.models.vectors import starts_of
 from reelmill.tasks.decode.container import open_video, packets
 from reelmill.tasks.decode.contract import CLIP_SECONDS, MAX_FRAMES, MAX_HOURS, UnusableError
 
@@ -104,7 +105,7 @@ def _timeline(container: InputContainer, stream: VideoStream, rows: np.ndarray) 
 
 def _fill_gaps(stamps: np.ndarray, durations: np.ndarray) -> np.ndarray:
     """A packet without a stamp follows on from the one before."""
-    elapsed = np.cumsum(durations) - durations
+    elapsed = starts_of(durations)
     known = ~np.isnan(stamps)
     if not known.any():
         return elapsed

@@ -5,7 +5,8 @@ from collections.abc import Iterable, Sequence, Set
 
 import numpy as np
 
-CLIPS = 5
+from reelmill.data_catalog.annotations import MAX_CLIPS
+
 RANDOM_DRAWS = 20
 
 Tries = list[list[set[int]]]  # for each query, one or more predictions
@@ -15,9 +16,10 @@ def content_free(lengths: Sequence[int], seed: int) -> dict[str, Tries]:
     random = np.random.default_rng(seed)
     return {
         "random": [
-            [set(random.choice(n, min(CLIPS, n), replace=False).tolist()) for _ in range(RANDOM_DRAWS)] for n in lengths
+            [set(random.choice(n, min(MAX_CLIPS, n), replace=False).tolist()) for _ in range(RANDOM_DRAWS)]
+            for n in lengths
         ],
-        "first-5": [[set(range(min(CLIPS, n)))] for n in lengths],
+        "first-5": [[set(range(min(MAX_CLIPS, n)))] for n in lengths],
     }
 
 
@@ -33,7 +35,7 @@ def position_prior(lengths: Sequence[int], training: Iterable[tuple[int, Sequenc
 
     def best(length: int) -> set[int]:
         votes = counts[min(counts, key=lambda known: (abs(known - length), known))]
-        return set(sorted(range(length), key=lambda clip: -votes[clip])[:CLIPS])
+        return set(sorted(range(length), key=lambda clip: -votes[clip])[:MAX_CLIPS])
 
     by_length = {length: best(length) for length in set(lengths)}
     return [[by_length[length]] for length in lengths]

@@ -23,7 +23,7 @@ FALSE_ALARMS = 0.05  # for a benchmark as a whole, so it is shared among the mea
 
 
 def recipe_to_score(store: Store, given: str | None) -> Recipe:
-    store.manifest()
+    store.check_exists()
     recipe = choose_recipe(store, given)
     if not recipe.benchmarks:
         raise InputError(f"recipe {recipe.name} names no benchmarks; add some under `benchmarks:` and give its file")

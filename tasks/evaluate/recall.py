@@ -5,6 +5,8 @@ rank = 1 + the number of wrong candidates that score at least as high, so a tie 
 
 import numpy as np
 
+from reelmill.tasks.evaluate.scores import MEDIAN_RANK
+
 CUTOFFS = (1, 5, 10, 20, 40)
 TIE = 1e-6  # equal vectors can score this far apart, depending on where they stand in a matrix product
 
@@ -16,7 +18,7 @@ def rivals(scores: np.ndarray, right_scores: np.ndarray) -> np.ndarray:
 
 def per_query(ranks: np.ndarray) -> dict[str, np.ndarray]:
     """An absent answer has rank infinity."""
-    return {**{f"R@{k}": (ranks <= k).astype(float) for k in CUTOFFS}, "MRR": 1 / ranks, "median_rank": ranks}
+    return {**{f"R@{k}": (ranks <= k).astype(float) for k in CUTOFFS}, "MRR": 1 / ranks, MEDIAN_RANK: ranks}
 
 
 def curve(ranks: np.ndarray, candidates: int) -> list[tuple[int, float]]:

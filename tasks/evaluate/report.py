@@ -11,9 +11,11 @@ from pathlib import Path
 
 import jinja2
 
+from reelmill.data_catalog.filters import only
 from reelmill.data_catalog.location import is_url
-from reelmill.data_catalog.store import Store, only
+from reelmill.data_catalog.store import Store
 from reelmill.data_catalog.writer import Writer
+from reelmill.models.vectors import evenly
 from reelmill.tasks.evaluate import history
 from reelmill.tasks.evaluate.scores import MEDIAN_RANK
 from reelmill.tasks.keyframes import keyframes_of
@@ -81,7 +83,7 @@ def _trends(store: Store, results: history.Results) -> dict[str, Chart]:
         measures = [measure for measure in tested.values if measure != MEDIAN_RANK][:3]
         lines = {m: [(places[run], found[m]) for run, found in values.items() if m in found] for m in measures}
         ticks = [(x, f"{run_id[4:6]}-{run_id[6:8]}") for run_id, x in places.items()]
-        charts[benchmark] = Chart(lines, ticks[:: -(-len(ticks) // 6)])
+        charts[benchmark] = Chart(lines, evenly(ticks, 6))
     return charts
 
 

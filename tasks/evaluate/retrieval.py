@@ -1,6 +1,5 @@
 """Scoring search against captions: where does each caption's own video, or clip, rank?"""
 
-import math
 from collections.abc import Iterator, Sequence
 
 import numpy as np
@@ -8,24 +7,26 @@ import pyarrow as pa
 
 from reelmill.data_catalog.captions import Caption, CaptionFile, read_captions
 from reelmill.data_catalog.errors import InputError
+from reelmill.data_catalog.filters import only
 from reelmill.data_catalog.names import VideoNames
-from reelmill.data_catalog.store import Store, only
+from reelmill.data_catalog.store import Store
 from reelmill.models.encoders.contract import EncoderId
-from reelmill.tasks.decode.contract import CLIP_SECONDS
+from reelmill.models.vectors import starts_of
 from reelmill.tasks.evaluate import recall
 from reelmill.tasks.evaluate.scores import Exhibit, Scores, distinct_ids
 from reelmill.tasks.search.exact import Scored, rank, score
 from reelmill.tasks.search.query import By
+from reelmill.tasks.sentences import clips_of
 from reelmill.tasks.spaces import encode_texts
 from reelmill.tasks.stored_features import searchable
 
 WORST_SHOWN = 8
 ABSENT_NAMED = 20
 
-Query = tuple[Caption, str | None]  # with its video's id, if that can be searched
+TiedCaption = tuple[Caption, str | None]  # with its video's id, if that can be searched
 
 
-def captioned(store: Store, features: Sequence[str], file: CaptionFile) -> tuple[list[Query], pa.Table]:
+def captioned(store: Store, features: Sequence[str], file: CaptionFile) -> tuple[list[TiedCaption], pa.Table]:
     """The rows that have a text, and every searchable video that the file names, with a text or without."""
     captions, videos, names = read_captions(file), searchable(store, *features), VideoNames(store)
     live = set(videos["video_id"].to_pylist())
@@ -75,7 +76,7 @@ def evaluate_retrieval(store: Store, encoder: EncoderId, file: CaptionFile, *, b
 
 
 def exact_ranks(
-    store: Store, encoder: str, candidates: pa.Table, queries: Sequence[Query], vectors: np.ndarray, by: By
+    store: Store, encoder: str, candidates: pa.Table, queries: Sequence[TiedCaption], vectors: np.ndarray, by: By
 ) -> np.ndarray:
     """Two passes, neither of which keeps a score: the first finds each right answer's, the second its rivals."""
     right, ranks = np.full(len(queries), np.inf, np.float32), np.ones(len(queries))
@@ -89,10 +90,10 @@ def exact_ranks(
     return np.where(np.isfinite(right), ranks, np.inf)
 
 
-def _right_answers(scored: Scored, queries: Sequence[Query], by: By) -> Iterator[tuple[int, slice]]:
+def _right_answers(scored: Scored, queries: Sequence[TiedCaption], by: By) -> Iterator[tuple[int, slice]]:
     places = {video_id: place for place, video_id in enumerate(scored.block.videos["video_id"].to_pylist())}
     clips = scored.block.clips
-    starts = np.cumsum(clips) - clips
+    starts = starts_of(clips)
     for column, (caption, video_id) in enumerate(queries[scored.queries]):
         if (place := places.get(video_id)) is None:
             continue
@@ -101,11 +102,3 @@ def _right_answers(scored: Scored, queries: Sequence[Query], by: By) -> Iterator
             continue
         if rows := range(starts[place], starts[place] + clips[place])[clips_of(caption)]:
             yield column, slice(rows.start, rows.stop)
-
-
-def clips_of(caption: Caption) -> slice:
-    """The clips that overlap its segment. A start alone is a moment, and no segment is the whole video."""
-    first = int((caption.start_s or 0) // CLIP_SECONDS)
-    if caption.end_s is not None:
-        return slice(first, math.ceil(caption.end_s / CLIP_SECONDS))
-    return slice(first, None if caption.start_s is None else first + 1)

@@ -16,6 +16,10 @@ MEDIAN_RANK = "median_rank"  # the one measure that is no mean, and where lower 
 QUERIES_NAMED = 10
 
 
+def central(measure: str, values: np.ndarray) -> float:
+    return float(np.median(values) if measure == MEDIAN_RANK else values.mean())
+
+
 class Figure(NamedTuple):
     value: float
     low: float
@@ -44,7 +48,7 @@ class Scores:
     def figures(self) -> dict[str, Figure]:
         return {
             measure: Figure(
-                float(np.median(values) if measure == MEDIAN_RANK else values.mean()),
+                central(measure, values),
                 *interval(values, self.groups, median=measure == MEDIAN_RANK),
             )
             for measure, values in self.values.items()

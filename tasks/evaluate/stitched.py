@@ -14,8 +14,9 @@ from reelmill.data_catalog.recipe import Recipe
 from reelmill.data_catalog.store import Store
 from reelmill.tasks.choosing import Reel, chooser_of, reels
 from reelmill.tasks.evaluate import baselines, overlap
-from reelmill.tasks.evaluate.retrieval import absentees, captioned, clips_of
+from reelmill.tasks.evaluate.retrieval import absentees, captioned
 from reelmill.tasks.evaluate.scores import Scores, distinct_ids
+from reelmill.tasks.sentences import clips_of
 from reelmill.tasks.spaces import encode_texts
 
 VIDEOS = 8

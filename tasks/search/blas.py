@@ -3,11 +3,13 @@
 import functools
 import threading
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 
 from threadpoolctl import ThreadpoolController
 
 _libraries = functools.cache(ThreadpoolController)
+_setter = ThreadPoolExecutor(1, "reelmill-blas")  # only the thread that set a limit can lift it
 _lock, _limit, _searches = threading.Lock(), ExitStack(), 0
 
 
@@ -17,7 +19,7 @@ def one_blas_thread() -> Iterator[None]:
     global _searches
     with _lock:
         if not _searches:
-            _limit.enter_context(_libraries().limit(limits=1, user_api="blas"))
+            _setter.submit(lambda: _limit.enter_context(_libraries().limit(limits=1, user_api="blas"))).result()
         _searches += 1
     try:
         yield
@@ -25,4 +27,4 @@ def one_blas_thread() -> Iterator[None]:
         with _lock:
             _searches -= 1
             if not _searches:
-                _limit.close()
+                _setter.submit(_limit.close).result()

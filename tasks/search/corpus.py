@@ -13,10 +13,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from reelmill.data_catalog.errors import InputError
+from reelmill.data_catalog.filters import only, present
 from reelmill.data_catalog.names import VideoNames
-from reelmill.data_catalog.store import Store, only, present
+from reelmill.data_catalog.store import Store
 from reelmill.models.ranking import pooling
-from reelmill.models.vectors import spans, widened
+from reelmill.models.vectors import spans, starts_of, widened
 from reelmill.tasks import index
 from reelmill.tasks.recipes import encoder_of
 from reelmill.tasks.search.query import Hit, hit
@@ -72,7 +73,7 @@ class Corpus:
         self.size = int(self._bounds[-1])
         self.video_ids = pa.concat_arrays([pa.array([], pa.string()), *(s.video_ids for s in self.segments)])
         self.clips = np.concatenate([np.zeros(0, int), *(segment.clips for segment in self.segments)])
-        self.first_rows = np.cumsum(self.clips) - self.clips
+        self.first_rows = starts_of(self.clips)
         # A video that is missing, or not yet committed, keeps its rows in the index and is null here.
         self.videos = live.select(["path", "duration_s", "shard"]).take(pc.index_in(self.video_ids, live["video_id"]))
         self.is_live = self.videos["shard"].is_valid().to_numpy()

@@ -2,6 +2,7 @@
 
 import functools
 import io
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -12,12 +13,13 @@ from reelmill.data_catalog.store import Store
 from reelmill.models import zero_shot
 from reelmill.models.encoders.contract import EncoderId
 from reelmill.models.ranking import som
+from reelmill.models.vectors import evenly
 from reelmill.tasks import spaces
 from reelmill.tasks.recipes import space_of
 from reelmill.tasks.search.blas import one_blas_thread
 from reelmill.tasks.search.corpus import Corpus
 from reelmill.tasks.search.query import Hit, Query
-from reelmill.tasks.search.ranking import Encode, Ranker
+from reelmill.tasks.search.ranking import Ranker
 
 MAP_CLIPS = 2000
 SUMMARY_CLIPS, CONTEXT_CLIPS = 24, 5
@@ -26,10 +28,12 @@ MAX_PICTURE_BYTES, MAX_PICTURE_PIXELS = 20 * 1024**2, 64_000_000
 
 
 class Engine:
-    def __init__(self, corpus: Corpus, *, guest: bool = False, encode: Encode | None = None) -> None:
-        """A `guest` sees paths below their source, and names videos by id. `encode` replaces the text model."""
+    def __init__(self, corpus: Corpus, *, guest: bool = False, vectors: Mapping[str, np.ndarray] | None = None) -> None:
+        """A `guest` sees paths below their source, and names videos by id. `vectors` replace the text model."""
         self.corpus, self._guest = corpus, guest
-        self._encode = encode or (lambda texts: np.stack([_encoded(corpus.store, corpus.encoder, t) for t in texts]))
+        self._encode = (
+            functools.partial(_encoded, corpus.store, corpus.encoder) if vectors is None else vectors.__getitem__
+        )
 
     def search(self, query: Query, picture: bytes | None = None) -> list[Hit]:
         return self._hits(*self.rank(query, picture))
@@ -55,19 +59,21 @@ class Engine:
             rows, scores = ranker.best(MAP_CLIPS, capped=False)
         else:
             rows = ranker.admitted_rows()
-            rows = rows[:: -(-len(rows) // MAP_CLIPS) or 1]
+            rows = evenly(rows, MAP_CLIPS)
             scores = np.zeros(len(rows), np.float32)
         cells = som.arrange(self.corpus.vectors(rows), ranker.log_scores(scores)) if len(rows) else rows
         cells, best, sizes = np.unique(cells, return_index=True, return_counts=True)
         return rows[best], scores[best], cells, sizes
 
     @one_blas_thread()
-    def summary(self, video: str, count: int = SUMMARY_CLIPS) -> list[Hit]:
+    def summary(self, video: str) -> list[Hit]:
         """Clips that between them show the whole video, in order."""
         rows = self.corpus.rows_named(video, only_ids=self._guest)
-        rows = rows[:: -(-len(rows) // zero_shot.SAMPLE_CLIPS)]
-        if len(rows) > count:
-            rows = rows[np.sort(zero_shot.representative(self.corpus.vectors(rows), np.ones(len(rows), bool), count))]
+        rows = evenly(rows, zero_shot.SAMPLE_CLIPS)
+        if len(rows) > SUMMARY_CLIPS:
+            rows = rows[
+                np.sort(zero_shot.representative(self.corpus.vectors(rows), np.ones(len(rows), bool), SUMMARY_CLIPS))
+            ]
         return self._hits(rows, np.zeros(len(rows)))
 
     def context(self, video: str, clip: int, around: int = CONTEXT_CLIPS) -> list[Hit]:

@@ -10,6 +10,7 @@ from reelmill.data_catalog.errors import InputError
 from reelmill.data_catalog.store import Store
 from reelmill.models.encoders.contract import EncoderId
 from reelmill.models.ranking.pooling import video_scores
+from reelmill.models.vectors import starts_of
 from reelmill.tasks.decode.contract import MAX_HOURS
 from reelmill.tasks.leaders import Leaders
 from reelmill.tasks.search.query import By, Hit, hit
@@ -17,7 +18,7 @@ from reelmill.tasks.spaces import encode_texts
 from reelmill.tasks.stored_features import Block, blocks, searchable
 
 QUERIES_AT_ONCE = 512
-MAX_CLIPS = MAX_HOURS * 3600  # more than any video has, so that a video and a clip make one number
+CLIP_STRIDE = MAX_HOURS * 3600  # more than any video has, so that a video and a clip make one number
 
 
 @dataclass(frozen=True)
@@ -55,7 +56,7 @@ def rank(store: Store, encoder: str, videos: pa.Table, queries: np.ndarray, by: 
         if scored.queries.start == 0:
             first_video += len(met[-1]) if met else 0
             met.append(scored.block.videos)
-        starts = np.cumsum(clips) - clips
+        starts = starts_of(clips)
         for column, best in enumerate(leaders[scored.queries]):
             rows = best.contenders(scored.scores[:, column])
             if by == "video":
@@ -64,14 +65,14 @@ def rank(store: Store, encoder: str, videos: pa.Table, queries: np.ndarray, by: 
             else:
                 video = np.searchsorted(starts, rows, side="right") - 1
                 clip = rows - starts[video]
-            best.admit(scored.scores[rows, column], (first_video + video) * MAX_CLIPS + clip)
+            best.admit(scored.scores[rows, column], (first_video + video) * CLIP_STRIDE + clip)
     table = pa.concat_tables(met or [videos]).select(["video_id", "path", "duration_s"]).combine_chunks()
     return [_hits(table, best.standings()) for best in leaders]
 
 
 def _hits(videos: pa.Table, standings: list[tuple[float, int]]) -> list[Hit]:
-    chosen = videos.take(pa.array([number // MAX_CLIPS for _, number in standings], pa.int64())).to_pylist()
+    chosen = videos.take(pa.array([number // CLIP_STRIDE for _, number in standings], pa.int64())).to_pylist()
     return [
-        hit(**video, clip=number % MAX_CLIPS, score=value)
+        hit(**video, clip=number % CLIP_STRIDE, score=value)
         for video, (value, number) in zip(chosen, standings, strict=True)
     ]

@@ -15,6 +15,10 @@ from reelmill.tasks.discover import moment
 from reelmill.tasks.leaders import MAX_TOP
 from reelmill.tasks.spaces import MAX_QUERY_CHARACTERS
 
+MOST_ROUNDS = 20
+
+Context = Annotated[int, Field(ge=1, le=30)]
+Sigma = Annotated[float, Field(ge=0.01, le=10)]
 By = Literal["clip", "video"]
 Box = tuple[float, float, float, float]  # left, top, right and bottom, as shares of the picture
 
@@ -101,11 +105,11 @@ class Round(Section):
 class Query(Section):
     q: str = Field(default="", max_length=MAX_QUERY_CHARACTERS)
     steps: tuple[Step, ...] = Field(default=(), max_length=MAX_STEPS)  # each adds to the same step of `q`
-    feedback: tuple[Round, ...] = Field(default=(), max_length=20)
-    sigma: float = Field(default=SIGMA, ge=0.01, le=10)
+    feedback: tuple[Round, ...] = Field(default=(), max_length=MOST_ROUNDS)
+    sigma: Sigma = SIGMA
     by: Annotated[By, AnyCase] = "clip"
     top: int = Field(default=10, ge=1, le=MAX_TOP)
-    context: int = Field(default=temporal.CONTEXT, ge=1, le=30)
+    context: Context = temporal.CONTEXT
     per_video: int = Field(default=0, ge=0, le=MAX_TOP)  # 0 sets no limit
     per_shot: int = Field(default=0, ge=0, le=MAX_TOP)
     path: str = Field(default="", max_length=1000)

@@ -8,7 +8,7 @@ from PIL import ImageColor
 
 from reelmill.data_catalog.errors import InputError
 from reelmill.models.ranking import colour, feedback, pooling, temporal
-from reelmill.models.vectors import spans, unit
+from reelmill.models.vectors import evenly, spans, starts_of, unit
 from reelmill.tasks.search import conditions
 from reelmill.tasks.search.corpus import Corpus
 from reelmill.tasks.search.query import Query, Round, Step
@@ -19,7 +19,6 @@ CLIPS_FOR_A_VIDEO = 64  # stand for it as an example
 WINDOWS_AT_ONCE = 256
 
 Ranked = tuple[np.ndarray, np.ndarray]  # rows, and their scores
-Encode = Callable[[Sequence[str]], np.ndarray]
 
 
 @dataclass(frozen=True)
@@ -33,13 +32,18 @@ class _Wish:
 
 class Ranker:
     def __init__(
-        self, corpus: Corpus, query: Query, encode: Encode, picture: np.ndarray | None, *, guest: bool
+        self,
+        corpus: Corpus,
+        query: Query,
+        encode: Callable[[str], np.ndarray],
+        picture: np.ndarray | None,
+        *,
+        guest: bool,
     ) -> None:
         """A `guest` names videos by id alone, and filters on the paths that they are shown."""
         self._corpus, self._query, self._guest = corpus, query, guest
         self.steps = query.parsed(has_picture=picture is not None)
-        texts = [step.text for step in self.steps if step.text]
-        encoded = dict(zip(texts, encode(texts), strict=True)) if texts else {}
+        encoded = {step.text: encode(step.text) for step in self.steps if step.text}
         self._barred = ~conditions.videos_admitted(corpus, query, relative=guest)
         self._wishes = [
             self._wish(step, encoded.get(step.text), picture if number == 0 else None)
@@ -117,7 +121,7 @@ class Ranker:
             for some in np.array_split(windows, -(-len(windows) // WINDOWS_AT_ONCE)):
                 vectors, firsts = (
                     corpus.vectors(spans(starts[some], lengths[some])),
-                    np.cumsum(lengths[some]) - lengths[some],
+                    starts_of(lengths[some]),
                 )
                 cosines = vectors @ query
                 within = np.minimum(np.arange(pooling.WINDOW_CLIPS), lengths[some, None] - 1)
@@ -163,7 +167,7 @@ class Ranker:
 
     def _rows(self, names: Sequence[str]) -> np.ndarray:
         named = (self._corpus.rows_named(name, only_ids=self._guest) for name in names)
-        return np.concatenate([rows[:: -(-len(rows) // CLIPS_FOR_A_VIDEO)] for rows in named])
+        return np.concatenate([evenly(rows, CLIPS_FOR_A_VIDEO) for rows in named])
 
     def _round(self, given: Round) -> tuple[np.ndarray, np.ndarray]:
         """The vectors of what was liked and passed over. Unless told, it takes the top of the ranking as shown."""
@@ -174,5 +178,5 @@ class Ranker:
         )
         passed = shown[~np.isin(shown, np.concatenate(liked))]
         passed = passed[np.linspace(0, len(passed) - 1, min(len(passed), most)).astype(int)]
-        others = corpus.vectors(passed) if len(passed) else corpus.sample[:: -(-len(corpus.sample) // most)]
+        others = corpus.vectors(passed) if len(passed) else evenly(corpus.sample, most)
         return unit(np.stack([corpus.vectors(rows).mean(axis=0) for rows in liked])), others

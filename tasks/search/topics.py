@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 
 from reelmill.data_catalog.errors import InputError
+from reelmill.data_catalog.filters import only
 from reelmill.data_catalog.names import VideoNames
-from reelmill.data_catalog.store import Store, only
+from reelmill.data_catalog.store import Store
 from reelmill.data_catalog.trec import Shot, read_shots, read_topics
 from reelmill.models.encoders.contract import EncoderId
 from reelmill.tasks.evaluate.infap import DEPTH

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from reelmill.models.vectors import evenly
 from reelmill.tasks.decode.contract import CLIP_SECONDS
 from reelmill.tasks.evaluate import recall
 from reelmill.tasks.evaluate.statistics import interval, paired_p
@@ -99,12 +100,12 @@ class Analysis:
             if (texts := tuple(step.text for step in Query.model_validate(json.loads(row.query)).parsed()))
             and corpus.find_video(row.video_id) is not None
         )
-        chosen = list(cases)[:: -(-len(cases) // REPLAYED_QUERIES) or 1]
+        chosen = evenly(list(cases), REPLAYED_QUERIES)
         sentences = sorted({text for _, texts in chosen for text in texts})
         vectors = (
             dict(zip(sentences, encode_texts(corpus.store, corpus.encoder, sentences), strict=True)) if chosen else {}
         )
-        engine, ranks = Engine(corpus, encode=lambda texts: np.stack([vectors[t] for t in texts])), defaultdict(list)
+        engine, ranks = Engine(corpus, vectors=vectors), defaultdict(list)
         for scene, texts in chosen:
             for name, (context, filtered) in RANKINGS.items():
                 steps = tuple(Step(text=text) for text in (texts if context else texts[:1]))

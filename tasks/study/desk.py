@@ -12,8 +12,9 @@ import numpy as np
 
 from reelmill.data_catalog.captions import CaptionFile
 from reelmill.data_catalog.errors import InputError
+from reelmill.data_catalog.filters import only
 from reelmill.data_catalog.search_log import LOGS, Log
-from reelmill.data_catalog.store import Store, only
+from reelmill.data_catalog.store import Store
 from reelmill.tasks.runs import new_run_id
 from reelmill.tasks.search.corpus import Corpus
 from reelmill.tasks.search.query import Query
@@ -42,15 +43,12 @@ class Desk:
         else:
             raise InputError("a textual task needs descriptions; start `reelmill serve` with --tasks FILE of captions")
         task_id = uuid.uuid4().hex
+        attempt = Attempt(task_id, kind, scene, LIMITS_S[kind])
         with self._lock:
-            self._attempts[task_id] = (
-                Attempt(task_id, kind, scene, LIMITS_S[kind]),
-                time.monotonic(),
-            )
+            self._attempts[task_id] = attempt, time.monotonic()
             if len(self._attempts) > TASKS_KEPT:
                 self._attempts.popitem(last=False)
-        with self.working_on(task_id):
-            pass
+            self.attempt(task_id)[0].log.write(self._store.folder, LOGS, task_id)
         return self.state(task_id)
 
     def attempt(self, task_id: str) -> tuple[Attempt, float]:

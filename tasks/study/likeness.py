@@ -10,7 +10,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from reelmill.models.vectors import unit
+from reelmill.models.vectors import evenly, unit
 from reelmill.models.words import telling_words
 from reelmill.tasks.search.corpus import Corpus
 from reelmill.tasks.study.scenes import Scene
@@ -38,6 +38,6 @@ class Likeness:
         )
         said = np.array([sum(wanted[word] * words[word] for word in wanted.keys() & words) for words in theirs])
         own = scene.rows(self._corpus)
-        colours, own_colours = (self._corpus.colours(np.array(some)) for some in (rows, own[:: -(-len(own) // 8)]))
+        colours, own_colours = (self._corpus.colours(np.array(some)) for some in (rows, evenly(own, 8)))
         apart = np.abs(colours[:, None] - own_colours).mean(axis=2).min(axis=1)
         return np.asarray(said + COLOUR_WEIGHT * np.exp(-apart / COLOUR_SCALE))

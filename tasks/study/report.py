@@ -1,7 +1,6 @@
 """A log analysis, written as Parquet tables and one HTML page."""
 
 import base64
-import io
 from pathlib import Path
 from typing import Any
 
@@ -61,8 +60,7 @@ def analyse(store: Store, root: str) -> dict[str, Any]:
         )
     )
     for name, table in tables.items():
-        table.to_parquet(data := io.BytesIO(), index=False)
-        store.folder.write_whole(f"{root}/{ANALYSIS}/{name}.parquet", data.getvalue())
+        store.folder.write_whole(f"{root}/{ANALYSIS}/{name}.parquet", table.to_parquet(index=False))
     store.folder.write_whole(f"{root}/{ANALYSIS}/report.html", page.encode())
     return {**summary, "logs": f"{store.url}/{root}", "report": f"{store.url}/{root}/{ANALYSIS}/report.html"}
 

@@ -5,11 +5,11 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from reelmill.data_catalog.captions import Caption, CaptionFile, read_captions
+from reelmill.data_catalog.captions import CaptionFile, read_captions
 from reelmill.data_catalog.errors import InputError
 from reelmill.tasks.decode.contract import CLIP_SECONDS
-from reelmill.tasks.evaluate.retrieval import clips_of
 from reelmill.tasks.search.corpus import Corpus
+from reelmill.tasks.sentences import clips_of, remembered
 
 VISUAL_CLIPS = 10  # 20 s, as at the Video Browser Showdown
 
@@ -35,11 +35,7 @@ class Scene:
 
 def described_scenes(corpus: Corpus, file: CaptionFile | None) -> list[Scene]:
     """In the order of videos and of time. Without a file, from the catalog's own sentences."""
-    if file:
-        captions = read_captions(file)
-    else:
-        given = (row for row in corpus.store.read("given_sentences").to_pylist() if row["video_id"])
-        captions = [Caption(row["video_id"], row["sentence"], row["start_s"], row["end_s"]) for row in given]
+    captions = read_captions(file) if file else remembered(corpus.store)
     videos = {name: corpus.find_video(name) for name in {caption.video for caption in captions}}
     texts: dict[tuple[str, int, int], list[str]] = defaultdict(list)
     for caption in captions:

@@ -16,7 +16,8 @@ from reelmill.data_catalog.store import Store, open_store
 from reelmill.data_catalog.text_file import read_bytes
 from reelmill.tasks.search.corpus import Corpus, open_corpus
 from reelmill.tasks.search.engine import Engine
-from reelmill.tasks.search.query import Query, Round, Step
+from reelmill.tasks.search.query import MOST_ROUNDS, Query, Round, Step
+from reelmill.tasks.sentences import none_remembered
 from reelmill.tasks.spaces import encode_texts
 from reelmill.tasks.study.attempt import LOGGED_RANKS, Attempt
 from reelmill.tasks.study.likeness import Likeness
@@ -28,7 +29,6 @@ MOVE_S = {"text": 12, "temporal": 22, "scroll": 1, "feedback": 4, "map": 2}
 LOOK_S = 0.4
 NO_LIMIT_S = 1e6
 MOST_STEPS, MOST_TASKS, TASKS_IN_A_BATCH = 100, 1_000_000, 50
-MOST_ROUNDS = 20
 NEAR_CLIPS = 5
 
 _preparing = threading.Lock()
@@ -66,7 +66,7 @@ def plan_batches(
         raise InputError(f"give 1 to {MOST_STEPS} steps, 1 to {MOST_TASKS:,} tasks, and a seed from 0 up")
     corpus = open_corpus(store)
     if not (scenes := _world(corpus, study.captions)[0]):
-        raise InputError(f"{store.url}: it has no sentences of its own; give --captions a table of videos and captions")
+        raise none_remembered(store)
     allowed = set(described_scenes(corpus, targets) if targets else scenes)
     if not (numbers := [number for number, scene in enumerate(scenes) if scene in allowed]):
         raise InputError(
@@ -88,7 +88,7 @@ def plan_batches(
 
 def simulate_batch(study: Study, batch: Batch) -> None:
     store, log = open_store(study.catalog), Log()
-    engine = Engine(corpus := open_corpus(store), encode=lambda texts: np.stack([batch.vectors[t] for t in texts]))
+    engine = Engine(corpus := open_corpus(store), vectors=batch.vectors)
     likeness = _world(corpus, study.captions)[1]
     for task in batch.tasks:
         user = _User(engine, likeness, batch.strategy, study, task)

@@ -1,17 +1,16 @@
 """How a simulated user goes about a task. docs/logs.md describes each key."""
 
-import os
 from pathlib import PurePath
 from typing import Annotated, Literal
 
 from pydantic import Field
 
 from reelmill.data_catalog.errors import InputError
-from reelmill.data_catalog.location import is_url, normalise
 from reelmill.data_catalog.recipe import NAME_PATTERN
-from reelmill.data_catalog.section import AnyCase, OneOrMore, Section, read_yaml
+from reelmill.data_catalog.section import AnyCase, OneOrMore, Section, locate_settings, read_yaml
 from reelmill.models.ranking.feedback import SIGMA
 from reelmill.models.ranking.temporal import CONTEXT
+from reelmill.tasks.search.query import Context, Sigma
 
 Move = Annotated[Literal["text", "temporal", "scroll", "feedback", "map"], AnyCase]
 
@@ -25,8 +24,8 @@ class Strategy(Section):
     likes: int = Field(default=2, ge=1, le=64)
     per_video: int = Field(default=3, ge=0)
     per_shot: int = Field(default=1, ge=0)
-    context: int = Field(default=CONTEXT, ge=1, le=30)
-    sigma: float = Field(default=SIGMA, ge=0.01, le=10)
+    context: Context = CONTEXT
+    sigma: Sigma = SIGMA
 
 
 BUILT_IN = {
@@ -43,11 +42,7 @@ BUILT_IN = {
 
 
 def locate_strategy(name_or_file: str) -> str:
-    if name_or_file.lower() in BUILT_IN:
-        return name_or_file.lower()
-    if not is_url(name_or_file) and not os.path.exists(os.path.expanduser(name_or_file)):
-        raise InputError(f"{name_or_file}: no such strategy; name a YAML file or one of: {', '.join(BUILT_IN)}")
-    return normalise(name_or_file)
+    return locate_settings(name_or_file, BUILT_IN, "strategy")
 
 
 def load_strategies(names: list[str]) -> list[Strategy]:

@@ -1,4 +1,4 @@
-"""An ablation's cells: which there are, and what each one scores."""
+"""An ablation's cells: which there are, and which are finished."""
 
 import hashlib
 import itertools
@@ -7,29 +7,23 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, get_args
 
-import numpy as np
 import pyarrow as pa
 
 from reelmill.data_catalog import trec
 from reelmill.data_catalog.captions import read_video_list
 from reelmill.data_catalog.errors import InputError
-from reelmill.data_catalog.store import Store, only, open_store, without
+from reelmill.data_catalog.filters import only, without
+from reelmill.data_catalog.store import Store
 from reelmill.data_catalog.text_file import read_bytes
-from reelmill.data_catalog.training_settings import Kind, Variant, W2vvSettings
-from reelmill.models.w2vvpp.space import W2vvSpace
+from reelmill.data_catalog.training_settings import Kind, Variant
 from reelmill.tasks import recipes
-from reelmill.tasks.evaluate import recall
 from reelmill.tasks.evaluate.avs import score_run
-from reelmill.tasks.evaluate.infap import DEPTH
-from reelmill.tasks.leaders import Leaders
 from reelmill.tasks.spaces import identity_of
-from reelmill.tasks.stored_features import joined_blocks, searchable
 from reelmill.tasks.train.examples import Labels, Splits, read_splits, videos_of
-from reelmill.tasks.train.job import TRAINING, TrainingJob, Watcher, settle
+from reelmill.tasks.train.job import TRAINING, TrainingJob, settle
 
 PAPER_TEXTS = ("w2v", "gru", "bow", "bow-w2v", "bow-gru", "bow-w2v-gru")
 PAPER_BERT = "bow-w2v-bert"  # only on all the features together
-PCA_DIM = 128
 
 
 @dataclass(frozen=True)
@@ -65,7 +59,7 @@ def plan_cells(store: Store, kind: Kind, labels: Labels, grid: Grid, given: Mapp
             "an ablation is scored on videos that it never saw; give --test a list of them, or their labels"
         )
     given, cells = {key: value for key, value in given.items() if value is not None}, []
-    for features, variant in _pairs(store, kind, grid, given):
+    for features, variant in _pairs(store, kind, grid):
         own = {"features": features or (), "text" if kind == "w2vvpp" else "variant": variant}
         settings, encoders = settle(store, kind, {**given, **own})
         names = "+".join(identity_of(encoder).name for encoder in encoders)
@@ -86,7 +80,7 @@ def plan_cells(store: Store, kind: Kind, labels: Labels, grid: Grid, given: Mapp
     ]
 
 
-def _pairs(store: Store, kind: Kind, grid: Grid, given: Mapping[str, Any]) -> list[tuple[str, str]]:
+def _pairs(store: Store, kind: Kind, grid: Grid) -> list[tuple[str, str]]:
     if kind == "guided-dvtg":
         has_space = recipes.search_space(store.manifest().newest) and not grid.features
         variants = grid.variants or [v for v in get_args(Variant) if v != "joint" or has_space]
@@ -106,36 +100,13 @@ def finished_result(store: Store, cell: Cell) -> dict[str, Any] | None:
     return dict(labels | result)
 
 
-def run_cell(cell: Cell, watcher: Watcher) -> None:
-    from reelmill.tasks.train import run, w2vvpp
-
-    store, learned = open_store(cell.job.catalog), run.learn(cell.job, watcher)
-    card, teacher, settings = learned.card, learned.teacher, cell.job.settings
-    scores, curves = dict(card.test), {}
-    if isinstance(teacher, w2vvpp.W2vvTeacher) and isinstance(settings, W2vvSettings):
-        space, test = teacher.space(learned.arrays), cell.job.splits.test
-        spaces = {"": space}
-        if learned.arrays["video"].shape[1] > PCA_DIM and not settings.pca:
-            spaces["PCA-128"] = space.with_pca(teacher.fit_pca(space, PCA_DIM))
-        for name, each in spaces.items():
-            ranks = teacher.ranks(each, test)
-            curves[name] = recall.curve(ranks, len(videos_of(test)))
-            scores |= {f"{name} R@10": w2vvpp.recalls(ranks)["R@10"]} if name else {}
-        scores |= _inferred_aps(store, cell, space)
-    last = card.history[-1]
-    facts = {"epochs": last["epoch"], "seconds": last["seconds"], "stopped_by": card.stopped_by}
-    result = {**facts, "scores": scores, "validation": card.validation, "curves": curves}
-    store.folder.write_whole(cell.result_file, json.dumps(result).encode())
-    run.discard_checkpoint(cell.job)
-
-
 def _checked_topics(store: Store, grid: Grid, splits: Splits) -> str:
     """A mismatch shows now, not after hours. Returns a hash of all that infAP depends on."""
     digest = hashlib.sha256(grid.topic_prefix.encode())
     for number, (topics, qrels) in enumerate(zip(grid.topics, grid.qrels, strict=True)):
         judged, ids = (
             trec.read_qrels(qrels),
-            _collection(store.read("videos"), grid, number, splits)["video_id"].to_pylist(),
+            collection_of(store.read("videos"), grid, number, splits)["video_id"].to_pylist(),
         )
         if not (known := set().union(*judged.values()).intersection(ids)):
             raise InputError(
@@ -147,29 +118,8 @@ def _checked_topics(store: Store, grid: Grid, splits: Splits) -> str:
     return f"-{digest.hexdigest()[:12]}" if grid.topics else ""
 
 
-def _collection(videos: pa.Table, grid: Grid, number: int, splits: Splits) -> pa.Table:
+def collection_of(videos: pa.Table, grid: Grid, number: int, splits: Splits) -> pa.Table:
     """Each video is a shot, as in published features. By default all compete but the labelled ones."""
     if grid.collections:
         return only(videos, "video_id", read_video_list(grid.collections[number % len(grid.collections)]))
     return without(videos, "video_id", videos_of([*splits.train, *splits.validation, *splits.test]))
-
-
-def _inferred_aps(store: Store, cell: Cell, space: W2vvSpace) -> dict[str, float]:
-    grid, scores = cell.grid, {}
-    for number, (topics_file, qrels_file) in enumerate(zip(grid.topics, grid.qrels, strict=True)):
-        videos = _collection(searchable(store, *cell.job.folders), grid, number, cell.job.splits)
-        topics = trec.read_topics(topics_file)
-        queries, ids = space.encode_sentences(list(topics.values())), list[str]()
-        leaders = [Leaders(DEPTH) for _ in topics]
-        for block in joined_blocks(store, cell.job.folders, videos):
-            best = np.maximum.reduceat(space.project(block.vectors) @ queries.T, block.first_rows)
-            for column, leading in zip(best.T, leaders, strict=True):
-                leading.admit(column[rows := leading.contenders(column)], len(ids) + rows)
-            ids += block.videos["video_id"].to_pylist()
-        run = {t: {ids[row]: value for value, row in best.standings()} for t, best in zip(topics, leaders, strict=True)}
-        scored = score_run(run, trec.read_qrels(qrels_file), source=topics_file, topic_prefix=grid.topic_prefix)
-        name = topics_file.rpartition("/")[2].partition(".")[0]
-        scores[f"infAP {name}" if f"infAP {name}" not in scores else f"infAP {name} {number + 1}"] = float(
-            scored.values["infAP"].mean()
-        )
-    return scores

@@ -1,18 +1,18 @@
 """An ablation's results as the papers show them: tables in Markdown, and recall by rank."""
 
-import io
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from reelmill.data_catalog.store import Store, only
+from reelmill.data_catalog.filters import only
+from reelmill.data_catalog.store import Store
 from reelmill.data_catalog.training_settings import Kind
 from reelmill.tasks import plots
 from reelmill.tasks.evaluate import baselines, overlap, stitched
-from reelmill.tasks.evaluate.retrieval import clips_of
 from reelmill.tasks.runs import new_run_id
+from reelmill.tasks.sentences import clips_of
 from reelmill.tasks.thumbnails import segment_clips
 from reelmill.tasks.train.ablation import Cell
 from reelmill.tasks.train.examples import Example, videos_of
@@ -32,7 +32,7 @@ def write_report(store: Store, kind: Kind, cells: Sequence[Cell], results: list[
     flat = pd.DataFrame([{k: r[k] for k in ("features", "variant", "seed", "epochs")} | r["scores"] for r in results])
     grouped = flat.groupby(["features", "variant"], sort=False)
     table = grouped.mean().drop(columns="seed").assign(seeds=grouped.size()).reset_index()
-    files = {"cells.parquet": _parquet(flat)}
+    files = {"cells.parquet": flat.to_parquet(index=False)}
     if kind == "w2vvpp":
         sections = _retrieval_tables(table)
         files["recall-by-rank.png"] = _figure(table, results)
@@ -96,11 +96,6 @@ def _content_free(store: Store, train: Sequence[Example], test: Sequence[Example
         {"variant": name, **{measure: v.mean() for measure, v in overlap.per_query(tries, choices).items()}}
         for name, tries in (baselines.content_free(lengths, 0) | prior).items()
     )
-
-
-def _parquet(table: pd.DataFrame) -> bytes:
-    table.to_parquet(data := io.BytesIO(), index=False)
-    return data.getvalue()
 
 
 def _markdown(table: pd.DataFrame) -> str:

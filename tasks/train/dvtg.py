@@ -15,10 +15,10 @@ from reelmill.models.guided_dvtg.fcsn import Fcsn
 from reelmill.models.guided_dvtg.joint import Joint
 from reelmill.models.guided_dvtg.sentence import WordVectors
 from reelmill.models.layers import arrays_of, load_arrays, padded, seeded
-from reelmill.models.vectors import unit
+from reelmill.models.vectors import evenly, unit
 from reelmill.tasks import spaces
 from reelmill.tasks.evaluate import overlap, stitched
-from reelmill.tasks.evaluate.retrieval import clips_of
+from reelmill.tasks.sentences import clips_of
 from reelmill.tasks.thumbnails import clips_under
 from reelmill.tasks.train.examples import Example, with_features
 from reelmill.tasks.train.job import TrainingJob
@@ -85,8 +85,8 @@ class DvtgTeacher:
             )
         self._extras: dict[str, np.ndarray] = {}
         self._words = self._read_words(settings)
-        sample = np.concatenate([video[:: -(-len(video) // 4)] for video in self._train.videos[:CALIBRATION_CLIPS]])
-        clips = torch.tensor(sample[:: -(-len(sample) // CALIBRATION_CLIPS)]).float()
+        sample = np.concatenate([evenly(video, 4) for video in self._train.videos[:CALIBRATION_CLIPS]])
+        clips = torch.tensor(evenly(sample, CALIBRATION_CLIPS)).float()
         self._encode = self._encoder(
             [e.caption.text for e in (*job.splits.train, *job.splits.validation)], in_bulk=True
         )

@@ -12,10 +12,12 @@ import numpy as np
 from reelmill.data_catalog.annotations import read_annotations
 from reelmill.data_catalog.captions import Caption, CaptionFile, read_captions, read_video_list
 from reelmill.data_catalog.errors import InputError
+from reelmill.data_catalog.filters import only
 from reelmill.data_catalog.names import VideoNames
-from reelmill.data_catalog.store import Store, only
+from reelmill.data_catalog.store import Store
 from reelmill.data_catalog.text_file import read_text
-from reelmill.data_catalog.typed_table import SPREADSHEETS, NoHeaderError
+from reelmill.data_catalog.typed_table import NoHeaderError, is_binary
+from reelmill.tasks.sentences import none_remembered, remembered
 from reelmill.tasks.stored_features import joined_blocks, searchable
 
 VALIDATION_SHARE, VALIDATION_AT_MOST = 0.1, 2000
@@ -148,13 +150,12 @@ def _listed_videos(path: str, labels: Labels) -> list[str] | None:
         with suppress(NoHeaderError):
             _read(path, labels)
             return None
-    elif not path.lower().endswith(tuple(SPREADSHEETS)) and "[" in read_text(path):
+    elif not is_binary(path) and "[" in read_text(path):
         return None
     return read_video_list(path, labels.video_column)
 
 
 def _remembered(store: Store) -> list[Example]:
-    given = [row for row in store.read("given_sentences").to_pylist() if row["video_id"]]
-    if not given:
-        raise InputError(f"{store.url}: it has no sentences of its own; give --captions a table of videos and captions")
-    return [Example(Caption(row["video_id"], row["sentence"], row["start_s"], row["end_s"])) for row in given]
+    if not (captions := remembered(store)):
+        raise none_remembered(store)
+    return list(map(Example, captions))

@@ -12,7 +12,7 @@ from reelmill.data_catalog.errors import InputError
 from reelmill.data_catalog.store import Store
 from reelmill.data_catalog.training_settings import W2vvSettings, adapts_siglip
 from reelmill.models.layers import arrays_of, seeded
-from reelmill.models.vectors import Pca
+from reelmill.models.vectors import Pca, evenly
 from reelmill.models.w2vvpp import network as w2vv
 from reelmill.models.w2vvpp.rmsprop import ClippedRmsprop
 from reelmill.models.w2vvpp.space import W2vvSpace, pca_arrays, read_frozen
@@ -20,7 +20,8 @@ from reelmill.models.w2vvpp.text import bag_of_words, mean_word_vectors
 from reelmill.models.words import Vocabulary
 from reelmill.tasks import spaces
 from reelmill.tasks.evaluate import recall
-from reelmill.tasks.evaluate.retrieval import clips_of
+from reelmill.tasks.evaluate.scores import central
+from reelmill.tasks.sentences import clips_of
 from reelmill.tasks.train.examples import Example, with_features
 from reelmill.tasks.train.job import TrainingJob
 from reelmill.tasks.train.loop import Course
@@ -62,8 +63,7 @@ def ranks_among(queries: np.ndarray, items: np.ndarray, right: np.ndarray) -> np
 
 
 def recalls(ranks: np.ndarray) -> dict[str, float]:
-    values = recall.per_query(ranks)
-    return {name: float(np.median(v) if name == "median_rank" else v.mean()) for name, v in values.items()}
+    return {measure: central(measure, values) for measure, values in recall.per_query(ranks).items()}
 
 
 class W2vvTeacher:
@@ -113,7 +113,7 @@ class W2vvTeacher:
         return ranks_among(space.encode_sentences(pairs.sentences), space.project(pairs.features), pairs.items)
 
     def fit_pca(self, space: W2vvSpace, kept: int) -> Pca:
-        return Pca.fit(space.project(self.train.features[:: -(-len(self.train.features) // PCA_SAMPLE)]), kept)
+        return Pca.fit(space.project(evenly(self.train.features, PCA_SAMPLE)), kept)
 
     def _siglip(self, sentences: Sequence[str], *, in_bulk: bool = False) -> np.ndarray:
         return spaces.encode_texts(self._store, spaces.joint_space(self._job.features), sentences, in_bulk=in_bulk)

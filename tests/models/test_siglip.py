@@ -10,6 +10,7 @@ from PIL import Image
 
 from reelmill import ModelError
 from reelmill.data_catalog.recipe import DEFAULT_MODEL, DEFAULT_REVISION
+from reelmill.models.cache import made_once
 from reelmill.models.encoders import cpu, cuda, hub, load_encoder
 from reelmill.models.encoders.batcher import Batcher
 from reelmill.models.encoders.contract import EncoderId, PictureModel, View
@@ -108,3 +109,13 @@ def test_batches_fill_from_whatever_is_waiting_and_answers_find_their_askers():
 def test_a_model_folder_that_changed_is_refused(small):
     with pytest.raises(ModelError, match="files changed"):
         load_encoder(replace(small.identity, revision="0" * 40))
+
+
+def test_a_converted_model_that_lost_a_file_is_made_again():
+    def fill(folder):
+        made.append([(folder / name).write_text(name) for name in ("graph", "weights")])
+
+    made = []
+    (made_once("cleaned", fill) / "weights").unlink()
+    assert (made_once("cleaned", fill) / "weights").read_text() == "weights"
+    assert (made_once("cleaned", fill).name, len(made)) == ("cleaned", 2)

@@ -133,8 +133,9 @@ def test_moving_pictures_come_from_the_time_they_claim(tmp_path, name, options):
     [
         ("-s 1920x1080 -c:v mpeg2video -pix_fmt yuv422p -b:v 50M -g 12 -bf 2 -flags +ildct+ilme -f mxf", (1920, 1080)),
         (
-            "-s 720x608 -aspect 4:3 -c:v mpeg2video -pix_fmt yuv422p -g 0 -flags +ildct+low_delay -intra_vlc 1 -dc 10 "
-            "-b:v 30M -minrate 30M -maxrate 30M -bufsize 1200000 -rc_init_occupancy 1200000 -f mxf_d10",
+            "-threads 2 -s 720x608 -aspect 4:3 -c:v mpeg2video -pix_fmt yuv422p -g 0 -flags +ildct+low_delay "
+            "-intra_vlc 1 -dc 10 -b:v 30M -minrate 30M -maxrate 30M -bufsize 1200000 -rc_init_occupancy 1200000 "
+            "-f mxf_d10",
             None,
         ),
         ("-vf scale=1280:720:out_color_matrix=bt709 -c:v dnxhd -pix_fmt yuv422p -b:v 60M -f mxf", (1280, 720)),

@@ -48,7 +48,7 @@ def engine(tmp_path_factory, tiny, small_parts):
 
 
 def engine_of(store):
-    return Engine(open_corpus(store), encode=lambda texts: np.stack([TEXTS[text] for text in texts]))
+    return Engine(open_corpus(store), vectors=TEXTS)
 
 
 def assert_ranks(hits, scores, top, admits=lambda video, clip: True):

@@ -1,15 +1,18 @@
 import shutil
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
 from support.made_catalog import unit
 from support.media import write_video
 from support.tables import read
+from threadpoolctl import threadpool_info
 
 import reelmill
 from reelmill.data_catalog import trec
 from reelmill.models.ranking.pooling import video_scores
 from reelmill.tasks import batches
+from reelmill.tasks.search.blas import one_blas_thread
 from reelmill.tasks.spaces import encode_queries
 
 
@@ -84,3 +87,17 @@ def test_a_shot_scores_as_its_best_clip(sharded, folder, tmp_path):
 def test_a_senseless_search_is_refused(filled, query, options):
     with pytest.raises(reelmill.InputError):
         filled.search(query, **options)
+
+
+def test_overlapping_searches_give_the_callers_blas_threads_back():
+    def threads():
+        return [library["num_threads"] for library in threadpool_info() if library["user_api"] == "blas"]
+
+    before, first, second = threads(), one_blas_thread(), one_blas_thread()
+    with ThreadPoolExecutor(1) as other:
+        first.__enter__()
+        other.submit(second.__enter__).result()
+        first.__exit__(None, None, None)
+        assert 1 in threads()
+        other.submit(second.__exit__, None, None, None).result()
+    assert threads() == before

@@ -1,0 +1,38 @@
+"""Picking rows out of the catalog's tables."""
+
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+
+def among(table: pa.Table, column: str, values: Any) -> pa.ChunkedArray:
+    wanted = values if isinstance(values, pa.ChunkedArray | pa.Array) else pa.array(list(values), pa.string())
+    return pc.is_in(table[column], wanted)
+
+
+def only(table: pa.Table, column: str, values: Any) -> pa.Table:
+    return table.filter(among(table, column, values))
+
+
+def without(table: pa.Table, column: str, values: Any) -> pa.Table:
+    return table.filter(pc.invert(among(table, column, values)))
+
+
+def present(table: pa.Table) -> pa.Table:
+    """The rows of `files` or `videos` that are not marked missing."""
+    return table.filter(pc.invert(table["missing"]))
+
+
+def file_stamps(table: pa.Table) -> list[tuple[str, int, int]]:
+    """Path, size and mtime: while these stand, a file counts as unchanged."""
+    columns = table["path"], table["size"], table["mtime"].cast(pa.int64())
+    return list(zip(*(column.to_pylist() for column in columns), strict=True))
+
+
+def has_encoder(videos: pa.Table, *encoders: str) -> np.ndarray:
+    """(videos,) bool: whose features from all these encoders are committed."""
+    lists, wanted = videos["encoders"].combine_chunks(), pa.array(set(encoders), pa.string())
+    owners = pc.list_parent_indices(lists).filter(pc.is_in(lists.flatten(), wanted)).to_numpy()
+    return np.asarray(np.bincount(owners, minlength=len(videos)) == len(wanted))

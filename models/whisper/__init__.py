@@ -1,0 +1,1 @@
+"""Speech as timed text, by Whisper (Radford et al., 2022)."""

@@ -1,0 +1,58 @@
+"""Whisper over a whole recording, with its paper's guards against invented words."""
+
+import zlib
+from collections.abc import Iterator
+
+import numpy as np
+
+from reelmill.models.encoders import hub
+from reelmill.models.encoders.contract import EncoderId
+from reelmill.models.whisper.window import RATE, WINDOW_S, Listen, Utterance
+
+FILES = (
+    "config.json",
+    "generation_config.json",
+    "preprocessor_config.json",
+    "tokenizer.json",
+    "tokenizer_config.json",
+    "model.safetensors",
+)
+SILENT_PEAK = 100  # of 32,768
+LOWEST_LOG_PROBABILITY, MOST_REPETITIVE = -1.0, 2.4
+
+
+class Transcriber:
+    def __init__(self, identity: EncoderId, *, gpu: bool, exact: bool) -> None:
+        hub.check_unchanged(identity)
+        folder = hub.model_folder(identity.model, identity.revision, FILES)
+        self._listen: Listen
+        if gpu or exact:
+            from reelmill.models.whisper.in_torch import TorchWhisper
+
+            self._listen = TorchWhisper(identity.model, folder, "cuda" if gpu else "cpu").listen
+        else:
+            from reelmill.models.whisper.on_cpu import CpuWhisper
+
+            self._listen = CpuWhisper(identity, folder).listen
+
+    def transcribe(self, samples: np.ndarray, language: str | None) -> Iterator[Utterance]:
+        """From mono int16 at RATE."""
+        at_s = 0.0
+        while len(window := samples[int(at_s * RATE) :][: WINDOW_S * RATE]) > RATE / 4:
+            # Whisper would count the silence before a sentence as part of it.
+            if (silent := next(iter(np.flatnonzero(window > SILENT_PEAK)), len(window))) > RATE / 4:
+                at_s += silent / RATE - 0.1
+                continue
+            length_s, heard = len(window) / RATE, self._window(window, language)
+            # The last utterance may be cut off, so the next window starts with it.
+            again = len(heard) > 1 and length_s == WINDOW_S and heard[-1][0] > WINDOW_S / 3
+            for start_s, end_s, text in heard[:-1] if again else heard:
+                if start_s < length_s and any(map(str.isalnum, text)):
+                    yield at_s + start_s, at_s + min(end_s, length_s), text
+            at_s += heard[-1][0] if again else length_s
+
+    def _window(self, window: np.ndarray, language: str | None) -> list[Utterance]:
+        utterances, log_probability = self._listen(window / np.float32(32768), language)
+        text = " ".join(text for *_, text in utterances).encode()
+        is_invented = log_probability < LOWEST_LOG_PROBABILITY or len(text) > MOST_REPETITIVE * len(zlib.compress(text))
+        return [] if is_invented else utterances

@@ -1,0 +1,26 @@
+"""What Whisper is given at a time, and what it makes of it."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from reelmill.models.encoders.contract import ModelError
+
+RATE, WINDOW_S = 16_000, 30
+NO_SPEECH = 0.6  # a probability above which nothing is written out
+MOST_TOKENS = 224
+
+Utterance = tuple[float, float, str]  # its start, end and text
+
+
+class Heard(NamedTuple):
+    utterances: list[Utterance]
+    log_probability: float = 0  # of the average token
+
+
+Listen = Callable[[np.ndarray, str | None], Heard]  # samples from -1 to 1, and their language if it is known
+
+
+def unknown_language(model: str, language: str | None) -> ModelError:
+    return ModelError(f"{model}: it does not know the language {language}; give a code such as en")
