@@ -57,7 +57,7 @@ def fixed_camera(folder, size):
             visit = [f.to_ndarray(format="rgb24") for f in itertools.islice(source.decode(video=0), VISIT_FRAMES)]
         to_and_fro = itertools.cycle(visit[:EMPTY_ROOM_FRAMES] + visit[EMPTY_ROOM_FRAMES - 2 : 0 : -1])
         _write(seed, itertools.islice(itertools.chain(visit, to_and_fro), 1800), 10)
-    _looped(seed, folder, 180 * size)
+    _looped(seed, folder, 90 * size)
 
 
 def screen(folder, size):
@@ -71,7 +71,7 @@ def screen(folder, size):
 
     if not (seed := folder.parent / "screen.mp4").exists():
         _write(seed, pictures(), 10)
-    _looped(seed, folder, 180 * size)
+    _looped(seed, folder, 90 * size)
 
 
 def talking(folder, size):
@@ -81,6 +81,14 @@ def talking(folder, size):
         voice = f"flite=text='{'. '.join(captions[number * 500 :: 37][:12])}':voice=slt,apad"
         inputs = ["-stream_loop", -1, "-i", video, "-f", "lavfi", "-i", voice, "-map", "0:v", "-map", "1:a"]
         ffmpeg(*inputs, "-t", 28, "-r", 5, "-pix_fmt", "yuv420p", folder / f"{number}.mp4")
+
+
+def published_features(folder, size):
+    """A BigFile of made-up vectors."""
+    rows, dim = 5000 * size, 2048
+    (folder / "shape.txt").write_text(f"{rows} {dim}")
+    (folder / "id.txt").write_text(" ".join(f"shot{row}" for row in range(rows)))
+    np.random.default_rng(0).random((rows, dim), np.float32).tofile(folder / "feature.bin")
 
 
 def _film(folder, seconds, scale, suffix, *encoder, loop_s=10, copies=2):

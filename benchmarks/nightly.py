@@ -36,6 +36,7 @@ def main() -> None:
     parser.add_argument("--films", type=int, default=24, help="how many 80 s files")
     parser.add_argument("--msrvtt", type=int, help="time this many MSR-VTT videos instead")
     parser.add_argument("--precisions", nargs="+", default=["fp32", "bf16"])
+    parser.add_argument("--peers", nargs="+", default=["decord_loop", "daft_job"])
     options = parser.parse_args()
     options.work.mkdir(parents=True, exist_ok=True)
     videos = small_files(options.work, options.msrvtt) if options.msrvtt else films(options.work, options.films)
@@ -51,7 +52,8 @@ def main() -> None:
     )
     fastest_s = float("inf")
     for precision in options.precisions:
-        for python, script in ((sys.executable, "decord_loop"), (options.daft_python, "daft_job")):
+        for script in options.peers:
+            python = options.daft_python if script == "daft_job" else sys.executable
             target = out / f"{script}-{precision}"
             # Where bf16 is not native it takes hours, so it is stopped once it cannot be the fastest peer.
             limit_s = fastest_s if precision == "bf16" else float("inf")

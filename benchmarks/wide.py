@@ -11,14 +11,18 @@ from pathlib import Path
 
 import footage
 import numpy as np
-from measure import REELMILL, describe_machine, measure, reelmill
+from measure import NO_TELEMETRY, REELMILL, describe_machine, measure, reelmill
 from nightly import PEERS
 from services import deployments, served
 
 from reelmill import Catalog
+from reelmill.data_catalog.recipe import DEFAULT_MODEL, DEFAULT_REVISION
+from reelmill.models.encoders import load_encoder
+from reelmill.models.encoders.contract import EncoderId
 
 ARCHIVES = "h264_1080p vp9_1080p hevc_4k h264_4k three_hours short_files fixed_camera screen".split()
 CASES = [*ARCHIVES, "objects", "speech", "flows", "queries"]
+EMPTY_FLOW = "import prefect; prefect.flow(lambda: None, name='empty')()"
 
 
 class Bench:
@@ -70,6 +74,7 @@ class Bench:
         films, settings = str(self.archive("h264_1080p")), {"text": "bow", "epochs": 3, "min_count": 1}
         catalog.run(recipe=recipe)  # the captions are encoded once, and kept
         training = ["--captions", captions, "--text", "bow", "--epochs", 3, "--min-count", 1]
+        self.row("limit: an empty Prefect flow", f"command {measure([sys.executable, '-c', EMPTY_FLOW]).seconds:.2f} s")
         with deployments(self.work) as deployed:
             self.compare(
                 "run on h264_1080p",
@@ -97,11 +102,22 @@ class Bench:
                     "train/model", catalog=copy, labels={"captions": captions}, settings=settings
                 ),
             )
+        catalog.train("guided-dvtg", captions=captions, epochs=1)  # this too keeps its captions' vectors
         self.compare(
             "train guided-dvtg",
             command=["train", "guided-dvtg", "--captions", captions, "--epochs", 3, *where],
             python=lambda: catalog.train("guided-dvtg", captions=captions, epochs=3),
-            warm=True,
+        )
+        self.compare(
+            "simulate",
+            command=["simulate", "--captions", captions, "--strategy", "mixed", "--tasks", 20 * self.size, *where],
+            python=lambda: catalog.simulate(captions, strategies=["mixed"], tasks=20 * self.size),
+        )
+        bigfile = self.archive("published_features")
+        self.compare(
+            "import-features",
+            command=["import-features", bigfile, "--catalog", self.fresh("by-command")],
+            python=lambda: Catalog(self.fresh("by-python")).import_features(bigfile),
         )
         self.compare("use", command=["use", "w2vvpp", *where], python=lambda: catalog.use("guided-dvtg"))
 
@@ -133,6 +149,9 @@ class Bench:
                     lambda: client.get(f"/api/{method}", params={"q": new(text), **keys}),
                 )
 
+            encoder = load_encoder(EncoderId("siglip", DEFAULT_MODEL, DEFAULT_REVISION))
+            least_s = min(seconds_of(lambda: encoder.encode_sentences([new()])) for _ in range(4))
+            self.row("limit: encoding a sentence", f"python {least_s:.3f} s")
             search("search", "a man cooks")
             search("search by video", "a man cooks", by="video")
             search("temporal search", "a man cooks >> a woman eats")
@@ -204,6 +223,7 @@ def main() -> None:
     options = parser.parse_args()
     work = options.work.absolute() / "wide"
     os.environ["PREFECT_HOME"] = str(work / "prefect")
+    os.environ.update(NO_TELEMETRY, PREFECT_SERVER_ANALYTICS_ENABLED="false")
     describe_machine()
     reelmill("run", footage.DATA / "formats" / "vp9.webm", "--catalog", Bench(work, 0, 0).fresh("warm-up"))
     for size, case in itertools.product(options.sizes, options.cases):
