@@ -43,6 +43,8 @@ class TorchWhisper:
             raise unknown_language(self._name, language) from error
         sureness = torch.stack(out.scores)[:, 0].log_softmax(dim=1).amax(dim=1).mean()
         with self._tokenizing:
-            decoded = self._processor.tokenizer.decode(out.sequences[0], skip_special_tokens=True, output_offsets=True)
+            decoded = self._processor.tokenizer.decode(
+                out.sequences[0].tolist(), skip_special_tokens=True, output_offsets=True
+            )
         timed = [(*part["timestamp"], part["text"].strip()) for part in decoded["offsets"]]
         return Heard(timed or [(0, WINDOW_S, decoded["text"].strip())], float(sureness))
