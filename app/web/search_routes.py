@@ -2,6 +2,7 @@
 
 import base64
 import json
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Annotated, Any
 
@@ -11,7 +12,7 @@ from fastapi.responses import JSONResponse
 
 from reelmill.data_catalog.errors import InputError
 from reelmill.tasks.search.conditions import labels_of, rows_of
-from reelmill.tasks.search.corpus import below_source
+from reelmill.tasks.search.corpus import CORES, below_source
 from reelmill.tasks.search.engine import CONTEXT_CLIPS
 from reelmill.tasks.search.query import Query
 from reelmill.tasks.status import status
@@ -19,8 +20,11 @@ from reelmill.web.site import Visit, Visiting
 
 MAX_TOP_OVER_HTTP = 10_000
 REJECTS_LISTED = 200
+SEARCHES_AT_ONCE = max(2, CORES // 2)
 
 router = APIRouter(prefix="/api")
+# One search keeps the cores busy. More at once would be no faster, and each would hold its own memory.
+_searching = ThreadPoolExecutor(SEARCHES_AT_ONCE, "reelmill-request")
 
 
 @dataclass(frozen=True)
@@ -61,11 +65,11 @@ def as_map(visit: Visiting, asked: Asked) -> JSONResponse:
     query, picture = asked.query, asked.picture
     if visit.site.desk.is_logging(asked.task_id) and (query.parsed(has_picture=bool(picture)) or query.feedback):
         _ranked(visit, asked)
-    return JSONResponse(visit.engine.map(query, picture))
+    return JSONResponse(_searching.submit(visit.engine.map, query, picture).result())
 
 
 def _ranked(visit: Visit, asked: Question) -> tuple[np.ndarray, np.ndarray]:
-    rows, scores = visit.engine.rank(asked.query, asked.picture)
+    rows, scores = _searching.submit(visit.engine.rank, asked.query, asked.picture).result()
     visit.site.desk.record(asked.task_id, visit.corpus, asked.query, rows, ["picture"] if asked.picture else [])
     return rows, scores
 

@@ -16,31 +16,30 @@ import onnxruntime
 
 Run = Callable[[np.ndarray], np.ndarray]  # (batch, ...) -> (batch, dim)
 
-WEIGHTS = "weights"
+GRAPH, WEIGHTS = "graph.onnx", "weights"
 FAITHFUL_COSINE = 0.97  # on made-up pictures: sound kernels give 0.99, saturating ones far less
 
 
-def session_of(
-    graph: Path | bytes, *, weights: np.ndarray | None = None, threads: int = 1, arena: bool = True
-) -> onnxruntime.InferenceSession:
-    """`weights` stands for the file called WEIGHTS."""
+def session_of(folder: Path, *, threads: int = 1, arena: bool = True) -> onnxruntime.InferenceSession:
     options = onnxruntime.SessionOptions()
-    if weights is not None:
-        options.add_external_initializers_from_files_in_memory([WEIGHTS], [weights], [len(weights)])
     options.intra_op_num_threads, options.enable_cpu_mem_arena = threads, arena
     options.log_severity_level = 3
     options.add_session_config_entry("session.force_spinning_stop", "1")  # the cores are wanted between runs
-    return onnxruntime.InferenceSession(graph, options, providers=["CPUExecutionProvider"])
+    return onnxruntime.InferenceSession(folder / GRAPH, options, providers=["CPUExecutionProvider"])
+
+
+def write_graph(folder: Path, graph: bytes | memoryview, weights: bytes | memoryview) -> None:
+    (folder / GRAPH).write_bytes(graph)
+    (folder / WEIGHTS).write_bytes(weights)
 
 
 def converted_session(name: str, build: Callable[[], bytes], **options: Any) -> onnxruntime.InferenceSession:
     def fill(folder: Path) -> None:
         from reelmill.models.encoders.onnx_graph import weights_apart
 
-        for file, data in zip(("graph.onnx", WEIGHTS), weights_apart(build(), WEIGHTS), strict=True):
-            (folder / file).write_bytes(data)
+        write_graph(folder, *weights_apart(build(), WEIGHTS))
 
-    return session_of(made_once(name, fill) / "graph.onnx", **options)
+    return session_of(made_once(name, fill), **options)
 
 
 def converted(name: str, build: Callable[[], bytes], *, threads: int = 1) -> Run:

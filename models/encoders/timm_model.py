@@ -40,9 +40,13 @@ class TimmModel:
         import timm
         import torch
 
+        from reelmill.models.encoders.winograd import quicken
+
         folder = hub.model_file(self.identity, "model.safetensors").parent
         network = timm.create_model(f"local-dir:{folder}", pretrained=True, num_classes=0, exportable=True)
         network.to(device, dtype).eval().requires_grad_(False)
+        if device.type == "cpu":
+            quicken(network)
         mean, std = (255 * torch.tensor(self._settings[key]).view(3, 1, 1).to(device, dtype) for key in ("mean", "std"))
         return lambda pixels: network((pixels.flatten(0, 1) - mean) / std).view(*pixels.shape[:2], -1).mean(dim=1)
 

@@ -3,9 +3,12 @@
 The scan is ONNX Runtime's kernel for 4-bit language models, which is a matrix-vector product of just this kind.
 """
 
+import tempfile
+from pathlib import Path
+
 import numpy as np
 
-from reelmill.models.encoders.cpu import WEIGHTS, session_of
+from reelmill.models.encoders.cpu import WEIGHTS, session_of, write_graph
 from reelmill.models.vectors import Pca, widened
 
 COMPONENTS = 256
@@ -46,7 +49,10 @@ def encode(vectors: np.ndarray) -> dict[str, np.ndarray]:
 
 class Codes:
     def __init__(self, scan: np.ndarray, codes: np.ndarray, mean: np.ndarray) -> None:
-        self._session, self._mean = session_of(scan.tobytes(), weights=codes, arena=False), mean
+        # ONNX Runtime repacks the codes. Given them in memory, it would keep a second copy.
+        with tempfile.TemporaryDirectory(prefix="reelmill-") as folder:
+            write_graph(Path(folder), scan.data, codes.data)
+            self._session, self._mean = session_of(Path(folder), arena=False), mean
 
     def estimate(self, queries: np.ndarray, out: np.ndarray) -> None:
         """(queries, dim) -> (queries, rows)."""

@@ -14,6 +14,7 @@ from reelmill.data_catalog.store import open_store
 from reelmill.models.encoders import hub, load_encoder
 from reelmill.models.encoders.c3d import C3d
 from reelmill.models.encoders.contract import EncoderId, View
+from reelmill.models.encoders.winograd import quicken
 from reelmill.tasks.decode.clips import read_clips
 from reelmill.tasks.decode.contract import Request, UnusableError
 from reelmill.tasks.recipes import choose_recipe
@@ -56,7 +57,7 @@ def test_ten_crops_are_the_corners_and_the_centre_with_their_mirror_images(tmp_p
     for expected in functional.ten_crop(photo, 64):
         assert np.abs(crops - np.asarray(expected, int)).mean(axis=(1, 2, 3)).min() < 1
     pixels = torch.tensor(crops).permute(0, 3, 1, 2).float()[:, None]
-    assert cosine(encode(ten, crops), one.tower("cpu", torch.float32)(pixels).mean(dim=0)) > 0.9999
+    assert cosine(encode(ten, crops), one.tower(torch.device("cpu"), torch.float32)(pixels).mean(dim=0)) > 0.9999
     assert one.identity.name != ten.identity.name
 
 
@@ -78,7 +79,7 @@ def test_each_public_c3d_checkpoint_gives_fc6_as_its_own_code_does(tmp_path, lay
     centre, axes = torch.randn(24), torch.randn(24, 6)
     with h5py.File(tmp_path / "pca.hdf5", "w") as file:
         file["data/x_mean"], file["data/U"] = centre, axes
-    tower = encoder_of("c3d", path, pca=str(tmp_path / "pca.hdf5")).tower("cpu", torch.float32)
+    tower = encoder_of("c3d", path, pca=str(tmp_path / "pca.hdf5")).tower(torch.device("cpu"), torch.float32)
     assert cosine(tower(torch.tensor(frames).permute(0, 3, 1, 2).float()[None])[0], (expected - centre) @ axes) > 0.9999
 
 
@@ -116,3 +117,13 @@ def test_an_image_is_one_upright_clip_and_a_broken_one_is_refused(tmp_path):
     (tmp_path / "cut.png").write_bytes(b"\x89PNG\r\n")
     with pytest.raises(UnusableError, match="damaged"):
         shown(tmp_path / "cut.png")
+
+
+@pytest.mark.parametrize("side", [7, 14, 15, 28])
+def test_a_quickened_convolution_gives_what_torch_does(side):
+    torch.manual_seed(0)
+    layer, x = torch.nn.Conv2d(128, 160, 3, padding=1).requires_grad_(False), torch.randn(1, 128, side, side)
+    expected = layer(x)
+    quicken(layer)
+    np.testing.assert_allclose(layer(x), expected, atol=5e-4)
+    assert torch.equal(layer(x), expected) == (side == 7)
