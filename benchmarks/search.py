@@ -164,7 +164,7 @@ class Bench:
 
 def print_memory(process: psutil.Process) -> None:
     memory = process.memory_info()
-    print(f"resident: {memory.rss / 2**30:.2f} GiB, of which mapped files {memory.shared / 2**30:.2f}")
+    print(f"resident: {memory.rss / 2**30:.3f} GiB, of which mapped files {memory.shared / 2**30:.2f}")
 
 
 def spread(times) -> str:

@@ -149,14 +149,14 @@ class Bench:
                     lambda: client.get(f"/api/{method}", params={"q": new(text), **keys}),
                 )
 
-            encoder = load_encoder(EncoderId("siglip", DEFAULT_MODEL, DEFAULT_REVISION))
-            least_s = min(seconds_of(lambda: encoder.encode_sentences([new()])) for _ in range(4))
-            self.row("limit: encoding a sentence", f"python {least_s:.3f} s")
             search("search", "a man cooks")
             search("search by video", "a man cooks", by="video")
             search("temporal search", "a man cooks >> a woman eats")
             search("sketch", "colour:red@top a man cooks")
             search("map", "a man cooks", "map")
+            encoder = load_encoder(EncoderId("siglip", DEFAULT_MODEL, DEFAULT_REVISION))
+            least_s = min(seconds_of(lambda: encoder.encode_sentences([new()])) for _ in range(4))
+            self.row("limit: encoding a sentence", f"python {least_s:.3f} s")
             feedback = [{"liked": [f"{video}#0"]}]
             each(
                 "feedback",

@@ -12,15 +12,19 @@ from reelmill.flows.progress import Progress, watched
 from reelmill.flows.server import prefect_api, start_server_if_needed
 
 # Prefect, Dask, Arrow and the workers import these on first use, when the flow would have to wait for them.
-LATE_IMPORTS = """prefect.flow_engine prefect.task_engine fastapi pandas pyarrow.dataset huggingface_hub.file_download
-reelmill.models.encoders.cpu""".split()
+LATE_IMPORTS = {
+    "every": ("prefect.flow_engine", "prefect.task_engine", "fastapi", "pandas", "pyarrow.dataset"),
+    "catalog": ("huggingface_hub.file_download", "reelmill.models.encoders.cpu"),
+    "train": ("reelmill.tasks.train.run", "matplotlib.figure"),
+    "simulate": ("reelmill.models.encoders.cpu", "matplotlib.figure"),
+}
 
 
 def launch(name: str, parameters: dict[str, Any], progress: Progress | None) -> Any:
     """`name` is a module and a flow, as in `catalog.catalog_flow`. It is imported while the server starts."""
     is_starting = start_server_if_needed()
     flow = pkgutil.resolve_name(f"reelmill.flows.{name}")
-    for module in LATE_IMPORTS if is_starting else ():
+    for module in [*LATE_IMPORTS["every"], *LATE_IMPORTS[name.partition(".")[0]]] if is_starting else ():
         importlib.import_module(module)
 
     token = watched.set(progress)

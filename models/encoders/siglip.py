@@ -44,6 +44,7 @@ class Siglip:
         self._checkpoint = hub.model_file(identity, "model.safetensors")
         self._tokenizer_file = hub.model_file(identity, "tokenizer.model")
         self._text_tower, self._loading = functools.cache(self._converted_text_tower), threading.Lock()
+        self._answering = threading.Lock()  # one query already has the cores
         self.view = View(self._config["vision"]["image_size"])
 
     def picture_model(self, *, threads: int, gpu: bool, exact: bool) -> PictureModel:
@@ -81,7 +82,10 @@ class Siglip:
             def encode(sentence: str) -> np.ndarray:
                 return tower(np.concatenate([row(token) for token in self.tokens(sentence)])[None])
 
-            with ThreadPoolExecutor(psutil.cpu_count() if many else 1) as pool:
+            if not many:
+                with self._answering:
+                    return np.concatenate(list(map(encode, sentences)))
+            with ThreadPoolExecutor(psutil.cpu_count()) as pool:
                 return np.concatenate(list(pool.map(encode, sentences)))
 
     def tokens(self, sentence: str) -> list[int]:
