@@ -5,6 +5,7 @@ import logging
 import threading
 import time
 import uuid
+import warnings
 from collections.abc import Callable, Collection, Iterable, Iterator
 from concurrent.futures import CancelledError
 from contextlib import ExitStack, contextmanager, nullcontext
@@ -105,6 +106,7 @@ class Cluster:
 def connect(scheduler: str | None, workers: int | None, device: str, paths: list[str]) -> Iterator[Cluster]:
     """`paths` are what every worker must be able to reach."""
     with ExitStack() as stack:
+        stack.enter_context(_without_dasks_chatter())
         address = scheduler or stack.enter_context(_local_cluster(workers, device)).scheduler_address
         try:
             # The runner prefers the default client to its own address, so make that one ours.
@@ -143,6 +145,18 @@ def _local_cluster(threads: int | None, device: str) -> distributed.LocalCluster
             worker_dashboard_address="127.0.0.1:0",
             silence_logs=logging.CRITICAL,
         )
+
+
+@contextmanager
+def _without_dasks_chatter() -> Iterator[None]:
+    """A Prefect worker would print its every connection. Offline, it misses an address that it does not need."""
+    warnings.filterwarnings("ignore", "Couldn't detect a suitable IP address", RuntimeWarning)
+    level = (logger := logging.getLogger("distributed")).level
+    logger.setLevel(logging.WARNING)
+    try:
+        yield
+    finally:
+        logger.setLevel(level)
 
 
 def _local_gpus() -> int:

@@ -112,7 +112,7 @@ def _print_summary(summary: "RunSummary", *, aside: bool) -> None:
         line += f", {clock(summary.footage_s)} of footage, {summary.footage_s / took_s:,.1f}x real time"
     extras = [f"{name} {count:,}" for name in ("pending", "missing", "pruned") if (count := getattr(summary, name))]
     counts = ", ".join([f"{line})", f"skipped {summary.skipped:,}", f"rejected {summary.rejected:,}", *extras])
-    had_files = summary.processed or summary.skipped or summary.rejected or extras
+    had_files = summary.processed or summary.skipped or summary.rejected or extras or summary.failures
     say(f"{counts}." if had_files else f"Ran recipe {summary.recipe} on the stored features.", error=aside)
     if summary.made:
         say("Added " + ", ".join(f"{step} ({count:,})" for step, count in summary.made.items()) + ".", error=aside)

@@ -86,7 +86,8 @@ def test_a_failed_run_still_prints_its_counts(archive, tiny, tmp_path):
 
 def test_a_model_that_cannot_be_had_blames_no_video(archive, folder, tmp_path, prefect_server):
     env = os.environ | {"HF_HUB_OFFLINE": "1", "HF_HUB_CACHE": str(tmp_path / "empty")}
-    assert "could not download" in cli("run", archive, "--catalog", folder, status=2, env=env).stderr
+    done = cli("run", archive, "--catalog", folder, status=2, env=env)
+    assert ("could not download" in done.stderr, done.stdout.startswith("Processed 0 videos")) == (True, True)
     assert read(folder, "rejects").empty
 
 

@@ -44,10 +44,15 @@ def test_the_readme_goes_from_nothing_to_a_watched_nightly_run(prefect_server, t
         return httpx.post(f"{prefect_server}/{what}/filter", json=query).json()
 
     shell(*lines[: lines.index(worker)])
-    with started("bash", "-c", worker.removesuffix("&"), env=home, cwd=tmp_path):
+    with (
+        (terminal := tmp_path / "terminal").open("w") as shown,
+        started("bash", "-c", worker.removesuffix("&"), env=home, cwd=tmp_path, stdout=shown, stderr=shown),
+    ):
         shell(*exports, *lines[lines.index(worker) + 1 :])
         assert catalog.status()["videos"] == 3
         shell("prefect deployment run evaluate/evaluate --watch --watch-interval 1")
+    assert "Finished in state Completed" in terminal.read_text()
+    assert not re.search(r"INFO +\| distributed", terminal.read_text())
     assert read(tmp_path / "catalog", "metrics").run_id.nunique() == 3
 
     deployments = {deployment["name"]: deployment for deployment in ask("deployments")}
