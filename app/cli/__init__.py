@@ -42,8 +42,8 @@ app.add_typer(evaluate.app, name="evaluate")
 
 
 def main() -> None:
-    gc.set_threshold(50_000, 20, 20)  # by default, collecting takes a quarter of the time that imports do
-    atexit.register(gc.freeze)  # and half a second at the end
+    gc.set_threshold(50_000)  # collecting as often as by default slows the imports
+    atexit.register(gc.freeze)  # or a last collection takes half a second
     try:
         app(prog_name="reelmill")
     except Exception as error:

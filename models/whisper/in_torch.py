@@ -1,4 +1,4 @@
-"""Whisper in transformers, for a GPU. CTranslate2's wheels need another CUDA than torch's."""
+"""Whisper in transformers, for a GPU and for fp32. CTranslate2's wheels need another CUDA than torch's."""
 
 import threading
 

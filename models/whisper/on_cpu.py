@@ -35,7 +35,8 @@ class CpuWhisper:
         sound = np.pad(window, (0, WINDOW_S * RATE - len(window)))
         frames = sliding_window_view(np.pad(sound, FFT_SAMPLES // 2, "reflect"), FFT_SAMPLES)[:-1:HOP_SAMPLES]
         power = np.abs(np.fft.rfft(frames * np.hanning(FFT_SAMPLES + 1)[:-1].astype(np.float32))) ** 2
-        levels = np.log10(np.maximum(np.einsum("fb,tf->bt", self._mel_filters, power), 1e-10))  # BLAS has threads
+        bands = np.einsum("fb,tf->bt", self._mel_filters, power)  # a matrix product would wake BLAS threads
+        levels = np.log10(np.maximum(bands, 1e-10))
         return np.ascontiguousarray((np.maximum(levels, levels.max() - 8) + 4)[None] / 4, np.float32)
 
     def listen(self, window: np.ndarray, language: str | None) -> Heard:
