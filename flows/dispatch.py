@@ -21,7 +21,8 @@ BATCH_FILES = 64
 BATCH_BYTES = 2 * 1024**3
 COMMIT_EVERY_S = 20
 COMMIT_EVERY_CLIPS = 8192
-FAULTS_IN_A_ROW = 200  # after these, the surroundings are taken to be down
+# After many faults in a row, or a few that took long, the surroundings are taken to be down.
+MANY_FAULTS, FEW_FAULTS, LONG_S = 200, 4, 900
 
 commit = local_step(commit_outcomes)
 
@@ -34,7 +35,8 @@ class Ledger:
         self._held: list[Extracted | Recognised | Rejected] = []
         self._committed_at = -float("inf")
         self.early_copies: list[Recognised] = []
-        self.faults = self.faults_in_a_row = 0
+        self.faults = 0
+        self._faults_in_a_row: list[float] = []  # when each came
 
     def take(self, outcome: Outcome) -> None:
         self._progress.advance(outcome.file.path, 1, 0)
@@ -42,10 +44,14 @@ class Ledger:
             self._summary.pending += 1
             self._summary.give_example("pending", f"{outcome.file.path}: {outcome.message}")
             self.faults += outcome.is_fault
-            self.faults_in_a_row += outcome.is_fault
+            self._faults_in_a_row += [time.monotonic()] * outcome.is_fault
         else:
             self._held.append(outcome)
-            self.faults_in_a_row = 0
+            self._faults_in_a_row = []
+
+    def is_hopeless(self) -> bool:
+        times = self._faults_in_a_row
+        return len(times) >= MANY_FAULTS or (len(times) >= FEW_FAULTS and times[-1] - times[0] >= LONG_S)
 
     def commit_if_due(self) -> None:
         clips = sum(outcome.facts.clips for outcome in self._held if isinstance(outcome, Extracted))
@@ -108,7 +114,7 @@ def _work_off(cluster: Cluster, waiting: deque[Job], order: Order, ledger: Ledge
             waiting.extendleft(reversed(result.not_started))
             for outcome in result.outcomes:
                 ledger.take(outcome)
-        if ledger.faults_in_a_row >= FAULTS_IN_A_ROW:
+        if ledger.is_hopeless():
             while waiting:
                 ledger.take(Pending(waiting.popleft().file, "not tried, after so many faults in a row"))
         ledger.commit_if_due()

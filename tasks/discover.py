@@ -14,6 +14,7 @@ from reelmill.data_catalog.location import filesystem, is_url, modified_at, norm
 from reelmill.data_catalog.schemas import IMPORTED
 from reelmill.data_catalog.store import MANIFEST, Store
 from reelmill.tasks.decode.contract import IMAGE_SUFFIXES, is_image
+from reelmill.tasks.stalls import Tick, while_it_answers
 
 VIDEO_SUFFIXES = frozenset(
     ".264 .265 .3g2 .3gp .asf .av1 .avi .dav .divx .dv .f4v .flv .gxf .h264 .h265 .hevc .ivf .m1v .m2p .m2t .m2ts "
@@ -107,10 +108,14 @@ def look_again(file: SourceFile) -> SourceFile:
     if is_url(file.path):
         fs, path = filesystem(file.path)
         return _remote_file(file.source, file.path, fs.info(path))
-    return _local_file(file.source, file.path)
+    return while_it_answers(file.path, lambda _: _local_file(file.source, file.path))
 
 
 def _list_local(source: str, suffixes: frozenset[str]) -> Listing:
+    return while_it_answers(source, lambda tick: _walk(source, suffixes, tick))
+
+
+def _walk(source: str, suffixes: frozenset[str], tick: Tick) -> Listing:
     listing = Listing(source)
     if os.path.isfile(source):
         listing.files.append(_local_file(source, source))
@@ -120,6 +125,7 @@ def _list_local(source: str, suffixes: frozenset[str]) -> Listing:
     waiting, visited = deque([source]), set()
     while waiting:
         folder = waiting.popleft()
+        tick()
         try:
             status = os.stat(folder)
             if (status.st_dev, status.st_ino) in visited:
@@ -132,6 +138,7 @@ def _list_local(source: str, suffixes: frozenset[str]) -> Listing:
         if any(entry.name == MANIFEST for entry in entries):
             continue
         for entry in entries:
+            tick()
             if _is_hidden(entry.name):
                 continue
             try:

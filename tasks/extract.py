@@ -10,6 +10,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pyarrow as pa
 
+from reelmill.data_catalog.errors import SurroundingsError
 from reelmill.data_catalog.filters import only
 from reelmill.data_catalog.location import Folder
 from reelmill.data_catalog.recipe import EncoderSettings, Recipe
@@ -108,6 +109,8 @@ class _Extraction:
             return Pending(self._file, "it changed during the run", is_fault=False)
         except (ModelError, CancelledError):
             raise
+        except SurroundingsError as error:
+            return Pending(self._file, str(error).removeprefix(f"{self._file.path}: "))
         except Exception as error:  # whatever is the file's own fault is an UnusableError, and caught below
             return Pending(self._file, f"{type(error).__name__}: {error}")
 
@@ -167,7 +170,9 @@ class _Extraction:
     def _encode(self, path: str, video_id: str, encoders: list[str], decoder: str) -> Extracted:
         models = {name: _load_model(self._order, name, self._host) for name in encoders}
         saved = checkpoints.Checkpoints(self._store.folder, video_id, [decoder, *encoders])
-        exact = any(self._order.encoders[name].precision == "fp32" for name in encoders)
+        # Only SigLIP's vectors are known to stand being shared by pictures that differ by noise.
+        settings = [self._order.encoders[name] for name in encoders]
+        exact = any(encoder.family != "siglip" or encoder.precision == "fp32" for encoder in settings)
         request = Request(path, tuple({model.view for model in models.values()}), decoder, saved.clips, exact)
         limits, saved_at = self._order.recipe.limits, time.monotonic()
         clips: list[_Encoding] = []

@@ -8,8 +8,10 @@ from contextlib import contextmanager
 from pathlib import PurePath
 
 from reelmill.data_catalog.location import filesystem, is_url
+from reelmill.tasks.stalls import Tick, while_it_answers
 
 ID_LENGTH = 32
+BLOCK_BYTES = 1024**2
 
 
 @contextmanager
@@ -29,5 +31,13 @@ def local_copy(path: str) -> Iterator[str]:
 
 def content_id(local_path: str) -> str:
     """The start of what `sha256sum` prints."""
-    with open(local_path, "rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()[:ID_LENGTH]
+
+    def read(tick: Tick) -> str:
+        digest = hashlib.sha256()
+        with open(local_path, "rb") as file:
+            while block := file.read(BLOCK_BYTES):
+                digest.update(block)
+                tick()
+        return digest.hexdigest()[:ID_LENGTH]
+
+    return while_it_answers(local_path, read)

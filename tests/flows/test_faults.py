@@ -4,6 +4,7 @@ import contextlib
 import errno
 import os
 import queue
+import time
 from pathlib import Path
 
 import pytest
@@ -12,8 +13,11 @@ from support.tables import assert_same_rows, counts, every_table, names, read
 
 import reelmill
 from reelmill.data_catalog.location import Folder
-from reelmill.tasks import extract
+from reelmill.flows import dispatch
+from reelmill.tasks import extract, stalls
 from reelmill.tasks.decode import process
+from reelmill.tasks.discover import discover
+from reelmill.tasks.fetch import content_id
 
 
 @pytest.fixture
@@ -93,18 +97,61 @@ def test_too_many_rejects_fail_the_run_after_the_good_files_are_in(catalog, fold
 
 @pytest.mark.parametrize("code", [errno.EIO, errno.EACCES, errno.ESTALE])
 def test_a_failing_mount_leaves_the_file_pending(catalog, folder, archive, tiny, monkeypatch, code):
-    def content_id(path, real=extract.content_id):
+    def fail_for_one(path):
         if path.endswith("a.mp4"):
             raise OSError(code, os.strerror(code))
-        return real(path)
+        return content_id(path)
 
-    monkeypatch.setattr(extract, "content_id", content_id)
+    monkeypatch.setattr(extract, "content_id", fail_for_one)
     with pytest.raises(reelmill.RunFailedError, match="could not be fetched") as failure:
         catalog.run(archive, recipe=tiny)
     assert (failure.value.summary.processed, failure.value.summary.pending) == (2, 1)
     assert read(folder, "rejects").empty
     monkeypatch.undo()
     assert counts(catalog.run(archive)) == (1, 2, 0)
+
+
+def test_a_file_that_never_answers_is_left_pending(catalog, archive, tiny, tmp_path, monkeypatch):
+    os.mkfifo(silent := tmp_path / "silent")
+    monkeypatch.setattr(stalls, "PATIENCE_S", 2)
+    monkeypatch.setattr(extract, "content_id", lambda path: content_id(silent if path.endswith("a.mp4") else path))
+    with pytest.raises(reelmill.RunFailedError, match="could not be fetched") as failure:
+        catalog.run(archive, recipe=tiny)
+    silent.write_bytes(b"")
+    assert (failure.value.summary.processed, failure.value.summary.rejected) == (2, 0)
+    assert "no answer for 2 s; check its disk or mount" in failure.value.summary.examples["pending"][0]
+
+
+def test_a_listing_may_be_slow_but_not_stand_still(archive, monkeypatch):
+    def scandir(path, real=os.scandir):
+        time.sleep(delay_s)
+        return real(path)
+
+    monkeypatch.setattr(stalls, "PATIENCE_S", 2)
+    monkeypatch.setattr(os, "scandir", scandir)
+    for number in range(5):
+        (archive / f"empty-{number}").mkdir()
+    delay_s = 0.4
+    assert len(discover(str(archive)).files) == 3
+    delay_s = 5
+    with pytest.raises(reelmill.SurroundingsError, match=f"{archive}: no answer"):
+        discover(str(archive))
+
+
+def test_a_few_slow_faults_in_a_row_end_the_run(catalog, archive, tiny, monkeypatch):
+    def time_out(path):
+        tried.append(path)
+        raise TimeoutError
+
+    tried = []
+    for number in range(40):
+        (archive / f"{number}.mp4").write_text("never read")
+    monkeypatch.setattr(extract, "content_id", time_out)
+    monkeypatch.setattr(extract, "BATCH_SECONDS", 0)
+    monkeypatch.setattr(dispatch, "LONG_S", 0)
+    with pytest.raises(reelmill.RunFailedError, match="43 files could not be fetched"):
+        catalog.run(archive, recipe=tiny, workers=2)
+    assert 4 <= len(tried) < 20
 
 
 @pytest.mark.parametrize("table", ["clips", "keyframes", "features", "files", "videos", "thumbnails"])
