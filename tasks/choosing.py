@@ -16,10 +16,12 @@ from reelmill.data_catalog.training_settings import adapts_siglip
 from reelmill.models import flaws, zero_shot
 from reelmill.models.encoders.contract import EncoderId
 from reelmill.tasks import spaces
+from reelmill.tasks.decode.contract import CLIP_SECONDS
 from reelmill.tasks.recipes import encoder_of
 from reelmill.tasks.stored_features import joined_blocks
 
 ZERO_SHOT = "zero-shot"
+SLIVER_S = 0.5  # a shorter last clip only flickers in a preview
 W2VV_SCALE = 4  # its cosines spread about this much wider than SigLIP's
 
 
@@ -119,4 +121,6 @@ def reels(store: Store, features: Sequence[str], videos: pa.Table) -> Iterator[t
             seen = (np.zeros(clips, int), np.zeros((clips, colours.shape[1]), np.uint8))
             if first is not None:
                 seen = severity[first : first + clips], colours[first : first + clips]
+            if video["duration_s"] - (clips - 1) * CLIP_SECONDS < SLIVER_S:
+                seen[0][-1] = max(seen[0][-1], flaws.SEVERITY["blurred"])
             yield video["video_id"], video["duration_s"], Reel(block.of(place), *seen)

@@ -60,6 +60,14 @@ def test_a_shot_may_play_on_but_does_not_come_back():
     assert choose(reel, np.zeros(10), directions[0], colours=[50, 56, *[200] * 6, 52, 58]) in ([0, 1], [8, 9])
 
 
+@needs_ffmpeg
+def test_a_last_clip_of_one_frame_is_not_shown(catalog, tmp_path, tiny):
+    whole = write_video(tmp_path / "in" / "whole.mp4", [(200, 40, 40), (40, 40, 200)])
+    ffmpeg("-i", whole, "-frames:v", 11, tmp_path / "in" / "cut.mp4")
+    assert catalog.run(tmp_path / "in", recipe=tiny)["clips"] == 4
+    assert (catalog.thumbnail("whole")["clips"], catalog.thumbnail("cut")["clips"]) == ([0, 1], [0])
+
+
 def test_a_change_of_picture_starts_a_shot(catalog, folder, tmp_path, tiny):
     red, blue, green = (200, 40, 40), (40, 40, 200), (40, 200, 40)
     catalog.run(write_video(tmp_path / "x.mp4", [red, (204, 44, 40), blue, green, green]), recipe=tiny)
