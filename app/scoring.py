@@ -81,5 +81,5 @@ def _stored_scores(name: str, catalog: Location) -> dict[tuple[str, str], Scores
         runs = history.scored_runs(store)
     else:
         (store := open_store(catalog)).check_exists()
-        runs = history.runs_named(store, name)
+        runs = history.runs_named(store, name, NEWEST_RUNS)
     return {key: scores for run_id in runs[:NEWEST_RUNS][::-1] for key, scores in history.load(store, run_id).items()}

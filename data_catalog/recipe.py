@@ -26,6 +26,8 @@ BUILT_IN = {name: Path(__file__).with_name(f"{name}.yaml") for name in ("default
 NAME_PATTERN = r"^[A-Za-z0-9][A-Za-z0-9_.-]{0,99}$"
 
 Precision = Annotated[Literal["auto", "fp32"], AnyCase]
+# Stored only where it is set, because a server that is not yet upgraded refuses a key that it does not know.
+PrecisionIfSet = Annotated[Precision, Field(exclude_if=lambda precision: precision == "auto")]
 _FalseIsOff = BeforeValidator(lambda value: None if value is False else value)
 
 
@@ -79,14 +81,14 @@ class PreviewSettings(Section):
 class ObjectSettings(Section):
     model: Weights = "facebook/detr-resnet-50"
     revision: str | None = None
-    precision: Precision = "auto"
+    precision: PrecisionIfSet = "auto"
     min_score: float = Field(default=0.7, ge=0, le=1)
 
 
 class SpeechSettings(Section):
     model: Weights = "openai/whisper-base"
     revision: str | None = None
-    precision: Precision = "auto"
+    precision: PrecisionIfSet = "auto"
     language: Annotated[str, AnyCase] | None = None
 
 

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
-from pydantic import BaseModel
+from pydantic import BaseModel, ValidationError
 
 from reelmill.data_catalog.errors import InputError
 from reelmill.data_catalog.filters import among
@@ -62,6 +62,11 @@ class Store:
                 f"{self.url}: no catalog here; point --catalog at one, or make it with `reelmill run SOURCE`"
             ) from error
         except (ValueError, KeyError, TypeError) as error:
+            if isinstance(error, ValidationError) and all(e["type"] == "extra_forbidden" for e in error.errors()):
+                key = ".".join(map(str, error.errors()[0]["loc"]))
+                raise InputError(
+                    f"{self.url}/{MANIFEST}: it sets `{key}`, which this reelmill does not know; upgrade reelmill"
+                ) from error
             raise InputError(f"{self.url}/{MANIFEST}: the file is damaged; restore it from a backup") from error
         raise InputError(
             f"{self.url}: the catalog has format version {version}, and this reelmill reads up to "

@@ -152,7 +152,7 @@ def _without_dasks_chatter() -> Iterator[None]:
     """A Prefect worker would print its every connection. Offline, it misses an address that it does not need."""
     warnings.filterwarnings("ignore", "Couldn't detect a suitable IP address", RuntimeWarning)
     level = (logger := logging.getLogger("distributed")).level
-    logger.setLevel(logging.WARNING)
+    logger.setLevel(max(level, logging.WARNING))
     try:
         yield
     finally:

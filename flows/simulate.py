@@ -12,7 +12,7 @@ from reelmill.flows.deployed import lasting_store
 from reelmill.flows.progress import current_progress
 from reelmill.flows.steps import local_step
 from reelmill.tasks.runs import new_run_id
-from reelmill.tasks.search.blas import one_blas_thread
+from reelmill.tasks.search.threads import one_blas_thread
 from reelmill.tasks.study import report
 from reelmill.tasks.study.simulate import Study, plan_batches
 from reelmill.tasks.study.strategies import load_strategies

@@ -1,10 +1,8 @@
 """Objects and their boxes, by DETR (Carion et al., 2020). On a CPU it runs in ONNX Runtime, with an int8 backbone."""
 
 import json
-import tempfile
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -16,7 +14,6 @@ from reelmill.models.encoders.contract import EncoderId
 FILES = ("config.json", "preprocessor_config.json", "model.safetensors")
 LONGEST_SIDE = 512  # a keyframe has 320; DETR finds more in a larger picture, and its cost grows with the area
 EDGES = ("left", "top", "right", "bottom")
-BACKBONE = ["Conv", "Add", "Relu", "MaxPool"]
 
 Find = Callable[[np.ndarray], Sequence[Any]]  # (height, width, 3) uint8 -> every guess's label, score and box
 
@@ -28,10 +25,10 @@ class Detector:
         config = json.loads(Path(folder, "config.json").read_text())
         self._names = config.get("id2label", {})
         if gpu or config["model_type"] != "detr":  # another kind may not survive being traced at one size
-            self._find = _in_torch(folder, "cuda" if gpu else "cpu")
+            self._find = _in_torch(folder, gpu=gpu)
             return
         name = f"{identity.name}.{'fp32' if exact else 'int8'}"
-        session = cpu.converted_session(name, lambda: _exported(folder) if exact else _quantised(_exported(folder)))
+        session = cpu.converted_session(name, lambda: _exported(folder, exact=exact))
         self._find = lambda pixels: session.run(None, {"input": pixels})
 
     def detect(self, picture: Image.Image, min_score: float) -> list[dict[str, Any]]:
@@ -48,13 +45,16 @@ class Detector:
         ]
 
 
-def _network(folder: str, device: str) -> Callable[[Any], tuple[Any, ...]]:
+def _network(folder: str, *, gpu: bool) -> Callable[[Any], tuple[Any, ...]]:
     import torch
 
+    from reelmill.models.encoders.cuda import usable_device
+
     torch.set_num_threads(1)  # a worker runs a batch on each core
-    transformers = hub.quiet_transformers()
+    transformers, device = hub.quiet_transformers(), usable_device(gpu=gpu)
     processor = transformers.AutoImageProcessor.from_pretrained(folder)
-    model = transformers.AutoModelForObjectDetection.from_pretrained(folder).to(device).eval().requires_grad_(False)
+    model = transformers.AutoModelForObjectDetection.from_pretrained(folder, dtype=torch.float32)
+    model.to(device).eval().requires_grad_(False)
     scaling = (processor.image_mean, processor.image_std) if processor.do_normalize else ([0.0] * 3, [1.0] * 3)
     mean, std = (255 * torch.tensor(values, device=device) for values in scaling)
 
@@ -66,43 +66,16 @@ def _network(folder: str, device: str) -> Callable[[Any], tuple[Any, ...]]:
     return find
 
 
-def _in_torch(folder: str, device: str) -> Find:
+def _in_torch(folder: str, *, gpu: bool) -> Find:
     import torch
 
-    network = _network(folder, device)
+    network = _network(folder, gpu=gpu)
     return lambda pixels: network(torch.from_numpy(pixels))
 
 
-def _exported(folder: str) -> bytes:
+def _exported(folder: str, *, exact: bool) -> bytes:
+    from reelmill.models.encoders.int8_backbone import quantised
+
     shape = LONGEST_SIDE // 2, LONGEST_SIDE, 3
-    return convnet.exported(_network(folder, "cpu"), shape, dynamic_axes={"input": {0: "height", 1: "width"}})
-
-
-def _quantised(graph: bytes) -> bytes:
-    """Up to the last convolution. Ranges come from made-up pictures, and 7-bit weights cannot saturate any CPU."""
-    import onnx
-    from onnxruntime import quantization
-
-    feed = iter({"input": picture} for picture in cpu.made_up_pictures(LONGEST_SIDE))
-    with tempfile.TemporaryDirectory() as folder:
-        traced, plain, small = (Path(folder, f"{name}.onnx") for name in ("traced", "plain", "small"))
-        traced.write_bytes(graph)
-        quantization.quant_pre_process(traced, plain, skip_symbolic_shape=True)
-        nodes = onnx.load(plain).graph.node
-        convolutions, backbone = [node for node in nodes if node.op_type == "Conv"], []
-        reached = {convolutions[0].input[0]}
-        for node in nodes:
-            if node.op_type in BACKBONE and reached.intersection(node.input) and node != convolutions[-1]:
-                backbone.append(node.name)
-                reached.update(node.output)
-        quantization.quantize_static(
-            plain,
-            small,
-            SimpleNamespace(get_next=lambda: next(feed, None)),
-            op_types_to_quantize=BACKBONE,
-            nodes_to_quantize=backbone,
-            per_channel=True,
-            reduce_range=True,
-            activation_type=quantization.QuantType.QUInt8,
-        )
-        return small.read_bytes()
+    graph = convnet.exported(_network(folder, gpu=False), shape, dynamic_axes={"input": {0: "height", 1: "width"}})
+    return graph if exact else quantised(graph, LONGEST_SIDE)

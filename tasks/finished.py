@@ -30,14 +30,15 @@ class Batch:
     problems: dict[str, str] = field(default_factory=dict)  # these videos are tried again in the next run
 
 
-def unfinished(store: Store, step: str, made_with: str, clips_in_a_batch: int) -> Iterator[Batch]:
-    done = only(only(store.read("finished"), "step", [step]), "made_with", [made_with])["video_id"]
+def unfinished(store: Store, step: str, made_with: Sequence[str], clips_in_a_batch: int) -> Iterator[Batch]:
+    """What was made with any of these will do. New work is marked with the last."""
+    done = only(only(store.read("finished"), "step", [step]), "made_with", made_with)["video_id"]
     videos = without(without(present(store.read("videos")), "decoder", [IMPORTED]), "video_id", done)
     # A little work is still shared out.
     most_clips = min(clips_in_a_batch, (pc.sum(videos["clips"]).as_py() or 0) // FEWEST_BATCHES)
     for shard, here in by_shard(videos):
         for batch in in_batches(here.select(["video_id", "clips"]).to_pylist(), itemgetter("clips"), most_clips):
-            yield Batch(step, made_with, shard, [video["video_id"] for video in batch])
+            yield Batch(step, made_with[-1], shard, [video["video_id"] for video in batch])
 
 
 def keep(writer: Writer, batch: Batch, summary: RunSummary) -> None:

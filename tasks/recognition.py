@@ -80,8 +80,9 @@ def transcribe(store: Store, recipe: Recipe, batch: finished.Batch) -> finished.
     return replace(batch, rows=rows("speech", heard), problems=problems)
 
 
-def _made_with(settings: ObjectSettings | SpeechSettings, options: str) -> str:
-    return f"{settings.revision} {options}" + " fp32" * (settings.precision == "fp32")
+def _made_with(settings: ObjectSettings | SpeechSettings, options: str) -> list[str]:
+    exact = f"{settings.revision} {options}"
+    return [exact] if settings.precision == "fp32" else [exact, f"{exact} auto"]
 
 
 def _model(kind: Callable[..., T], settings: ObjectSettings | SpeechSettings, recipe: Recipe) -> T:

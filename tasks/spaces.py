@@ -16,7 +16,7 @@ from reelmill.data_catalog.store import Store
 from reelmill.models.cache import cache_folder
 from reelmill.models.encoders import load_encoder
 from reelmill.models.encoders.contract import EncoderId, TextEncoder
-from reelmill.models.vectors import unit
+from reelmill.models.vectors import evenly, unit
 from reelmill.models.w2vvpp.space import W2vvSpace
 
 if TYPE_CHECKING:
@@ -77,8 +77,8 @@ def encode_texts(
         shelf = encoder.name + ("-int8" if in_bulk else "")
         vectors = _remembered(shelf, encode, short) if cache and len(short) >= CACHED_FROM else encode(short)
         if in_bulk:  # half of the rounding error is the same for every sentence, and a model would learn it
-            some = slice(None, None, -(-len(short) // BIAS_SAMPLE))
-            vectors = unit(vectors + (encode_texts(store, encoder, short[some]) - vectors[some]).mean(axis=0))
+            errors = evenly(vectors, BIAS_SAMPLE) - encode_texts(store, encoder, evenly(short, BIAS_SAMPLE))
+            vectors = unit(vectors - errors.mean(axis=0))
     return vectors[[distinct[text] for text in texts]]
 
 

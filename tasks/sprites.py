@@ -22,7 +22,7 @@ CLIPS_IN_A_BATCH = 8192
 
 def outdated(store: Store, recipe: Recipe) -> Iterator[finished.Batch]:
     if recipe.previews and recipe.previews.sprites:
-        yield from finished.unfinished(store, "sprites", f"{TILE_SIDE}px", CLIPS_IN_A_BATCH)
+        yield from finished.unfinished(store, "sprites", [f"{TILE_SIDE}px"], CLIPS_IN_A_BATCH)
 
 
 def draw_batch(store: Store, recipe: Recipe, batch: finished.Batch) -> finished.Batch:

@@ -1,6 +1,7 @@
 """One queue in front of a picture model, so that every decoder in the process fills the same batches."""
 
 import functools
+import os
 import queue
 import threading
 from collections.abc import Callable
@@ -52,10 +53,11 @@ _loading = threading.Lock()
 
 def shared_batcher(identity: EncoderId, *, threads: int, gpu: bool, exact: bool) -> Batcher:
     with _loading:  # functools.cache alone lets two threads load a model each
-        return _load(identity, threads, gpu, exact)
+        return _load(identity, threads, gpu, exact, os.getpid())
 
 
 @functools.cache
-def _load(identity: EncoderId, threads: int, gpu: bool, exact: bool) -> Batcher:
+def _load(identity: EncoderId, threads: int, gpu: bool, exact: bool, process: int) -> Batcher:
+    """A forked process needs its own, as it has none of its parent's threads."""
     encoder = load_encoder(identity)
     return Batcher(encoder.picture_model(threads=threads, gpu=gpu, exact=exact), encoder.view)

@@ -14,19 +14,22 @@ LANES_PER_GPU = 2  # they share one model; while one computes, the other copies 
 Tower = Callable[[torch.Tensor], torch.Tensor]  # (batch, pictures, 3, side, side) from 0 to 255 -> (batch, dim)
 
 
-def on_every_gpu(load: Callable[[torch.device, torch.dtype], Tower], *, exact: bool, pictures: int = 1) -> PictureModel:
-    if not torch.cuda.is_available():
+def usable_device(index: int = 0, *, gpu: bool = True) -> torch.device:
+    if gpu and not torch.cuda.is_available():
         raise ModelError(
             f"torch {torch.__version__} cannot use this machine's GPU; install a CUDA build of torch "
             "that suits the driver, or set `device: cpu` in the recipe"
         )
+    return torch.device("cuda", index) if gpu else torch.device("cpu")
+
+
+def on_every_gpu(load: Callable[[torch.device, torch.dtype], Tower], *, exact: bool, pictures: int = 1) -> PictureModel:
     dtype = torch.float32 if exact else torch.float16
     lanes = []
-    for index in range(torch.cuda.device_count()):
-        device = torch.device("cuda", index)
-        tower = load(device, dtype)
-        torch.cuda.synchronize(device)
-        lanes += [lane(tower, device, dtype) for _ in range(LANES_PER_GPU)]
+    for gpu in map(usable_device, range(max(1, torch.cuda.device_count()))):
+        tower = load(gpu, dtype)
+        torch.cuda.synchronize(gpu)
+        lanes += [lane(tower, gpu, dtype) for _ in range(LANES_PER_GPU)]
     return PictureModel(lanes, max(1, BATCH_SIZE // pictures), "cuda", "fp32" if exact else "fp16")
 
 

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from reelmill.models.encoders.cpu import WEIGHTS, session_of, write_graph
-from reelmill.models.vectors import Pca, widened
+from reelmill.models.vectors import Pca, evenly, widened
 
 COMPONENTS = 256
 SAMPLE, ROWS_AT_ONCE = 16_384, 8192
@@ -21,7 +21,7 @@ def encode(vectors: np.ndarray) -> dict[str, np.ndarray]:
     """(rows, dim) float16 -> what `Codes` needs."""
     from reelmill.models.encoders.onnx_graph import Graph, weights_apart
 
-    sample = widened(vectors, np.arange(0, len(vectors), -(-len(vectors) // SAMPLE)))
+    sample = widened(vectors, evenly(np.arange(len(vectors)), SAMPLE))
     pca = Pca.fit(sample, COMPONENTS)
     width = max(32, 1 << (pca.axes.shape[1] - 1).bit_length())
     pca = Pca(pca.mean, np.pad(pca.axes, [(0, 0), (0, width - pca.axes.shape[1])]))

@@ -5,16 +5,17 @@ import threading
 import numpy as np
 import torch
 
-from reelmill.models.encoders import hub
+from reelmill.models.encoders import cuda, hub
 from reelmill.models.whisper.window import MOST_TOKENS, NO_SPEECH, RATE, WINDOW_S, Heard, unknown_language
 
 
 class TorchWhisper:
-    def __init__(self, model: str, folder: str, device: str) -> None:
+    def __init__(self, model: str, folder: str, *, gpu: bool) -> None:
         torch.set_num_threads(1)  # a worker runs a batch on each core
         transformers = hub.quiet_transformers()
         self._processor, self._name = transformers.WhisperProcessor.from_pretrained(folder), model
-        self._network = transformers.WhisperForConditionalGeneration.from_pretrained(folder).to(device).eval()
+        network = transformers.WhisperForConditionalGeneration.from_pretrained(folder, dtype=torch.float32)
+        self._network = network.to(cuda.usable_device(gpu=gpu)).eval()
         self._no_speech = self._network.generation_config.no_timestamps_token_id - 1
         self._tokenizing = threading.Lock()
 

@@ -29,7 +29,7 @@ class Transcriber:
         if gpu or exact:
             from reelmill.models.whisper.in_torch import TorchWhisper
 
-            self._listen = TorchWhisper(identity.model, folder, "cuda" if gpu else "cpu").listen
+            self._listen = TorchWhisper(identity.model, folder, gpu=gpu).listen
         else:
             from reelmill.models.whisper.on_cpu import CpuWhisper
 

@@ -89,7 +89,7 @@ def shortfalls(store: Store, benchmark: Benchmark, scores: Scores) -> Iterator[s
             yield f"{measure} is {value:.4g}, worse than its floor of {floor:g}. Lowest: {' | '.join(culprits)}"
     if not benchmark.baseline:
         return
-    run_id = history.runs_named(store, benchmark.baseline)[0]
+    (run_id,) = history.runs_named(store, benchmark.baseline, 1)
     if not (before := history.load(store, run_id).get((benchmark.name, scores.method))):
         raise InputError(f"run {run_id} did not score it; pin a run that did as its baseline")
     changes = compare(before, scores)

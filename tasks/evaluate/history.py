@@ -1,5 +1,6 @@
 """Scores in the catalog: `metrics/` and `query_scores/`, one file of each for a run."""
 
+import itertools
 import time
 from collections.abc import Mapping, Sequence
 
@@ -44,12 +45,13 @@ def scored_runs(store: Store) -> list[str]:
     return sorted(store.shards("metrics").keys() - {FIRST_SHARD}, reverse=True)
 
 
-def runs_named(store: Store, name: str) -> list[str]:
-    """The run with this id, or else those of the recipe with this name, newest first."""
+def runs_named(store: Store, name: str, most: int) -> list[str]:
+    """The run with this id, or else the newest of the recipe with this name, newest first."""
     if name in (runs := scored_runs(store)):
         return [name]
-    if named := [run for run in runs if store.read_shard("metrics", run, ["recipe"])["recipe"][0].as_py() == name]:
-        return named
+    named = (run for run in runs if store.read_shard("metrics", run, ["recipe"])["recipe"][0].as_py() == name)
+    if newest := list(itertools.islice(named, most)):
+        return newest
     known = f"the newest are {', '.join(runs[:3])}" if runs else "score one with `reelmill evaluate`"
     raise InputError(f"{store.url}: no scored run or recipe is called {name}; {known}")
 

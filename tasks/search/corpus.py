@@ -4,7 +4,6 @@ import functools
 import mmap
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
 import numpy as np
@@ -17,20 +16,18 @@ from reelmill.data_catalog.filters import only, present
 from reelmill.data_catalog.names import VideoNames
 from reelmill.data_catalog.store import Store
 from reelmill.models.ranking import pooling
-from reelmill.models.vectors import spans, starts_of, widened
+from reelmill.models.vectors import evenly, spans, starts_of, widened
 from reelmill.tasks import index
 from reelmill.tasks.recipes import encoder_of
 from reelmill.tasks.search.query import Hit, hit
+from reelmill.tasks.search.threads import CORES, cores
 from reelmill.tasks.stored_features import searchable
 
 T = TypeVar("T")
 ROWS_AT_ONCE = 512  # their float32 copy stays in cache
 ROWS_FOR_A_CORE = 1024
-CORES = min(psutil.cpu_count() or 1, 16)
 SAMPLE_ROWS = 512
 WATCHED = ("videos", "files", "objects", "speech", "given_sentences")
-
-_cores = ThreadPoolExecutor(CORES, "reelmill-search")
 
 
 class Segment:
@@ -66,7 +63,7 @@ class Corpus:
 
         files = index.segments(store, name)
         self._files: dict[str, Segment | None] = dict(
-            zip(files, _cores.map(opened, files, files.values()), strict=True)
+            zip(files, cores().map(opened, files, files.values()), strict=True)
         )
         self.segments = list(filter(None, self._files.values()))
         self._bounds = np.cumsum([0, *(len(segment.shots) for segment in self.segments)])
@@ -99,12 +96,12 @@ class Corpus:
 
     def each_segment(self, work: Callable[[Segment, slice], T]) -> list[T]:
         rows = map(slice, self._bounds[:-1], self._bounds[1:])
-        return list((_cores.map if len(self.segments) > 1 else map)(work, self.segments, rows))
+        return list((cores().map if len(self.segments) > 1 else map)(work, self.segments, rows))
 
     def over(self, rows: np.ndarray, work: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
         """`work` on the float32 vectors of these ascending rows, a few at a time."""
         shares = np.array_split(rows, min(CORES, -(-len(rows) // ROWS_FOR_A_CORE)))
-        done = (_cores.map if len(shares) > 1 else map)(lambda share: list(map(work, self._pieces(share))), shares)
+        done = (cores().map if len(shares) > 1 else map)(lambda share: list(map(work, self._pieces(share))), shares)
         return np.concatenate([piece for pieces in done for piece in pieces])
 
     def vectors(self, rows: np.ndarray) -> np.ndarray:
@@ -121,7 +118,7 @@ class Corpus:
     @functools.cached_property
     def sample(self) -> np.ndarray:
         """The vectors of rows that are spread evenly over the catalog."""
-        return self.vectors(np.arange(0, self.size, -(-self.size // SAMPLE_ROWS)))
+        return self.vectors(np.array(evenly(range(self.size), SAMPLE_ROWS)))
 
     @functools.cached_property
     def clips_after(self) -> np.ndarray:

@@ -16,10 +16,10 @@ from reelmill.models.ranking import som
 from reelmill.models.vectors import evenly
 from reelmill.tasks import spaces
 from reelmill.tasks.recipes import space_of
-from reelmill.tasks.search.blas import one_blas_thread
 from reelmill.tasks.search.corpus import Corpus
 from reelmill.tasks.search.query import Hit, Query
 from reelmill.tasks.search.ranking import Ranker
+from reelmill.tasks.search.threads import one_blas_thread
 
 MAP_CLIPS = 2000
 SUMMARY_CLIPS, CONTEXT_CLIPS = 24, 5

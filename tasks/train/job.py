@@ -50,8 +50,6 @@ class TrainingJob:
     def fingerprint(self, *, with_stopping: bool) -> str:
         """Without the rules for stopping, a checkpoint also serves a run that is given longer."""
         left_out = {"device", "features", *(() if with_stopping else ("epochs", "patience", "max_minutes"))}
-        if not getattr(self.settings, "bert_learning_rate", None):
-            left_out.add("bert_learning_rate")  # checkpoints and cells were stored without it
         facts = self.kind, self.settings.model_dump(exclude=left_out), self.folders, self.splits.digest
         return hashlib.sha256(repr(facts).encode()).hexdigest()[:24]
 
@@ -64,6 +62,8 @@ def plan_training(store: Store, kind: Kind, labels: Labels, given: Mapping[str, 
     if kind == "guided-dvtg" and given.get("bert"):
         preset.pop("word_vectors", None)
     settings, features = settle(store, kind, {**preset, **{k: v for k, v in given.items() if v is not None}})
+    if given.get("bert_learning_rate") and not (isinstance(settings, W2vvSettings) and settings.tunes_bert):
+        raise InputError("--bert-learning-rate is for a RoBERTa that learns; put bert in --text, without --freeze-bert")
     name = name or (section.model if section and section.train else None) or kind
     if not re.fullmatch(NAME_PATTERN, name):
         raise InputError(f"{name}: a model's name has up to 100 letters, digits, dots and hyphens; choose another")

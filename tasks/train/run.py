@@ -7,6 +7,7 @@ import torch
 
 from reelmill.data_catalog.model_store import Card, save_model
 from reelmill.data_catalog.store import open_store
+from reelmill.models.encoders.cuda import usable_device
 from reelmill.tasks import plots
 from reelmill.tasks.train import loop
 from reelmill.tasks.train.dvtg import DvtgTeacher
@@ -22,7 +23,7 @@ class Learned:
 
 
 def learn(job: TrainingJob, watcher: Watcher) -> Learned:
-    store, device = open_store(job.catalog), torch.device("cuda" if watcher.gpu else "cpu")
+    store, device = open_store(job.catalog), usable_device(gpu=watcher.gpu)
     # The joint network is too small to share out, and on a busy machine its threads would only wait for each other.
     torch.set_num_threads(1 if getattr(job.settings, "variant", None) == "joint" else watcher.threads)
     torch.set_flush_denormal(True)  # an optimiser's averages decay into them, and they are a hundred times slower

@@ -1,11 +1,15 @@
+import hashlib
 import json
 import re
 import shutil
 from pathlib import Path
 
+import numpy as np
 import pyarrow.parquet as pq
 import pytest
+import safetensors.numpy
 from support.media import write_video
+from support.stand_ins import write_bigfile
 from support.tables import read
 
 import reelmill
@@ -63,8 +67,35 @@ def test_a_format_1_catalog_with_looks_logs_and_an_older_index_opens_whole(folde
     assert catalog.search("colour:blue@bottom")[0]["path"] == "/srv/videos/blue.mp4"
     assert len(catalog.search("object:person")) == 0
     assert read(folder / "logs", "tasks").kind.tolist() == ["visual"]
-    assert list(unfinished(open_store(folder), "sprites", "160px", 100)) == []
-    assert list(outdated_objects(open_store(folder), open_store(folder).manifest().active)) == []
+    assert list(unfinished(open_store(folder), "sprites", ["160px"], 100)) == []
+    recipe = open_store(folder).manifest().active
+    for precision in ("auto", "fp32"):
+        objects = recipe.objects.model_copy(update={"precision": precision})
+        assert list(outdated_objects(open_store(folder), recipe.model_copy(update={"objects": objects}))) == []
+
+
+def test_a_model_stored_in_format_1_still_serves(catalog, folder, tmp_path):
+    """Its files are spelled out as the first release wrote them. It maps `dog` to the first feature."""
+    catalog.import_features(write_bigfile(tmp_path / "made", ["first", "second"], np.eye(2)))
+    (features,) = json.loads((folder / "reelmill.json").read_text())["encoders"].values()
+    arrays = {"video": np.eye(2), "bow": np.eye(2)[::-1], "text": np.zeros((0, 2))}
+    arrays = {name: np.array(array, np.float32) for name, array in arrays.items()}
+    arrays |= dict.fromkeys(("video_bias", "text_bias"), np.zeros(2, np.float32))
+    weights = safetensors.numpy.save(
+        arrays | {"bow_words": np.frombuffer(b"cat\ndog", np.uint8), "adapts": np.array([False])}
+    )
+    revision = hashlib.sha256(weights + repr([features["revision"]]).encode()).hexdigest()[:16]
+    card = {"name": "old", "kind": "w2vvpp", "revision": revision, "trained_at": "2027-01-02T12:00:00Z"}
+    card |= {"features": [features], "settings": {"text": "bow", "pca": None}, "stopped_by": "epochs"}
+    card |= {"data": {}, "validation": {}, "test": {}, "history": []}
+    (models := folder / "models" / "old").mkdir(parents=True)
+    (models / f"{revision}.safetensors").write_bytes(weights)
+    (models / f"{revision}.json").write_text(json.dumps(card))
+    catalog.use("old")
+    assert [(hit["video_id"], round(hit["score"], 2)) for hit in catalog.search("a dog")] == [
+        ("first", 1),
+        ("second", 0),
+    ]
 
 
 def test_a_newer_format_is_refused_by_name(filled, folder, archive):
@@ -78,6 +109,16 @@ def test_a_newer_format_is_refused_by_name(filled, folder, archive):
     ):
         with pytest.raises(reelmill.InputError, match="format version 99"):
             use()
+
+
+def test_a_manifest_holds_no_new_key_unasked_and_an_unknown_one_is_not_called_damage(folder):
+    shutil.copytree(Path(__file__).with_name("format-1-logs"), folder)
+    stored = json.loads((folder / "reelmill.json").read_text())
+    assert open_store(folder).manifest().model_dump(mode="json") == stored
+    stored["active"]["limits"]["patience"] = 1
+    (folder / "reelmill.json").write_text(json.dumps(stored))
+    with pytest.raises(reelmill.InputError, match=r"`active\.limits\.patience`.* upgrade reelmill"):
+        reelmill.Catalog(folder).status()
 
 
 def test_a_folder_with_other_things_in_it_is_not_made_a_catalog(archive):

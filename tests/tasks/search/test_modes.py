@@ -48,25 +48,8 @@ def test_objects_and_speech_are_found_where_they_are_and_made_once(catalog, fold
     scene.save(tmp_path / "scene.png")
     (archive := tmp_path / "archive").mkdir()
     voice = "flite=text='Good morning and welcome to the museum.':voice=slt,adelay=4200,apad"
-    ffmpeg(
-        "-loop",
-        1,
-        "-r",
-        2,
-        "-i",
-        tmp_path / "scene.png",
-        "-f",
-        "lavfi",
-        "-i",
-        voice,
-        "-t",
-        10,
-        "-pix_fmt",
-        "yuv420p",
-        "-qp",
-        0,
-        archive / "talk.mkv",
-    )
+    inputs = ["-loop", 1, "-r", 2, "-i", tmp_path / "scene.png", "-f", "lavfi", "-i", voice]
+    ffmpeg(*inputs, "-t", 10, "-pix_fmt", "yuv420p", "-qp", 0, archive / "talk.mkv")
     aged(archive / "talk.mkv")
     write_video(archive / "silent.mp4", [1])
     (recipe := tmp_path / "modes.yaml").write_text(tiny.read_text() + "objects: true\nspeech: openai/whisper-tiny\n")

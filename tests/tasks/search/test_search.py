@@ -1,3 +1,4 @@
+import multiprocessing
 import shutil
 from concurrent.futures import ThreadPoolExecutor
 
@@ -12,7 +13,7 @@ import reelmill
 from reelmill.data_catalog import trec
 from reelmill.models.ranking.pooling import video_scores
 from reelmill.tasks import batches
-from reelmill.tasks.search.blas import one_blas_thread
+from reelmill.tasks.search.threads import one_blas_thread
 from reelmill.tasks.spaces import encode_queries
 
 
@@ -32,6 +33,16 @@ def sharded(catalog, archive, tiny, monkeypatch):
 def cosines(catalog, folder, query):
     rows, vector = read(folder, "features"), encode_queries(catalog._store, catalog._encoder(), [query])[0]
     return rows.assign(score=np.stack(rows.vector).astype(np.float32) @ vector), vector
+
+
+@pytest.mark.filterwarnings("ignore:This process .* is multi-threaded")
+def test_a_process_that_is_forked_after_a_search_can_search(sharded):
+    expected, fork = sharded.search("a dog"), multiprocessing.get_context("fork")
+    results = fork.SimpleQueue()
+    (child := fork.Process(target=lambda: results.put(sharded.search("a dog")), daemon=True)).start()
+    child.join(20)
+    assert child.exitcode == 0
+    assert results.get() == expected
 
 
 def test_search_ranks_by_cosine_with_or_without_its_index(sharded, folder):

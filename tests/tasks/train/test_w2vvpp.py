@@ -68,6 +68,8 @@ def test_roberta_can_learn_more_slowly_than_the_new_layers(folder, data, tmp_pat
     learned = learn(job(folder, data, text="bow-bert", bert=bert, epochs=3, bert_learning_rate=1e-5), Watcher())
     assert 0 < np.abs(learned.arrays[f"readers.bert.network.{name}"] - before).max() < 2e-4  # 12 steps of Adam
     assert np.abs(learned.arrays["text_bias"]).max() > 0.01
+    with pytest.raises(reelmill.InputError, match="is for a RoBERTa that learns"):
+        job(folder, data, text="bow", bert_learning_rate=1e-5)
 
 
 def test_roberta_reads_a_sentence_alike_in_any_batch(tmp_path):
