@@ -1,6 +1,7 @@
 """What each precision of SigLIP 2 costs and keeps on one core of this CPU, and which one reelmill chooses."""
 
 import time
+from unittest import mock
 
 import numpy as np
 from fidelity import frames_at
@@ -8,12 +9,14 @@ from measure import FILM, describe_machine
 from peers.siglip_tower import Tower
 
 from reelmill.data_catalog.recipe import DEFAULT_MODEL, DEFAULT_REVISION
+from reelmill.models.avx2 import linear
 from reelmill.models.encoders import load_encoder
 from reelmill.models.encoders.contract import EncoderId
 
 
-def ours(encoder, precision):
-    run = encoder.cpu_tower(precision)
+def ours(encoder, precision, own_kernel=False):
+    with mock.patch.object(linear, "is_fastest", return_value=own_kernel):
+        run = encoder.cpu_tower(precision)
     return lambda pictures: run(pictures[:, None])
 
 
@@ -23,6 +26,8 @@ if __name__ == "__main__":
     pictures, truth = np.stack(list(frames_at(FILM, range(5, 80, 10)))), None
     towers = {f"torch {precision}": Tower(precision, threads=1) for precision in ("fp32", "bf16")}
     towers |= {f"reelmill {precision}": ours(encoder, precision) for precision in ("fp32", "int8")}
+    if linear.is_supported():
+        towers["reelmill int8, its own kernel"] = ours(encoder, "int8", own_kernel=True)
     for name, tower in towers.items():
         tower(pictures[:1])
         began, vectors = time.perf_counter(), tower(pictures)

@@ -74,7 +74,7 @@ class Bench:
         films, settings = str(self.archive("h264_1080p")), {"text": "bow", "epochs": 3, "min_count": 1}
         catalog.run(recipe=recipe)  # the captions are encoded once, and kept
         training = ["--captions", captions, "--text", "bow", "--epochs", 3, "--min-count", 1]
-        self.row("limit: an empty Prefect flow", f"command {measure([sys.executable, '-c', EMPTY_FLOW]).seconds:.2f} s")
+        self.row("an empty Prefect flow", f"command {measure([sys.executable, '-c', EMPTY_FLOW]).seconds:.2f} s")
         with deployments(self.work) as deployed:
             self.compare(
                 "run on h264_1080p",

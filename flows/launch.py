@@ -14,7 +14,7 @@ from reelmill.flows.server import prefect_api, start_server_if_needed
 # Prefect, Dask, Arrow and the workers import these on first use, when the flow would have to wait for them.
 LATE_IMPORTS = {
     "every": ("prefect.flow_engine", "prefect.task_engine", "fastapi", "pandas", "pyarrow.dataset"),
-    "catalog": ("huggingface_hub.file_download", "reelmill.models.encoders.cpu"),
+    "catalog": ("huggingface_hub.file_download", "reelmill.models.avx2.stages"),
     "train": ("reelmill.tasks.train.run", "matplotlib.figure"),
     "simulate": ("reelmill.models.encoders.cpu", "matplotlib.figure"),
 }

@@ -20,12 +20,12 @@ GRAPH, WEIGHTS = "graph.onnx", "weights"
 FAITHFUL_COSINE = 0.97  # on made-up pictures: sound kernels give 0.99, saturating ones far less
 
 
-def session_of(folder: Path, *, threads: int = 1, arena: bool = True) -> onnxruntime.InferenceSession:
+def session_of(graph: Path, *, threads: int = 1, arena: bool = True) -> onnxruntime.InferenceSession:
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads, options.enable_cpu_mem_arena = threads, arena
     options.log_severity_level = 3
     options.add_session_config_entry("session.force_spinning_stop", "1")  # the cores are wanted between runs
-    return onnxruntime.InferenceSession(folder / GRAPH, options, providers=["CPUExecutionProvider"])
+    return onnxruntime.InferenceSession(graph, options, providers=["CPUExecutionProvider"])
 
 
 def write_graph(folder: Path, graph: bytes | memoryview, weights: bytes | memoryview) -> None:
@@ -39,13 +39,17 @@ def converted_session(name: str, build: Callable[[], bytes], **options: Any) -> 
 
         write_graph(folder, *weights_apart(build(), WEIGHTS))
 
-    return session_of(made_once(name, fill), **options)
+    return session_of(made_once(name, fill) / GRAPH, **options)
 
 
 def converted(name: str, build: Callable[[], bytes], *, threads: int = 1) -> Run:
     session = converted_session(name, build, threads=threads)
-    # One item at a time keeps activations in cache, and makes a vector independent of its neighbours.
-    return lambda batch: np.concatenate([session.run(None, {"input": item})[0] for item in batch])
+    return item_by_item(lambda item: session.run(None, {"input": item})[0])
+
+
+def item_by_item(run: Callable[[np.ndarray], np.ndarray]) -> Run:
+    """That keeps activations in cache, and makes a vector independent of its neighbours."""
+    return lambda batch: np.concatenate(list(map(run, batch)))
 
 
 def best_precision(name: str, load: Callable[[str], Run], side: int) -> str:

@@ -8,6 +8,8 @@ import numpy as np
 import onnx
 from onnx import external_data_helper, helper, numpy_helper
 
+from reelmill.models.avx2.layout import pair_safe_scales
+
 Operand = str | np.ndarray | np.generic
 GELU_MINIMUM = 0.17  # in magnitude
 GELU_ZERO_POINT = 20
@@ -15,6 +17,8 @@ APART_FROM_BYTES = 16_384
 
 
 class Graph:
+    scales_blocks = False  # whether int8 activations get finer scales than one for each token
+
     def __init__(self, *, int8: bool) -> None:
         self.int8 = int8
         self._nodes: list[onnx.NodeProto] = []
@@ -47,7 +51,7 @@ class Graph:
         peak = self("Max", peak, np.float32(floor))
         coding = np.float32(1 / (255 - zero)), np.uint8(zero)
         codes = self("QuantizeLinear", self("Mul", x, self("Reciprocal", peak)), *coding)
-        weight_codes, scales = _quantise(weight)
+        weight_codes = np.rint(weight / (scales := pair_safe_scales(weight))[:, None]).astype(np.int8)
         product = self("com.microsoft:MatMulIntegerToFloat", codes, weight_codes.T, coding[0], scales, coding[1])
         return self("Add", self("Mul", product, peak), bias)
 
@@ -64,9 +68,7 @@ class Graph:
             helper.make_tensor_value_info(given, kind, ("batch", *example.shape[1:]) if batched else example.shape)
         ]
         outputs = [helper.make_tensor_value_info(result, onnx.TensorProto.FLOAT, None)]
-        graph = helper.make_graph(self._nodes, "tower", inputs, outputs, self._constants)
-        opsets = [helper.make_opsetid("", 21), helper.make_opsetid("com.microsoft", 1)]
-        return helper.make_model(graph, opset_imports=opsets, ir_version=10).SerializeToString()
+        return model_of(self._nodes, inputs, outputs, self._constants)
 
     def _name(self, operand: Operand) -> str:
         if isinstance(operand, str):
@@ -74,6 +76,12 @@ class Graph:
         values = np.asarray(operand, dtype=np.float32 if operand.dtype.kind == "f" else None)
         self._constants.append(numpy_helper.from_array(values, f"c{len(self._constants)}"))
         return self._constants[-1].name
+
+
+def model_of(nodes: list[Any], inputs: list[Any], outputs: list[Any], constants: list[Any]) -> bytes:
+    graph = helper.make_graph(nodes, "tower", inputs, outputs, constants)
+    opsets = [helper.make_opsetid("", 21), helper.make_opsetid("com.microsoft", 1)]
+    return helper.make_model(graph, opset_imports=opsets, ir_version=10).SerializeToString()
 
 
 def weights_apart(graph: bytes, file_name: str) -> tuple[bytes, bytes]:
@@ -85,11 +93,3 @@ def weights_apart(graph: bytes, file_name: str) -> tuple[bytes, bytes]:
             external_data_helper.set_external_data(tensor, file_name, offset, weights.write(data))
             tensor.ClearField("raw_data")
     return model.SerializeToString(), weights.getvalue()
-
-
-def _quantise(weight: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    # Without VNNI, x86 adds neighbouring products in 16 bits and saturates silently. Bounding each
-    # neighbouring pair of weights by 128 rules that out, and costs half a bit rather than a whole one.
-    pairs = np.abs(weight[:, ::2] + weight[:, 1::2]).max(axis=1)
-    scales = np.maximum(np.maximum(np.abs(weight).max(axis=1), pairs), 1e-12) / 127
-    return np.rint(weight / scales[:, None]).astype(np.int8), scales

@@ -5,7 +5,7 @@ import json
 import threading
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 import psutil
@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     import torch
 
     from reelmill.models.encoders.cuda import Tower
+    from reelmill.models.encoders.onnx_graph import Graph
 
 # transformers leaves these out of config.json.
 DEFAULTS = {
@@ -56,12 +57,12 @@ class Siglip:
         return PictureModel([self.cpu_tower(precision)] * threads, 1, "cpu", precision)
 
     def cpu_tower(self, precision: str) -> cpu.Run:
-        def build() -> bytes:
-            from reelmill.models.encoders.siglip_graph import picture_graph
+        from reelmill.models.avx2 import linear, stages
 
-            return picture_graph(**self._blueprint("vision"), int8=precision == "int8")
-
-        return cpu.converted(f"{self.identity.name}.pictures.{precision}", build)
+        name, build = f"{self.identity.name}.pictures", functools.partial(self._graph, "vision")
+        if precision == "int8" and linear.is_fastest():
+            return stages.converted(f"{name}.avx2", build)
+        return cpu.converted(f"{name}.{precision}", lambda: build(_plain_graph(precision)))
 
     def torch_tower(self, device: "torch.device", dtype: "torch.dtype") -> "Tower":
         transformers = hub.quiet_transformers()
@@ -99,17 +100,22 @@ class Siglip:
         return sentencepiece.SentencePieceProcessor(model_file=str(self._tokenizer_file))
 
     def _converted_text_tower(self, precision: str, threads: int) -> cpu.Run:
-        def build() -> bytes:
-            from reelmill.models.encoders.siglip_graph import text_graph
+        name = f"{self.identity.name}.text.{precision}"
+        return cpu.converted(name, lambda: self._graph("text", _plain_graph(precision)), threads=threads)
 
-            return text_graph(**self._blueprint("text"), int8=precision == "int8")
+    def _graph(self, tower: str, graph: "Graph") -> bytes:
+        from reelmill.models.encoders.siglip_graph import picture_graph, text_graph
 
-        return cpu.converted(f"{self.identity.name}.text.{precision}", build, threads=threads)
-
-    def _blueprint(self, tower: str) -> dict[str, Any]:
         checkpoint, config = safetensors.safe_open(self._checkpoint, "numpy"), self._config[tower]
-        return {
-            "weights": lambda name: checkpoint.get_tensor(f"{tower}_model.{name}").astype(np.float32),
-            "layers": config["num_hidden_layers"],
-            "heads": config["num_attention_heads"],
-        }
+        return {"vision": picture_graph, "text": text_graph}[tower](
+            graph,
+            lambda name: checkpoint.get_tensor(f"{tower}_model.{name}").astype(np.float32),
+            layers=config["num_hidden_layers"],
+            heads=config["num_attention_heads"],
+        )
+
+
+def _plain_graph(precision: str) -> "Graph":
+    from reelmill.models.encoders.onnx_graph import Graph
+
+    return Graph(int8=precision == "int8")

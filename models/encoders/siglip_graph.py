@@ -43,9 +43,8 @@ HEAD_GUIDES_FROM_LAYER = 9
 
 
 class _Tower:
-    def __init__(self, weights: Weights, *, layers: int, heads: int, int8: bool) -> None:
-        self.weights, self.layers, self.heads = weights, layers, heads
-        self.graph = Graph(int8=int8)
+    def __init__(self, graph: Graph, weights: Weights, heads: int) -> None:
+        self.graph, self.weights, self.heads = graph, weights, heads
         self.positions = weights("embeddings.position_embedding.weight")  # (tokens, dim)
         self.dim = self.positions.shape[1]
 
@@ -66,7 +65,8 @@ class _Tower:
     def linears(self, layer: int) -> tuple[Linear, Linear, Linear]:
         """How to compute the attention's input, the MLP's input and the MLP's output."""
         g = self.graph
-        if layer == 0:  # on flat pictures, such as title cards, it would make most of the rounding error
+        # On flat pictures, such as title cards, the first layer would make most of the rounding error.
+        if layer == 0 and not g.scales_blocks:
             return g.centred_linear, g.linear, g.centred_linear
         return g.heavy_linear, g.heavy_linear, functools.partial(g.heavy_linear, after_gelu=True)
 
@@ -90,10 +90,9 @@ class _Tower:
         return g("Add", x, down(hidden, *self.affine(f"{name}.mlp.fc2")))
 
 
-def text_graph(weights: Weights, *, layers: int, heads: int, int8: bool) -> bytes:
+def text_graph(g: Graph, weights: Weights, *, layers: int, heads: int) -> bytes:
     """Takes looked-up token embeddings, (tokens, dim): the 256,000-row table stays on disk."""
-    tower = _Tower(weights, layers=layers, heads=heads, int8=int8)
-    g = tower.graph
+    tower = _Tower(g, weights, heads)
     x = g("Add", "input", tower.positions)
     for layer in range(layers):
         x = tower.attention(x, layer)
@@ -104,10 +103,10 @@ def text_graph(weights: Weights, *, layers: int, heads: int, int8: bool) -> byte
     return g.to_bytes("input", tower.positions, g("LpNormalization", vector))
 
 
-def picture_graph(weights: Weights, *, layers: int, heads: int, int8: bool) -> bytes:
+def picture_graph(g: Graph, weights: Weights, *, layers: int, heads: int) -> bytes:
     """Takes one picture, (1, side, side, 3) uint8."""
-    tower = _Tower(weights, layers=layers, heads=heads, int8=int8)
-    g, tokens = tower.graph, len(tower.positions)
+    tower = _Tower(g, weights, heads)
+    tokens = len(tower.positions)
     kernel, bias = tower.affine("embeddings.patch_embedding")
     patch, grid = kernel.shape[-1], round(tokens**0.5)
     # In boustrophedon order, even and odd tokens form a chessboard, so all four neighbours can merge.
@@ -119,7 +118,7 @@ def picture_graph(weights: Weights, *, layers: int, heads: int, int8: bool) -> b
     offsets = bias - kernel.sum(axis=1) + tower.positions[order.ravel()]  # pixels map to [-1, 1]
     x = g.linear(patches, kernel / 127.5, offsets)
 
-    merges = MERGES.get((layers, tokens), {}) if int8 else {}
+    merges = MERGES.get((layers, tokens), {}) if g.int8 else {}
     sizes = None  # (tokens, 1): how many patches each token stands for
     for layer in range(layers):
         x = tower.attention(x, layer, sizes)

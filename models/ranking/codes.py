@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from reelmill.models.encoders.cpu import WEIGHTS, session_of, write_graph
+from reelmill.models.encoders.cpu import GRAPH, WEIGHTS, session_of, write_graph
 from reelmill.models.vectors import Pca, evenly, widened
 
 COMPONENTS = 256
@@ -52,7 +52,7 @@ class Codes:
         # ONNX Runtime repacks the codes. Given them in memory, it would keep a second copy.
         with tempfile.TemporaryDirectory(prefix="reelmill-") as folder:
             write_graph(Path(folder), scan.data, codes.data)
-            self._session, self._mean = session_of(Path(folder), arena=False), mean
+            self._session, self._mean = session_of(Path(folder, GRAPH), arena=False), mean
 
     def estimate(self, queries: np.ndarray, out: np.ndarray) -> None:
         """(queries, dim) -> (queries, rows)."""

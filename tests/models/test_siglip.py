@@ -10,6 +10,7 @@ from PIL import Image
 
 from reelmill import ModelError
 from reelmill.data_catalog.recipe import DEFAULT_MODEL, DEFAULT_REVISION
+from reelmill.models.avx2 import linear
 from reelmill.models.cache import made_once
 from reelmill.models.encoders import cpu, cuda, hub, load_encoder
 from reelmill.models.encoders.batcher import Batcher
@@ -39,7 +40,7 @@ def small(tiny):
     return load_encoder(EncoderId("siglip", folder, hub.current_revision(folder)))
 
 
-def test_the_real_model_agrees_with_transformers():
+def test_the_real_model_agrees_with_transformers(monkeypatch):
     encoder, pictures = load_encoder(REAL), photographs(224)
     sentences = ["A cat.", "Zoë's 3 CAFÉS, 動画!", "word " * 100]
     folder = hub.model_file(REAL, "tokenizer.json").parent
@@ -52,9 +53,11 @@ def test_the_real_model_agrees_with_transformers():
 
     np.testing.assert_allclose(encoder.encode_sentences(sentences), sentence_vectors, atol=1e-4)
     np.testing.assert_allclose(encoder.cpu_tower("fp32")(pictures[:2]), picture_vectors[:2], atol=1e-4)
-    cosines = (encoder.cpu_tower("int8")(pictures) * picture_vectors).sum(axis=1)
-    assert cosines.mean() >= 0.99
-    assert cosines.min() >= 0.97
+    for own_kernel in {False, linear.is_supported()}:
+        monkeypatch.setattr(linear, "is_fastest", own_kernel.__bool__)
+        cosines = (encoder.cpu_tower("int8")(pictures) * picture_vectors).sum(axis=1)
+        assert cosines.mean() >= 0.99
+        assert cosines.min() >= 0.97
 
 
 def test_every_runtime_computes_the_same_tower(small):
