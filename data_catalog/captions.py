@@ -35,12 +35,12 @@ def read_captions(file: CaptionFile) -> list[Caption]:
         "text": [file.text_column] if file.text_column else TEXT_COLUMNS,
     }
     try:
-        rows = read_table(file.path, required, SEGMENT_COLUMNS)
-    except NoHeaderError:
+        rows = read_table(file.path, required, SEGMENT_COLUMNS, several="text")
+    except NoHeaderError as error:
         lines = [] if is_binary(file.path) else numbered_lines(file.path)
         found = {number: CAPTION_LINE.fullmatch(line.strip()) for number, line in lines if line.strip()}
         if not next(iter(found.values()), None):
-            raise
+            raise NoHeaderError(f"{error}, or name yours with --video-column and --text-column") from None
         if odd := [number for number, line in found.items() if not line]:
             raise InputError(f"{file.path}, line {odd[0]}: it is not `<id>#<suffix> sentence`; correct it") from None
         return [Caption(line[1], " ".join(line[2].split())) for line in found.values() if line]

@@ -22,16 +22,24 @@ class AmbiguousNameError(InputError):
     pass
 
 
+def catalogued_copies(store: Store) -> list[Copy]:
+    videos = store.read("videos")
+    return [
+        copy
+        for table in (only(store.read("files"), "video_id", videos["video_id"]), videos)
+        for copy in zip(*(table[name].to_pylist() for name in ("path", "video_id", "missing")), strict=True)
+    ]
+
+
+def removed_copies(store: Store) -> list[Copy]:
+    return [(row["path"], row["video_id"], False) for row in store.read("removed").to_pylist()]
+
+
 class VideoNames:
-    def __init__(self, store: Store) -> None:
-        videos = store.read("videos")
-        files = only(store.read("files"), "video_id", videos["video_id"])
-        self._url, self._ids = store.url, set(videos["video_id"].to_pylist())
-        self._copies: list[Copy] = [
-            copy
-            for table in (files, videos)
-            for copy in zip(*(table[name].to_pylist() for name in ("path", "video_id", "missing")), strict=True)
-        ]
+    def __init__(self, store: Store, copies: list[Copy] | None = None) -> None:
+        """Among these `copies`, or else by every path that a catalogued video has or had."""
+        self._store, self._copies = store, catalogued_copies(store) if copies is None else copies
+        self._ids = {video_id for _, video_id, _ in self._copies}
 
     def find(self, name: str) -> str | None:
         """The video's id, or None. The closest kind of match wins, and a present file beats a missing one."""
@@ -47,11 +55,22 @@ class VideoNames:
         return None
 
     def require(self, name: str) -> str:
+        """For a name that a person typed here, where a path to a file that exists means that file."""
         if video_id := self.find(name):
+            if "/" in name and os.path.isfile(name) and os.path.abspath(name) not in self._by_path:
+                self._check_is_copy(name, video_id)
             return video_id
         close = difflib.get_close_matches(os.path.basename(name), {_file_name(c[0]) for c in self._copies[:5000]}, 1)
         remedy = f"did you mean {close[0]}?" if close else "give its path, file name or id"
-        raise InputError(f"{name}: no such video in {self._url}; {remedy}")
+        raise InputError(f"{name}: no such video in {self._store.url}; {remedy}")
+
+    def _check_is_copy(self, path: str, video_id: str) -> None:
+        for video in only(self._store.read("videos"), "video_id", [video_id]).to_pylist():
+            if video["size"] and video["size"] != os.path.getsize(path):
+                raise InputError(
+                    f"{path}: this file is not in {self._store.url}, and its namesake {video['path']} is another "
+                    "video; run reelmill on it, or give the other's path"
+                )
 
     def _matches(self, name: str) -> Iterator[list[Copy]]:
         tail = _slashed(name).removeprefix("./")

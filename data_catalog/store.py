@@ -5,7 +5,7 @@ import hashlib
 import json
 import os
 import time
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
@@ -15,7 +15,7 @@ import pyarrow.parquet as pq
 from pydantic import BaseModel, ValidationError
 
 from reelmill.data_catalog.errors import InputError
-from reelmill.data_catalog.filters import among
+from reelmill.data_catalog.filters import among, has_encoder
 from reelmill.data_catalog.location import Folder, modified_at, normalise
 from reelmill.data_catalog.recipe import EncoderSettings, Recipe
 from reelmill.data_catalog.schemas import FORMAT_VERSION, SCHEMAS, SHARDED, VECTOR_TABLES
@@ -77,6 +77,19 @@ class Store:
         """Each shard's name, with a stamp that changes whenever its file does."""
         listing = sorted(self.folder.listing(table).items())
         return {name.removesuffix(".parquet"): _stamp(info) for name, info in listing if _is_shard(name)}
+
+    def check_nothing_lost(self, encoders: Iterable[str] = ()) -> None:
+        """Files that no crash can leave absent: thumbnails are written after `videos`, and features before it."""
+        picked, videos = self.shards("thumbnails"), self.read("videos")
+        lost = [f"videos/{s}" for s in picked.keys() - self.shards("videos") if self.row_count("thumbnails", s)]
+        for encoder in encoders:
+            needed = videos["shard"].filter(has_encoder(videos, encoder)).unique().to_pylist()
+            lost += [f"features/{encoder}/{s}" for s in set(needed) - self.shards(f"features/{encoder}").keys()]
+        if lost:
+            raise InputError(
+                f"{self.url}/{min(lost)}.parquet: the file has gone; restore it from a backup, or delete the "
+                "files of that name in `videos` and `thumbnails`, and the next run does those videos again"
+            )
 
     def change_mark(self, folders: Sequence[str]) -> object:
         """Differs whenever a file in these folders was replaced. On a disk, the folders' own times tell."""

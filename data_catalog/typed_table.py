@@ -54,18 +54,37 @@ def is_binary(path: str) -> bool:
     return PurePath(path).suffix.lower() in (*SPREADSHEETS, ".parquet")
 
 
-def read_table(path: str, required: Aliases, optional: Aliases | None = None) -> list[Row]:
-    """The rows under the first header that names every required column. Blank rows are left out."""
+def read_table(path: str, required: Aliases, optional: Aliases | None = None, *, several: str = "") -> list[Row]:
+    """The rows under the first header that names every required column. Blank rows are left out.
+
+    A list in the column `several` gives a row for each of its items.
+    """
     first_seen: Sequence[Any] = ()
+    tables: list[list[Row]] = []
     for lines in _readings(path):
         for _, header in itertools.islice((line for line in lines if any(map(_text, line[1]))), HEADER_WITHIN_ROWS):
             first_seen = max(first_seen, header, key=len)
             found = _columns(header, {**required, **(optional or {})})
             if required.keys() <= found.keys():
-                return list(_rows(path, header, found, lines))
+                tables.append(list(_rows(path, header, found, _spread(lines, found.get(several)))))
+                break
+        if tables and not is_binary(path):  # the other readings are of the same lines
+            break
+    if (sheets := sum(map(bool, tables))) > 1:
+        raise InputError(f"{path}: {sheets} of its sheets have these columns; save the rows that you mean as one sheet")
+    if tables:
+        return max(tables, key=len)
     wanted = " and ".join(f"one of {'/'.join(names)}" for names in required.values())
     seen = ", ".join(map(_text, first_seen))[:120] or "nothing"
     raise NoHeaderError(f"{path}: no header row names the columns (found: {seen}); add one with {wanted}")
+
+
+def _spread(lines: Iterable[Line], column: int | None) -> Iterator[Line]:
+    for number, values in lines:
+        if column is not None and column < len(values) and isinstance(items := values[column], list):
+            yield from ((number, [*values[:column], item, *values[column + 1 :]]) for item in items)
+        else:
+            yield number, values
 
 
 def _rows(path: str, header: Sequence[Any], columns: dict[str, int], lines: Iterable[Line]) -> Iterator[Row]:

@@ -157,6 +157,7 @@ def check_can_hold_catalog(store: Store) -> None:
 def open_writer(store: Store, *, create_with: Recipe | None = None) -> Iterator[Writer]:
     if create_with is None or store.exists():
         store.check_exists()
+        store.check_nothing_lost()  # whose other rows would pass for uncommitted, and be dropped
     else:
         check_can_hold_catalog(store)
     with Lock(store.folder) as lock:

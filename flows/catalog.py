@@ -58,6 +58,7 @@ def catalog_flow(
     with (
         open_writer(store, create_with=chosen) as writer,
         reported(writer, progress.summary) as results,
+        recipes.on_trial(writer, chosen),
         ExitStack() as stack,
     ):
         run = Run(writer, chosen, progress)

@@ -36,6 +36,7 @@ class Run:
         self.summary.recipe = recipe.name
 
     def plan(self, listings: Sequence[Listing], selection: Selection, captions: list[Caption], retry: bool) -> Plan:
+        self.store.check_nothing_lost(recipes.features_needed(self.store, self.recipe))
         settle_strays(self.writer)
         checkpoints.discard_abandoned(self.store.folder)
         recipes.begin(self.writer, self.recipe)
@@ -43,6 +44,8 @@ class Run:
             sentences.remember(self.writer, captions)
         for path in (path for listing in listings for path in listing.unreadable):
             self.summary.give_example("unreadable", f"{storable(path)}: cannot be read; check its permissions or link")
+        if listings and not any(selection.admits(file) for listing in listings for file in listing.files):
+            self.summary.notes.append("No file matches the dates and globs that were given.")
         encoders = list(recipes.to_extract(self.store, self.recipe))
         plan: Plan = plan_work(self.store, listings, encoders, selection, retry_rejects=retry)
         self.summary.skipped += plan.skipped
@@ -74,10 +77,10 @@ class Run:
                 self.summary.failures.append(str(error))
                 return
         # A pending file may be a missing video under a new name.
-        if prune and not self.summary.pending:
-            self.summary.pruned = upkeep.prune(self.writer, [listing.source for listing in listings])
+        if prune and (self.summary.pending or self.summary.failures):
+            self.summary.notes.append("Nothing was pruned, because files are pending or the run has failed.")
         elif prune:
-            self.summary.notes.append("Nothing was pruned, because some files are pending.")
+            self.summary.pruned = upkeep.prune(self.writer, [listing.source for listing in listings])
 
     def evaluate_and_go_live(self) -> Results:
         """A recipe that is still being computed is not scored, because its gaps would count as misses."""

@@ -194,6 +194,8 @@ def _is_hidden(name: str) -> bool:
 def _matches(file: SourceFile, globs: Sequence[str]) -> bool:
     if not globs:
         return False
-    names = file.path, file.path.removeprefix(file.source).lstrip("/"), file.path.rpartition("/")[2]
-    patterns = {form for glob in globs for form in (glob.lower(), glob.lower().replace("**/", ""))}
+    parts = file.path.removeprefix(file.source).lstrip("/").split("/")
+    below = ["/".join(parts[: depth + 1]) for depth in range(len(parts))]  # each folder on the way, then the file
+    names = {file.path, file.path.rpartition("/")[2], *parts, *below, *(f"{file.source}/{path}" for path in below)}
+    patterns = {form.lower().removeprefix("./").rstrip("/") for g in globs for form in (g, g.replace("**/", ""))}
     return any(fnmatch.fnmatchcase(name.lower(), pattern) for name in names for pattern in patterns)

@@ -53,7 +53,7 @@ def from_original(store: Store, video_id: str, apart: Limits | None, function: C
 
 
 def refuse_to_overwrite(store: Store, out: Path) -> None:
-    if out.exists():
-        namesakes = store.read("files").filter(pc.equal(store.read("files")["size"], out.stat().st_size))
+    for files in map(store.read, ("files", "removed", "rejects") if out.exists() else ()):
+        namesakes = files.filter(pc.equal(files["size"], out.stat().st_size))
         if any(os.path.exists(path) and out.samefile(path) for path in namesakes["path"].to_pylist()):
             raise InputError(f"{out}: this is a video of the archive, and would be overwritten; choose another name")

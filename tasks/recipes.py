@@ -2,6 +2,8 @@
 
 import importlib.util
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import TypeVar
 
 import pyarrow as pa
@@ -24,7 +26,7 @@ from reelmill.data_catalog.store import Store
 from reelmill.data_catalog.training_settings import Kind
 from reelmill.data_catalog.writer import Writer
 from reelmill.models.encoders import hub
-from reelmill.models.encoders.contract import EncoderId
+from reelmill.models.encoders.contract import EncoderId, ModelError
 from reelmill.tasks.spaces import identity_of, with_sources
 
 Pretrained = TypeVar("Pretrained", EncoderSettings, ObjectSettings, SpeechSettings)
@@ -144,6 +146,22 @@ def begin(writer: Writer, recipe: Recipe) -> None:
             wanted = wanted.but(next=None if recipe == manifest.active else recipe)
         if wanted != manifest:
             writer.put_manifest(wanted)
+
+
+@contextmanager
+def on_trial(writer: Writer, recipe: Recipe) -> Iterator[None]:
+    """A new recipe whose model cannot be used is given up, or it would stop every later run too."""
+    store = writer.store
+    before, had_videos = store.manifest(), store.read("videos").num_rows
+    try:
+        yield
+    except ModelError as error:
+        outcome = f"If recipe {recipe.name} is at fault, correct it and give it again with --recipe"
+        with writer.transaction():
+            if had_videos and before.newest != recipe == (now := store.manifest()).newest:
+                writer.put_manifest(before.but(encoders=now.encoders))
+                outcome = f"Recipe {recipe.name} was not taken up, and the catalog stays as it was"
+        raise ModelError(f"{error}. {outcome}") from error
 
 
 def videos_lacking(store: Store, recipe: Recipe) -> pa.Table:

@@ -25,6 +25,10 @@ class Verdict:
 def verify(store: Store) -> Verdict:
     store.check_exists()
     verdict, tables = Verdict(), store.sharded_tables()
+    try:
+        store.check_nothing_lost()
+    except InputError as error:
+        verdict.problems.append(str(error).removeprefix(f"{store.url}/"))
     seen: dict[str, Counter[str]] = {"video_id": Counter(), "path": Counter()}
     for shard in sorted({shard for table in tables for shard in store.shards(table)}):
         read = {table: _read(store, table, shard, verdict) for table in sorted(tables, key=lambda t: t != "videos")}

@@ -7,8 +7,8 @@ from datetime import date
 from typing import TYPE_CHECKING, Any
 
 from reelmill.api.handle import Handle
+from reelmill.data_catalog.captions import CaptionFile, read_captions
 from reelmill.data_catalog.location import normalise
-from reelmill.data_catalog.names import VideoNames
 from reelmill.data_catalog.recipe import locate_recipe
 from reelmill.data_catalog.section import one_or_more
 from reelmill.data_catalog.writer import check_can_hold_catalog, open_writer
@@ -58,6 +58,8 @@ class Running(Handle):
             from reelmill.tasks.plan import make_plan
             from reelmill.tasks.status import forecast
 
+            if sentences:
+                read_captions(CaptionFile(normalise(sentences), video_column, text_column))
             listings = [discover(path, images or wants_images(self._store, path)) for path in paths]
             encoders = list(recipes.to_extract(self._store, chosen))
             plan = make_plan(self._store, listings, encoders, selection, retry_rejects=retry_rejects)
@@ -100,8 +102,7 @@ class Running(Handle):
         with open_writer(self._store) as writer:
             if undo:
                 return {"readmitted": upkeep.readmit(writer, os.fspath(video))}
-            video_id = VideoNames(self._store).require(os.fspath(video))
-            removed = upkeep.remove(writer, video_id)
+            video_id, removed = upkeep.remove(writer, os.fspath(video))
             index.forget_cached(self._store)
             index.build_index(writer, self._store.manifest().active)
             return {"video_id": video_id, "removed": removed}

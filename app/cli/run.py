@@ -86,9 +86,9 @@ def _run(*, catalog: str, as_json: bool, dry_run: bool = False, **options: Any) 
             result = reelmill.Catalog(catalog).run(**options, dry_run=dry_run, progress=progress)
     except BaseException as error:
         if as_json:
-            print_json(asdict(summary))
+            print_json(asdict(summary) | {"failures": summary.failures or [str(error)]})
         if summary.recipe:  # it got as far as the catalog
-            _print_summary(summary, aside=as_json)
+            _print_summary(summary, "sources" in options, aside=as_json)
         if isinstance(error, KeyboardInterrupt):
             fail("interrupted; what was finished is kept, and the next run goes on from there", 1)
         raise
@@ -97,7 +97,7 @@ def _run(*, catalog: str, as_json: bool, dry_run: bool = False, **options: Any) 
     if dry_run:
         _print_forecast(result, aside=as_json)
         return
-    _print_summary(summary, aside=as_json)
+    _print_summary(summary, "sources" in options, aside=as_json)
     if not as_json and not any(note.startswith(NOT_SEARCHABLE) for note in summary.notes):
         where = "" if catalog == "catalog" else f" --catalog {shlex.quote(catalog)}"
         say()
@@ -105,15 +105,17 @@ def _run(*, catalog: str, as_json: bool, dry_run: bool = False, **options: Any) 
         say(f"      reelmill thumbnail VIDEO --out preview.mp4{where}")
 
 
-def _print_summary(summary: "RunSummary", *, aside: bool) -> None:
+def _print_summary(summary: "RunSummary", had_files: bool, *, aside: bool) -> None:
     took_s = sum(seconds for step, seconds in summary.steps_s.items() if step != "commit")
     line = f"Processed {counted(summary.processed, 'video')} ({counted(summary.clips, 'clip')}"
     if summary.footage_s:
         line += f", {clock(summary.footage_s)} of footage, {summary.footage_s / took_s:,.1f}x real time"
     extras = [f"{name} {count:,}" for name in ("pending", "missing", "pruned") if (count := getattr(summary, name))]
     counts = ", ".join([f"{line})", f"skipped {summary.skipped:,}", f"rejected {summary.rejected:,}", *extras])
-    had_files = summary.processed or summary.skipped or summary.rejected or extras or summary.failures
-    say(f"{counts}." if had_files else f"Ran recipe {summary.recipe} on the stored features.", error=aside)
+    say(
+        f"{counts}." if had_files or summary.failures else f"Ran recipe {summary.recipe} on the stored features.",
+        error=aside,
+    )
     if summary.made:
         say("Added " + ", ".join(f"{step} ({count:,})" for step, count in summary.made.items()) + ".", error=aside)
     for kind, examples in summary.examples.items():
@@ -132,7 +134,8 @@ def _print_forecast(forecast: dict[str, Any], *, aside: bool) -> None:
     say(
         f"Would read {counted(forecast['files'], 'file')} ({forecast['bytes'] / 1e6:,.1f} MB) in about "
         f"{clock(forecast['estimated_s'])}, going by {forecast['estimated_from']}. {forecast['skipped']:,} are done, "
-        f"{forecast['unusable']:,} are unusable and {forecast['vanished']:,} have gone from their paths.",
+        f"{forecast['unusable']:,} are unusable and {forecast['vanished']:,} have gone from their paths. "
+        "This leaves out pruning, previews, objects and speech.",
         error=aside,
     )
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from reelmill.models.encoders import hub
 from reelmill.models.encoders.contract import EncoderId
-from reelmill.models.whisper.window import RATE, WINDOW_S, Listen, Utterance
+from reelmill.models.whisper.window import RATE, SILENT_PEAK, WINDOW_S, Listen, Utterance
 
 FILES = (
     "config.json",
@@ -17,7 +17,6 @@ FILES = (
     "tokenizer_config.json",
     "model.safetensors",
 )
-SILENT_PEAK = 100  # of 32,768
 LOWEST_LOG_PROBABILITY, MOST_REPETITIVE = -1.0, 2.4
 
 

@@ -10,6 +10,7 @@ from reelmill.models.encoders.contract import ModelError
 RATE, WINDOW_S = 16_000, 30
 NO_SPEECH = 0.6  # a probability above which nothing is written out
 MOST_TOKENS = 224
+SILENT_PEAK = 100  # of 32,768
 
 Utterance = tuple[float, float, str]  # its start, end and text
 

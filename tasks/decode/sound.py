@@ -2,9 +2,12 @@
 
 from collections.abc import Callable
 from contextlib import suppress
+from typing import cast
 
 import av
+import numpy as np
 
+from reelmill.models.whisper.window import SILENT_PEAK
 from reelmill.tasks.decode.container import open_video, packets
 from reelmill.tasks.decode.contract import is_image
 from reelmill.tasks.decode.timeline import JUMP_FORWARD_S
@@ -15,13 +18,25 @@ GAP_S = 0.2
 def write_sound(
     path: str, duration_s: float, target: str, rate: int, *, tick: Callable[[], None] = lambda: None
 ) -> int:
-    """Returns how many 16-bit samples there are: none if the file has no sound."""
+    """Of the main track, or else of the first that is not silent, as cameras leave some of theirs.
+
+    Returns how many 16-bit samples there are: none if the file has no sound.
+    """
     if is_image(path):
         return 0
+    with open_video(path) as (container, _):
+        tracks = filter(None, [container.streams.best("audio"), *container.streams.audio])
+        numbers = dict.fromkeys(track.index for track in tracks if track.codec_context is not None)
+    for number in numbers:
+        samples = _write_track(path, number, duration_s, target, rate, tick)
+        if samples and np.memmap(target, np.int16, "r").max() > SILENT_PEAK:
+            return samples
+    return 0
+
+
+def _write_track(path: str, number: int, duration_s: float, target: str, rate: int, tick: Callable[[], None]) -> int:
     with open_video(path) as (container, video), open(target, "wb") as out:
-        sound = container.streams.best("audio")
-        if not isinstance(sound, av.AudioStream) or sound.codec_context is None:
-            return 0
+        sound = cast(av.AudioStream, container.streams[number])
         may_jump = container.format.flags & av.format.Flags.ts_discont.value  # type: ignore[operator]
         zero_s, resampler, form = float((video.start_time or 0) * (video.time_base or 0)), av.AudioResampler(), None
         for packet in packets(container, sound):

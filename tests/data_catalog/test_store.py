@@ -143,6 +143,19 @@ def test_verify_names_what_is_damaged(filled, folder):
         assert re.search(expected, problems)
 
 
+@pytest.mark.parametrize("table", ["videos", "features/*"])
+def test_a_lost_file_is_damage_and_its_neighbours_are_kept(filled, folder, archive, table):
+    next(folder.glob(f"{table}/000000.parquet")).unlink()
+    assert not filled.verify()["ok"]
+    for use in (lambda: filled.run(archive), lambda: filled.search("a dog")):
+        with pytest.raises(reelmill.InputError, match=r"000000\.parquet: the file has gone"):
+            use()
+    assert len(read(folder, "keyframes")) == 9
+    for name in ("videos", "thumbnails"):
+        (folder / name / "000000.parquet").unlink(missing_ok=True)
+    assert (filled.run(archive)["processed"], filled.verify()["ok"]) == (3, True)
+
+
 def test_rows_without_a_video_are_removed_by_the_next_run(filled, folder, archive):
     for table in ("clips", "keyframes"):
         rows = pq.read_table(folder / table / "000000.parquet")

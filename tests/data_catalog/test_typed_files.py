@@ -49,6 +49,16 @@ def test_json_lines_parquet_and_xlsx_give_the_same_captions(tmp_path):
         sheet.append(row)
     book.save(tmp_path / "c.XLSX")
     assert read_captions(CaptionFile(str(tmp_path / "c.XLSX"))) == [*EXPECTED, Caption("12", "1984")]
+    book.copy_worksheet(sheet)
+    book.save(tmp_path / "c.xlsx")
+    with pytest.raises(InputError, match="2 of its sheets have these columns"):
+        read_captions(CaptionFile(str(tmp_path / "c.xlsx")))
+
+
+def test_a_list_of_texts_gives_a_caption_for_each(tmp_path):
+    record, expected = {"video": "a", "caption": ["a dog", "a cat"]}, [Caption("a", "a dog"), Caption("a", "a cat")]
+    assert captions(tmp_path, json.dumps(record), "c.jsonl") == expected
+    assert captions(tmp_path, pd.DataFrame([record]).to_parquet(), "c.parquet") == expected
 
 
 def test_columns_can_be_named_and_times_typed_in_any_usual_way(tmp_path):

@@ -12,6 +12,7 @@ from support.tables import counts, every_table, names, read
 
 import reelmill
 from reelmill.tasks import batches, extract
+from reelmill.tasks.discover import Selection, discover
 
 
 @pytest.fixture
@@ -146,6 +147,61 @@ def test_a_removed_video_leaves_no_trace_and_stays_out(filled, folder, archive):
     assert counts(filled.run(archive)) == (1, 3, 0)
 
 
+def test_remove_never_takes_a_namesake_for_the_video(filled, archive, tmp_path, monkeypatch):
+    (archive / "a.mp4").rename(archive / "wedding.mp4")
+    write_video(archive / "card" / "a.mp4", [61])
+    filled.run(archive)
+    assert filled.remove("a.mp4")["removed"] == [str(archive / "card" / "a.mp4")]
+    with pytest.raises(reelmill.InputError, match="removed already"):
+        filled.remove("a.mp4")
+    monkeypatch.chdir(write_video(tmp_path / "new" / "b.mp4", [62]).parent)
+    with pytest.raises(reelmill.InputError, match="is another video"):
+        filled.remove("./b.mp4")
+    with pytest.raises(reelmill.InputError, match="would be overwritten"):
+        filled.thumbnail("b", out=archive / "card" / "a.mp4")
+    assert found(filled) == ["b.mp4", "c.mkv", "wedding.mp4"]
+    assert filled.remove("card/a.mp4", undo=True)["readmitted"] == [str(archive / "card" / "a.mp4")]
+
+
+def test_remove_purges_what_the_file_held_before_and_its_title_stays_out(filled, folder, archive, tmp_path):
+    (titles := tmp_path / "titles.csv").write_text("video,title\na,a secret\nb,a cat\n")
+    write_video(archive / "a.mp4", [70, 71])
+    filled.run(archive, sentences=titles)
+    filled.remove("a.mp4")
+    assert filled.run(archive, sentences=titles)["unmatched_sentences"] == 0
+    assert names(read(folder, "videos").path) == ["b.mp4", "c.mkv"]
+    assert list(read(folder, "given_sentences").sentence) == ["a cat"]
+
+
+def test_files_that_a_failed_copy_emptied_are_not_pruned(filled, folder, archive):
+    (archive / "a.mp4").write_bytes(b"")
+    assert [filled.run(archive, prune=True)["pruned"] for _ in range(2)] == [0, 0]
+    (archive / "b.mp4").unlink()
+    for number in range(5):
+        (archive / f"bad{number}.mp4").touch()
+    with pytest.raises(reelmill.RunFailedError, match="were rejected"):
+        filled.run(archive, prune=True)
+    assert len(read(folder, "videos")) == 3
+
+
+def test_a_renamed_archive_takes_its_videos_along_and_a_second_copy_does_not(filled, archive, tmp_path):
+    filled.run(shutil.copytree(archive / "talks", tmp_path / "backup"))
+    assert all(hit["path"].startswith(f"{archive}/") for hit in filled.search("a dog", top=99))
+    filled.run(renamed := archive.rename(tmp_path / "renamed"))
+    assert all(os.path.exists(hit["path"]) for hit in filled.search("a dog", top=99))
+    (renamed / "a.mp4").unlink()
+    assert filled.run(renamed, prune=True)["pruned"] == 1
+
+
+def test_a_recipe_whose_model_cannot_be_used_does_not_stop_later_runs(filled, archive, tiny, tmp_path):
+    (model := shutil.copytree(tiny.with_suffix(""), tmp_path / "odd")).joinpath("config.json").write_text("{}")
+    (recipe := tmp_path / "odd.yaml").write_text(f"encoder: {model}")
+    with pytest.raises(reelmill.ModelError, match="Recipe odd was not taken up"):
+        filled.run(archive, recipe=recipe)
+    write_video(archive / "new.mp4", [90])
+    assert counts(filled.run(archive)) == (1, 3, 0)
+
+
 def test_a_new_recipe_adds_features_only_and_goes_live_when_complete(filled, folder, archive, tiny, other, decoded):
     old_hits, keyframes = filled.search("a dog"), (folder / "keyframes" / "000000.parquet").stat().st_mtime_ns
     filled.run(archive, recipe=other, limit=1)
@@ -187,6 +243,23 @@ def test_sentences_add_thumbnails_only_and_are_remembered(filled, folder, archiv
     assert sorted(read(folder, "sentences").sentence) == ["a blue sky", "a car", "a dog"]
     assert filled.thumbnail("renamed")["sentence"] == "a dog"
     assert filled.run(archive)["thumbnails"] == 0
+
+
+def test_a_sentence_stays_with_its_video_and_a_corrected_typo_is_not_shown_again(filled, archive, tmp_path):
+    (titles := tmp_path / "titles.csv").write_text("video,title\na.mp4,a rabbit\nbb,a cat\n")
+    assert filled.run(archive, sentences=titles)["unmatched_sentences"] == 1
+    (archive / "a.mp4").rename(archive / "rabbit.mp4")
+    write_video(archive / "2024" / "a.mp4", [80])
+    titles.write_text("video,title\nb,a cat\n")
+    assert filled.run(archive, sentences=titles)["unmatched_sentences"] == 0
+    assert [filled.thumbnail(name)["sentence"] for name in ("rabbit", "2024/a")] == ["a rabbit", ""]
+
+
+@pytest.mark.parametrize("glob", ["talks", "Talks/", "./talks", "**/talks", "t*s", "{archive}/talks"])
+def test_a_glob_that_matches_a_folder_covers_its_files(archive, glob):
+    files, globs = discover(str(archive)).files, [glob.format(archive=archive)]
+    assert names(file.path for file in files if Selection(exclude=globs).admits(file)) == ["a.mp4", "b.mp4"]
+    assert names(file.path for file in files if Selection(include=globs).admits(file)) == ["c.mkv"]
 
 
 def test_a_backfill_takes_dates_globs_and_a_limit(catalog, archive, tiny):

@@ -13,6 +13,7 @@ from reelmill.models.encoders.contract import EncoderId
 from reelmill.models.whisper.on_cpu import CpuWhisper
 from reelmill.models.whisper.transcriber import FILES, Transcriber
 from reelmill.models.words import words_of
+from reelmill.tasks.decode.sound import write_sound
 
 RED, BLUE, GREEN = (210, 30, 30), (30, 30, 210), (30, 180, 30)
 
@@ -90,3 +91,13 @@ def test_both_runtimes_of_whisper_hear_the_same_and_check_the_language():
     theirs = hub.quiet_transformers().WhisperFeatureExtractor()(samples, sampling_rate=16_000).input_features
     ours = CpuWhisper(identity, hub.model_folder(identity.model, identity.revision, FILES)).log_mel(samples)
     np.testing.assert_allclose(ours, theirs, atol=1e-3)
+
+
+@needs_ffmpeg
+def test_a_silent_first_track_is_passed_over(tmp_path):
+    inputs = [
+        part for source in ("color=s=32x32", "anullsrc=cl=mono", "sine") for part in ("-f", "lavfi", "-i", source)
+    ]
+    ffmpeg(*inputs, "-map", 0, "-map", 1, "-map", 2, "-t", 1, "-c:a", "pcm_s16le", video := tmp_path / "camera.mov")
+    assert write_sound(str(video), 1, str(tmp_path / "sound"), 16_000) > 15_000
+    assert np.abs(np.fft.rfft(np.fromfile(tmp_path / "sound", np.int16), 16_000)).argmax() == 440
