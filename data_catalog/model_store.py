@@ -29,6 +29,7 @@ class Card(BaseModel):
     data: dict[str, Any]
     validation: dict[str, float]
     test: dict[str, float] = {}
+    zero_shot: dict[str, float] = {}  # on the validation videos, of the SigLIP that it adapts
     history: list[dict[str, float]]
     stopped_by: str
 

@@ -52,11 +52,18 @@ def _entries(path: str, stack: ExitStack) -> Iterator[Entry]:
     first = file.readline(LONGEST_LINE).removeprefix(b"\xef\xbb\xbf")
     fields = first.split()
     if len(fields) != 2 or not all(map(bytes.isdigit, fields)):
-        yield _text_entry(first, dim := len(fields) - 1)
-    elif _is_binary(file.peek(LONGEST_LINE), dim := int(fields[1])):
-        yield from (_binary_entry(file, dim) for _ in range(int(fields[0])))
-        return
-    yield from (_text_entry(line, dim) for line in iter(lambda: file.readline(LONGEST_LINE), b"") if line.strip())
+        to_come, dim = 0, len(fields) - 1
+        yield _text_entry(first, dim)
+    else:
+        to_come, dim = map(int, fields)
+        if _is_binary(file.peek(LONGEST_LINE), dim):
+            yield from (_binary_entry(file, dim) for _ in range(to_come))
+            return
+    for line in filter(bytes.strip, iter(lambda: file.readline(LONGEST_LINE), b"")):
+        to_come -= 1
+        yield _text_entry(line, dim)
+    if to_come > 0:
+        raise EOFError
 
 
 def _opened(path: str, stack: ExitStack) -> IO[bytes]:

@@ -121,7 +121,7 @@ def connect(scheduler: str | None, workers: int | None, device: str, paths: list
         has_gpu = any(w["resources"].get("GPU") for w in _workers(runner.client).values())
         if device == "gpu" and not has_gpu:
             remedy = 'start a worker with --resources "GPU=1"' if scheduler else "check the NVIDIA driver"
-            raise InputError(f"the recipe says `device: gpu`, and no worker has a GPU; {remedy}, or use `device: auto`")
+            raise InputError(f"the device is set to `gpu`, and no worker has a GPU; {remedy}, or set it to `auto`")
         yield Cluster(runner, has_gpu and device != "cpu")
 
 

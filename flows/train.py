@@ -32,6 +32,7 @@ def train_flow(
     progress, store = current_progress(), lasting_store(catalog)
     job = plan_training(store, kind, labels or Labels(), settings or {}, name)
     with connect(scheduler, workers, job.settings.device, [store.url]) as cluster:
+        progress.line = f"train: reading the features, and encoding {len(job.splits.train):,} sentences"
         topic = cluster.listen(lambda line: setattr(progress, "line", line))
         (card,) = cluster.work_off(worker.train, [job], on_gpu=True, topic=topic, gpu=cluster.gpu)
     history = markdown_table(list(card.history[0]), [list(row.values()) for row in card.history])

@@ -62,8 +62,8 @@ class Pca:
     axes: np.ndarray  # (dim, kept), the widest first
 
     @classmethod
-    def fit(cls, vectors: np.ndarray, kept: int) -> "Pca":
-        centred = vectors - (mean := vectors.mean(axis=0))
+    def fit(cls, vectors: np.ndarray, kept: int, *, centre: bool = True) -> "Pca":
+        centred = vectors - (mean := vectors.mean(axis=0) * centre)
         return cls(mean, np.ascontiguousarray(np.linalg.eigh(centred.T @ centred)[1][:, ::-1][:, :kept]))
 
     def __call__(self, vectors: np.ndarray) -> np.ndarray:

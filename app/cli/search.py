@@ -145,6 +145,7 @@ def _show(hits: Sequence[Mapping[str, Any]], first: list[str], as_json: bool) ->
         print_table([*first, "at", "clip", "video"], rows)
     else:
         say("Nothing was found. Loosen the filters, or add videos with: reelmill run SOURCE")
+        say("An object goes by its detector's label, such as person, car or cell_phone.")
 
 
 def _topics(results: list[dict[str, Any]], out: str | None, as_json: bool) -> None:

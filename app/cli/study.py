@@ -62,4 +62,6 @@ def _show(result: dict[str, Any], as_json: bool) -> None:
         [r["user"], r["tasks"], f"{r['solved']:.3f}", f"{r['low']:.3f} to {r['high']:.3f}"] for r in result["solved"]
     )
     print_table(["user", "tasks", "solved", "95% interval"], rows)
+    for note in result["notes"]:
+        say(note)
     say(f"{'No people took part. ' * result['simulated']}Report: {result['report']}")

@@ -211,9 +211,18 @@ def _train(kind: Kind, *, as_json: bool, **options: Any) -> None:
     say(f"Trained {card['name']} on {counted(data['train'], 'sentence')} for {epochs:.3g} epochs.")
     if data["absent"]:
         say(f"Left out {counted(data['absent'], 'sentence')} whose videos are not in the catalog with these features.")
-    for split in ("validation", "test"):
-        if card[split]:
-            say(f"{split.capitalize()}: " + ", ".join(f"{name} {value:.3g}" for name, value in card[split].items()))
+    titles = {
+        split: f"{split.capitalize()}, {counted(data[f'{split}_videos'], 'video')}" for split in ("validation", "test")
+    }
+    for key, title in {"zero_shot": "Validation before training", **titles}.items():
+        if card[key]:
+            say(f"{title}: " + ", ".join(f"{name} {value:.3g}" for name, value in card[key].items()))
+    for option_name, parts in (("word_vectors", ("w2v", "gru")), ("bert", ("bert",))):
+        if options[option_name] and (text := card["settings"].get("text")) and not set(parts) & set(text.split("-")):
+            say(f"--{option_name.replace('_', '-')} was not used: --text has no {' or '.join(parts)}.")
     say(f"Plot: {card['plot']}")
+    if card["zero_shot"] and card["validation"]["MRR"] <= card["zero_shot"]["MRR"]:
+        say("It does no better than SigLIP alone, so keep to that, or train on more captions.")
+        return
     where = "" if options["catalog"] == "catalog" else f" --catalog {shlex.quote(options['catalog'])}"
     say(f"Next: reelmill use {card['name']}{where}")

@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -68,6 +69,17 @@ def word_vector_file(name: str) -> str:
     return str(_from_hub("/".join(parts[:2]), "main", parts[2])) + (f"/{member}" if is_zip else "")
 
 
+def local_stamp(name: str | None) -> list[tuple[int, int]]:
+    """The sizes and times of a model's or word vectors' files, if they are on this machine."""
+    if not (name and os.path.isabs(name)):
+        return []
+    path = Path(re.sub(r"(?<=\.zip)/.*", "", name))
+    return [
+        (status.st_size, status.st_mtime_ns)
+        for status in map(os.stat, filter(Path.is_file, [path, *sorted(path.glob("*"))]))
+    ]
+
+
 def quiet_transformers() -> Any:
     import transformers
 
@@ -86,6 +98,6 @@ def _from_hub(model: str, revision: str, name: str) -> Path:
         return Path(huggingface_hub.hf_hub_download(model, name, revision=revision))
     except Exception as error:  # the client raises its HTTP library's errors as well as its own
         raise ModelError(
-            f"{model}: could not download {name} from huggingface.co ({type(error).__name__}); check the "
-            "name and the network, or copy the model to a folder and give that in its place"
+            f"{model}: there is no such path, and reelmill could not download {name} from huggingface.co "
+            f"({type(error).__name__}); check the name and the network, or copy the model to a folder and give that"
         ) from error

@@ -2,6 +2,7 @@
 
 import functools
 import mmap
+import re
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from typing import TypeVar
@@ -14,6 +15,7 @@ import pyarrow.compute as pc
 from reelmill.data_catalog.errors import InputError
 from reelmill.data_catalog.filters import only, present
 from reelmill.data_catalog.names import VideoNames
+from reelmill.data_catalog.schemas import IMPORTED
 from reelmill.data_catalog.store import Store
 from reelmill.models.ranking import pooling
 from reelmill.models.vectors import evenly, spans, starts_of, widened
@@ -55,6 +57,7 @@ class Corpus:
         self.encoder = encoder_of(self.recipe)
         self._mark = self._present_mark()
         live, name = searchable(store, self.encoder.name), self.encoder.name
+        store.check_nothing_lost([name])
 
         def opened(file: str, shards: list[str]) -> Segment | None:
             if earlier and file in earlier._files:
@@ -73,6 +76,7 @@ class Corpus:
         self.first_rows = starts_of(self.clips)
         # A video that is missing, or not yet committed, keeps its rows in the index and is null here.
         self.videos = live.select(["path", "duration_s", "shard"]).take(pc.index_in(self.video_ids, live["video_id"]))
+        self.is_imported = bool(len(only(live.select(["decoder"]), "decoder", [IMPORTED])))
         self.is_live = self.videos["shard"].is_valid().to_numpy()
         self.video_of = np.repeat(np.arange(len(self.clips), dtype=np.int32), self.clips)
 
@@ -177,6 +181,11 @@ class Corpus:
 
     def find_video(self, name: str) -> int | None:
         return self._numbers.get(name if name in self._numbers else self._names.find(name) or "")
+
+    def has_left(self, name: str) -> bool:
+        """Whether `video#clip` is of a video id that cannot be searched."""
+        video_id = name.partition("#")[0]
+        return bool(re.fullmatch("[0-9a-f]{32}", video_id)) and video_id not in self._numbers
 
     def video_named(self, name: str, *, only_ids: bool) -> int:
         video_id = name if only_ids or name in self._numbers else self._names.require(name)

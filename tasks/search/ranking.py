@@ -154,6 +154,8 @@ class Ranker:
         return _Wish(vector, sureness if bonus is None and not vectors else bonus, sureness > 0)
 
     def _sketched(self, step: Step) -> np.ndarray:
+        if self._corpus.is_imported:
+            raise InputError("imported features have no colours; search without a sketch")
         painted: dict[int, tuple[int, int, int]] = {}
         for dab in step.sketch:
             try:
@@ -173,9 +175,8 @@ class Ranker:
         """The vectors of what was liked and passed over. Unless told, it takes the top of the ranking as shown."""
         corpus, most = self._corpus, feedback.MOST_PASSED_OVER
         liked = [self._rows([name]) for name in dict.fromkeys(given.liked)]
-        shown = (
-            self._rows(given.shown) if given.shown else self.best(most)[0] if self.steps or self._rounds else liked[0]
-        )
+        names = [name for name in given.shown if not corpus.has_left(name)]  # as in an address that was shared
+        shown = self._rows(names) if names else self.best(most)[0] if self.steps or self._rounds else liked[0]
         passed = shown[~np.isin(shown, np.concatenate(liked))]
         passed = passed[np.linspace(0, len(passed) - 1, min(len(passed), most)).astype(int)]
         others = corpus.vectors(passed) if len(passed) else evenly(corpus.sample, most)

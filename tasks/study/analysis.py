@@ -24,6 +24,7 @@ TYPES = ["t", "T", "O"]
 PEOPLE = "people"
 BUDGETS_S = (30, 60, 120, 300)
 REPLAYED_QUERIES = 1000
+Z_95 = 1.96
 # Each ranking of figure 2: its context (0 for the first step alone), and whether it is filtered.
 RANKINGS = {
     f"{f'Temp-{x}' if x else 'Simple'}{', filtered' if filtered else ''}": (x, filtered)
@@ -39,6 +40,13 @@ class Analysis:
         lists, actions = (log[name].to_pandas().sort_values("time_s", kind="stable") for name in ("lists", "actions"))
         owners = self.tasks[["task_id", "user"]]
         self.lists, self.actions = lists.merge(owners), actions.merge(owners)
+
+    def notes(self) -> list[str]:
+        if (self.actions.action == "temporal").any() and not (self.lists.type == "T").any():
+            return [
+                "Temporal moves were plain queries here: they need captions with a start and end, of scenes in a row."
+            ]
+        return []
 
     def query_types(self) -> pd.DataFrame:
         """Figure 3."""
@@ -80,7 +88,7 @@ class Analysis:
             first = own if first is None else first
             for unit, budget, column in budgets:
                 done, base = ((t.solved & (t[column] <= budget)).astype(float) for t in (own, first))
-                low, high = _with_no_certainty(done.to_numpy(), *interval(done.to_numpy(), list(own.scene)))
+                low, high = _share_interval(done.to_numpy(), list(own.scene))
                 paired = (
                     own is not first and own.index.equals(first.index) and unit == "steps" and budget == moves.max()
                 )
@@ -124,7 +132,8 @@ class Analysis:
         )
 
 
-def _with_no_certainty(outcomes: np.ndarray, low: float, high: float) -> tuple[float, float]:
-    """Resampling finds no doubt where all outcomes agree. The exact binomial bound does."""
-    bound = 0.025 ** (1 / len(outcomes))
-    return (bound, 1.0) if outcomes.all() else (0.0, 1 - bound) if not outcomes.any() else (low, high)
+def _share_interval(outcomes: np.ndarray, scenes: list[str]) -> tuple[float, float]:
+    """Resampling finds too little doubt where nearly all outcomes agree, so it is widened to Wilson's interval."""
+    (low, high), share, weight = interval(outcomes, scenes), outcomes.mean(), Z_95**2 / len(set(scenes))
+    middle, reach = share + weight / 2, math.sqrt(weight * share * (1 - share) + weight**2 / 4)
+    return max(0, min(low, (middle - reach) / (1 + weight))), min(1, max(high, (middle + reach) / (1 + weight)))

@@ -37,6 +37,8 @@ class Desk:
 
     def start(self, corpus: Corpus, kind: str) -> dict[str, Any]:
         if kind == "visual":
+            if corpus.is_imported:
+                raise InputError("imported features have no scene to show; do a task from a description")
             scene = any_scene(corpus, self._random)
         elif scenes := described_scenes(corpus, self._captions):
             scene = scenes[self._random.integers(len(scenes))]

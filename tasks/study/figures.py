@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from reelmill.tasks import plots
-from reelmill.tasks.study.analysis import TYPES, Analysis
+from reelmill.tasks.study.analysis import PEOPLE, TYPES, Analysis
 from reelmill.tasks.study.attempt import LOGGED_RANKS
 
 SEARCHES_DRAWN = 6
@@ -17,9 +17,11 @@ def solved(table: pd.DataFrame) -> bytes:
     units, png = [unit for unit in ("steps", "seconds") if (table.unit == unit).any()], io.BytesIO()
     with plots.figure(png, 1, len(units), (1.8 + 4.4 * len(units), 3.8), sharey=True) as axes:
         for panel, unit in zip(axes, units, strict=True):
-            for user, own in table[(table.unit == unit) & np.isfinite(table.budget)].groupby("user", sort=False):
-                panel.plot(own.budget, own.solved, marker=".", label=user)
-                panel.fill_between(own.budget, own.low, own.high, alpha=0.12)
+            rows = table[(table.unit == unit) & np.isfinite(table.budget)]
+            for number, (user, own) in enumerate(rows.groupby("user", sort=False)):
+                aside = own.budget + number * (rows.budget.max() - rows.budget.min()) / 150  # so that no bar hides one
+                panel.vlines(aside, own.low, own.high, f"C{number}", linewidth=1, alpha=0.35)
+                panel.plot(aside, own.solved, f"C{number}", marker=".", label=user)
             panel.set(xlabel=f"budget in {unit}", ylabel="share of tasks solved")
             panel.grid()
         axes[-1].legend(loc="center left", bbox_to_anchor=(1, 0.5))
@@ -99,7 +101,8 @@ def searches(analysis: Analysis) -> bytes:
     with plots.figure(png, rows := -(-len(chosen) // 3), columns, (3.5 * columns, 2.8 * rows), sharey=True) as axes:
         for panel, task_id in zip(axes, chosen, strict=False):
             lists, actions = (table[table.task_id == task_id] for table in (analysis.lists, analysis.actions))
-            panel.step(lists.time_s, lists.video_rank.astype(float), where="post", marker="_", label="video")
+            ranks, end_s = lists.video_rank.astype(float).tolist(), max(*lists.time_s, *actions.time_s, 0)
+            panel.step([*lists.time_s, end_s], [*ranks, ranks[-1]], where="post", marker="_", label="video")
             panel.plot(lists.time_s, lists.scene_rank.astype(float), "o", ms=4, label="scene")
             for row in lists.itertuples():
                 panel.text(row.time_s, absent, row.type, ha="center", va="center")
@@ -109,9 +112,10 @@ def searches(analysis: Analysis) -> bytes:
             for row in actions[actions.action == "submit"].itertuples():
                 panel.axvline(row.time_s, color="green" if row.correct else "red", linewidth=1)
             plots.log_ranks(panel, "y")
-            panel.set(title=task_id[:24], xlabel="seconds", ylim=(0.5, 2 * absent), xlim=(0, None))
+            title = f"a person, task {task_id[:6]}" if lists.user.iloc[0] == PEOPLE else task_id[:24]
+            panel.set(title=title, xlabel="seconds", ylim=(0.5, 2 * absent), xlim=(0, None))
         for unused in axes[len(chosen) :]:
             unused.axis("off")
         axes[0].set(ylabel="rank")
-        axes[0].legend(loc="center left")
+        axes[0].figure.legend(*axes[0].get_legend_handles_labels(), loc="outside upper right", ncols=2)
     return png.getvalue()

@@ -44,6 +44,7 @@ def analyse(store: Store, root: str) -> dict[str, Any]:
     overall = solved[solved.unit == solved.unit.iloc[-1]].groupby("user", sort=False).tail(1)
     summary = {
         "simulated": bool((analysis.tasks.user != PEOPLE).any()),
+        "notes": analysis.notes(),
         "solved": _records(overall),
         "recall": _records(recalls[recalls["rank"].isin(RANKS_LISTED)]),
     }

@@ -20,7 +20,7 @@ from reelmill.tasks import recipes
 from reelmill.tasks.evaluate.avs import score_run
 from reelmill.tasks.spaces import identity_of
 from reelmill.tasks.train.examples import Labels, Splits, read_splits, videos_of
-from reelmill.tasks.train.job import TRAINING, TrainingJob, settle
+from reelmill.tasks.train.job import TRAINING, TrainingJob, settle, stamps_of
 
 PAPER_TEXTS = ("w2v", "gru", "bow", "bow-w2v", "bow-gru", "bow-w2v-gru")
 PAPER_BERT = "bow-w2v-bert"  # only on all the features together
@@ -70,7 +70,7 @@ def plan_cells(store: Store, kind: Kind, labels: Labels, grid: Grid, given: Mapp
     splits = read_splits(store, labels, list({identity_of(e).name for *_, encoders in cells for e in encoders}))
     judged_on = _checked_topics(store, grid, splits)
     jobs = [
-        Cell(f, v, TrainingJob(store.url, kind, kind, settings, used, splits), grid, judged_on)
+        Cell(f, v, TrainingJob(store.url, kind, kind, settings, used, splits, stamps_of(settings)), grid, judged_on)
         for f, v, settings, used in cells
     ]
     return [

@@ -58,7 +58,9 @@ class Splits:
         return [example.caption.text for example in (*self.train, *self.validation, *self.test)]
 
     def counts(self) -> dict[str, int]:
-        return {"absent": self.absent, **{name: len(getattr(self, name)) for name in ("train", "validation", "test")}}
+        parts = {name: getattr(self, name) for name in ("train", "validation", "test")}
+        videos = {f"{name}_videos": len(videos_of(examples)) for name, examples in parts.items()}
+        return {"absent": self.absent, **{name: len(examples) for name, examples in parts.items()}, **videos}
 
 
 def read_splits(store: Store, labels: Labels, features: Sequence[str]) -> Splits:

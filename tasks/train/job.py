@@ -42,6 +42,7 @@ class TrainingJob:
     settings: W2vvSettings | DvtgSettings
     features: tuple[EncoderSettings, ...]
     splits: Splits
+    stamps: tuple[object, ...]
 
     @property
     def folders(self) -> list[str]:
@@ -50,7 +51,7 @@ class TrainingJob:
     def fingerprint(self, *, with_stopping: bool) -> str:
         """Without the rules for stopping, a checkpoint also serves a run that is given longer."""
         left_out = {"device", "features", *(() if with_stopping else ("epochs", "patience", "max_minutes"))}
-        facts = self.kind, self.settings.model_dump(exclude=left_out), self.folders, self.splits.digest
+        facts = self.kind, self.settings.model_dump(exclude=left_out), self.folders, self.splits.digest, *self.stamps
         return hashlib.sha256(repr(facts).encode()).hexdigest()[:24]
 
 
@@ -70,7 +71,12 @@ def plan_training(store: Store, kind: Kind, labels: Labels, given: Mapping[str, 
     if any(card.kind != kind for card in list_models(store, name)):
         raise InputError(f"{name}: a model of another kind has this name; choose another")
     splits = read_splits(store, labels, [identity_of(settings).name for settings in features])
-    return TrainingJob(store.url, kind, name, settings, features, splits)
+    return TrainingJob(store.url, kind, name, settings, features, splits, stamps_of(settings))
+
+
+def stamps_of(settings: W2vvSettings | DvtgSettings) -> tuple[object, ...]:
+    """Word vectors or a RoBERTa may be replaced under their old name."""
+    return tuple(filter(None, map(hub.local_stamp, (settings.word_vectors, settings.bert))))
 
 
 def settle(
@@ -105,7 +111,10 @@ def settle(
 
 def _check_word_vectors(origin: str, name: str | None, *, needed: bool, used: bool) -> None:
     if needed and not name:
-        raise InputError(f"{origin}: this model reads word vectors; give --word-vectors a GloVe or word2vec file")
+        raise InputError(
+            f"{origin}: this model reads word vectors; give --word-vectors a GloVe or word2vec file, "
+            "or choose a text encoder or variants that need none"
+        )
     if name and used:
         hub.word_vector_file(name)
 

@@ -43,6 +43,7 @@ def learn(job: TrainingJob, watcher: Watcher) -> Learned:
         data=job.splits.counts(),
         validation=teacher.score(arrays, job.splits.validation) if "pca_axes" in arrays else scores,
         test=teacher.score(arrays, job.splits.test) if job.splits.test else {},
+        zero_shot=teacher.zero_shot() if isinstance(teacher, W2vvTeacher) else {},
         history=record.history,
         stopped_by=record.stopped_by,
     )

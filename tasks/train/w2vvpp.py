@@ -12,7 +12,7 @@ from reelmill.data_catalog.errors import InputError
 from reelmill.data_catalog.store import Store
 from reelmill.data_catalog.training_settings import W2vvSettings, adapts_siglip
 from reelmill.models.layers import arrays_of, seeded
-from reelmill.models.vectors import Pca, evenly
+from reelmill.models.vectors import Pca, evenly, unit
 from reelmill.models.w2vvpp import network as w2vv
 from reelmill.models.w2vvpp.rmsprop import ClippedRmsprop
 from reelmill.models.w2vvpp.space import W2vvSpace, pca_arrays, read_frozen
@@ -113,7 +113,15 @@ class W2vvTeacher:
         return ranks_among(space.encode_sentences(pairs.sentences), space.project(pairs.features), pairs.items)
 
     def fit_pca(self, space: W2vvSpace, kept: int) -> Pca:
-        return Pca.fit(space.project(evenly(self.train.features, PCA_SAMPLE)), kept)
+        """SigLIP's sentences lie apart from its pictures, so the pictures' mean is no centre for them."""
+        return Pca.fit(space.project(evenly(self.train.features, PCA_SAMPLE)), kept, centre=not self._adapts)
+
+    def zero_shot(self) -> dict[str, float]:
+        """What SigLIP scores on the validation videos by itself, if this model is to take its place."""
+        if not self._adapts:
+            return {}
+        queries = (self._fixed[len(self.train.sentences) :] + self._text_centre).numpy()
+        return recalls(ranks_among(queries, unit(self._validation.features), self._validation.items))
 
     def _siglip(self, sentences: Sequence[str], *, in_bulk: bool = False) -> np.ndarray:
         return spaces.encode_texts(self._store, spaces.joint_space(self._job.features), sentences, in_bulk=in_bulk)

@@ -17,11 +17,12 @@ _reading = threading.Lock()
 def word_table(name: str, splits: Splits) -> tuple[Vocabulary, np.ndarray]:
     """(words, dim) float16."""
     with _reading:
-        return _read(name, frozenset(word for sentence in splits.sentences() for word in words_of(sentence)))
+        wanted = frozenset(word for sentence in splits.sentences() for word in words_of(sentence))
+        return _read(name, wanted, *hub.local_stamp(name))
 
 
 @functools.lru_cache(1)  # an ablation asks for the same gigabytes again and again
-def _read(name: str, wanted: frozenset[str]) -> tuple[Vocabulary, np.ndarray]:
+def _read(name: str, wanted: frozenset[str], *stamp: object) -> tuple[Vocabulary, np.ndarray]:
     words, vectors = read_word_vectors(hub.word_vector_file(name), wanted)
     if wanted.isdisjoint(words):
         raise InputError(f"{name}: it has no word of the captions; give vectors of their language")

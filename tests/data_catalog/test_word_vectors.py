@@ -40,7 +40,9 @@ def test_every_format_gives_the_common_and_the_wanted_words_in_lower_case(tmp_pa
     assert np.array_equal(vectors, [[1, -2.5], [3, 4], [5, 6]])
 
 
-@pytest.mark.parametrize("data", [b"", b"just some words\n", FILES["word2vec.bin"][:-9], b"a 1 2\nb 1\n", b"a nan 1\n"])
+@pytest.mark.parametrize(
+    "data", [b"", b"just some words\n", FILES["word2vec.bin"][:-9], b"a 1 2\nb 1\n", b"a nan 1\n", b"2 2\na 1 2\n"]
+)
 def test_anything_else_is_refused_by_name(tmp_path, data):
     (tmp_path / "vectors.txt").write_bytes(data)
     with pytest.raises(InputError, match=r"vectors\.txt"):

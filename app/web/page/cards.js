@@ -5,6 +5,12 @@ import { clock, el } from "./dom.js";
 
 export const liked = new Set();
 
+// Imported features have no pictures, and an image with no source is drawn without the broken icon.
+export function keyframe(hit, alt) {
+  const onerror = ({ target }) => Object.assign(target, { alt: "" }).removeAttribute("src");
+  return el("img", { loading: "lazy", src: keyframeUrl(hit), alt, onerror });
+}
+
 export function card(hit) {
   const announce = (action) => (event) => {
     event.stopPropagation();
@@ -15,7 +21,7 @@ export function card(hit) {
   const figure = el(
     "figure",
     { className: "card", tabIndex: 0, title: hit.path, onclick: announce("play") },
-    el("img", { src: keyframeUrl(hit), alt: `${name} at ${clock(hit.start_s)}`, loading: "lazy" }),
+    keyframe(hit, `${name} at ${clock(hit.start_s)}`),
     el("div", { className: "actions" }, button("like", "Like"), button("more", "More like this"), button("submit", "Submit")),
     el("figcaption", {}, el("span", { className: "name" }, name), el("span", {}, clock(hit.start_s))),
   );

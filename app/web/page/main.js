@@ -1,7 +1,7 @@
 // Running searches, and wiring the controls to the state.
 
-import { clipName, get, keyframeUrl, post } from "./api.js";
-import { card, liked, showLike } from "./cards.js";
+import { clipName, get, post } from "./api.js";
+import { card, keyframe, liked, showLike } from "./cards.js";
 import { $, counted, el, tell } from "./dom.js";
 import { play } from "./player.js";
 import { drawSketch, onSketch } from "./sketch.js";
@@ -18,6 +18,8 @@ let hits = [];
 let searching = null;
 
 function change(changes) {
+  const onlyTheView = Object.keys(changes).join() === "view" && state.q === $("q").value;
+  if (!onlyTheView) liked.clear();
   Object.assign(state, { q: $("q").value }, changes);
   writeAddress();
   return search();
@@ -57,12 +59,13 @@ function showState(asMap) {
   ];
   const chip = ([, label, without]) => el("button", { title: "Remove", onclick: () => change(without) }, `${label} ×`);
   $("chips").replaceChildren(...chips.filter(([isOn]) => isOn).map(chip));
+  const [video_id, clip = 0] = state.like.split("#");
+  if (video_id) $("chips").firstChild.prepend(keyframe({ video_id, clip }, ""));
   drawSketch();
 }
 
 function showHits(found, asMap) {
   hits = found;
-  liked.clear();
   showLikes();
   $("results").classList.toggle("map", asMap);
   $("results").replaceChildren();
@@ -149,7 +152,7 @@ $("q").oninput = () => {
   prompting = setTimeout(async () => {
     const prompts = await get("prompts", { start }).catch(() => []);
     const offer = ({ word, hits: best }) =>
-      el("button", { onclick: () => change({ q: typed.slice(0, -start.length) + word, feedback: [] }) }, word, ...best.map((hit) => el("img", { src: keyframeUrl(hit), alt: "" })));
+      el("button", { onclick: () => change({ q: typed.slice(0, -start.length) + word, feedback: [] }) }, word, ...best.map((hit) => keyframe(hit, "")));
     if ($("q").value === typed && state.q !== typed) $("prompts").replaceChildren(...prompts.map(offer));
   }, PROMPT_AFTER_MS);
 };
@@ -196,6 +199,7 @@ $("add-step").onclick = () => {
 };
 $("add-object").onclick = () => addToQuery(`object:"${$("object").value}"${$("place").value && `@${$("place").value}`}`);
 $("add-said").onclick = () => $("said").value.trim() && addToQuery(`said:"${$("said").value.replaceAll('"', "")}"`);
+$("said").onkeydown = ({ key }) => void (key === "Enter" && $("add-said").click());
 $("picture").onchange = ({ target }) => target.files[0] && usePicture(target.files[0]).then(() => (target.value = ""));
 onSketch(() => change({ feedback: [] }));
 onTasks({
@@ -208,6 +212,7 @@ onTasks({
 });
 
 onpopstate = () => {
+  liked.clear();
   readAddress();
   search();
 };

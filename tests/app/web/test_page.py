@@ -60,8 +60,11 @@ def test_a_newcomer_searches_likes_and_shares_by_keyboard(page, site):
     assert clips_shown(page) == first
     page.locator("#results .card").nth(2).press("m")
     expect(page.locator("#results .card").first).to_have_attribute("data-clip", first[2])
+    expect(page.locator("#chips img")).to_be_visible()
+    page.locator("#results .card").first.press("l")
     page.click("#as-map")
     expect(page.locator("#results.map .card").first).to_be_visible()
+    expect(page.locator("#rescore")).to_have_text("Search again with 1 like")
 
 
 @pytest.mark.parametrize("name", ["talks", "old"])

@@ -133,6 +133,13 @@ def test_feedback_is_somhunters_bayesian_update(engine):
     assert [hit["score"] for hit in hits] == pytest.approx(np.sort(np.log(scores))[:-51:-1], abs=5e-3)
 
 
+def test_feedback_outlives_a_clip_that_was_only_shown(engine):
+    liked, shown = (f"{hit['video_id']}#{hit['clip']}" for hit in engine.search(Query(q="a", top=2)))
+    rounds = ([{"liked": [liked], "shown": [shown, *gone]}] for gone in ([], ["0" * 32 + "#1"]))
+    before, after = (engine.search(Query(q="a", feedback=feedback)) for feedback in rounds)
+    assert before == after
+
+
 def test_neighbours_context_and_summary(engine):
     assert_ranks(engine.search(Query(q="like:v002.mp4#7")), unit(VECTORS[10]) @ VECTORS.T, 10)
     assert [hit["clip"] for hit in engine.context("v002", 1, 2)] == [0, 1, 2, 3]

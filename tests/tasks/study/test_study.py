@@ -13,7 +13,7 @@ from reelmill.data_catalog.store import open_store
 from reelmill.tasks import recipes, spaces
 from reelmill.tasks.search.corpus import open_corpus
 from reelmill.tasks.study import desk
-from reelmill.tasks.study.analysis import Analysis
+from reelmill.tasks.study.analysis import Analysis, _share_interval
 from reelmill.tasks.study.likeness import Likeness
 from reelmill.tasks.study.scenes import described_scenes
 
@@ -132,3 +132,9 @@ def test_the_tables_count_as_the_papers_figures_do():
         ("O", "solved"): [0, 0, 0, 1],
     }
     assert list(analysis.solved().solved) == pytest.approx([0, *[1 / 3] * 4])
+
+
+@pytest.mark.parametrize(("solved", "scenes", "low"), [(23, 24, 0.798), (24, 24, 0.862), (24, 12, 0.757)])
+def test_an_interval_is_no_narrower_than_wilsons_on_the_distinct_scenes(solved, scenes, low):
+    outcomes, names = (np.arange(24) < solved).astype(float), [str(task % scenes) for task in range(24)]
+    assert _share_interval(outcomes, names)[0] == pytest.approx(low, abs=0.001)

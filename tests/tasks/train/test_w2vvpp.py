@@ -11,15 +11,19 @@ import numpy as np
 import pandas as pd
 import pytest
 import safetensors.numpy
+from support.made_catalog import add_videos
 from support.processes import cli, cli_json
 from support.stand_ins import TOPICS, write_bigfile, write_glove, write_roberta
 
 import reelmill
 from reelmill.data_catalog.model_store import find_model, read_weights
 from reelmill.data_catalog.store import open_store
+from reelmill.models.encoders.contract import EncoderId
 from reelmill.models.roberta import Roberta
 from reelmill.models.w2vvpp.network import read_sentences
 from reelmill.models.w2vvpp.space import read_frozen
+from reelmill.tasks import recipes
+from reelmill.tasks.spaces import encode_texts
 from reelmill.tasks.train.examples import Labels, read_splits, videos_of
 from reelmill.tasks.train.job import Watcher, plan_training
 from reelmill.tasks.train.run import learn, train_model
@@ -149,6 +153,8 @@ def test_the_lightweight_model_serves_without_torch_and_never_mixes_with_another
     hits, has_torch = json.loads(subprocess.check_output([sys.executable, "-c", script, folder]))
     assert ({hit["video_id"][-2:] for hit in hits}, has_torch) == ({"01"}, False)
     assert "knows no word of 'the zebra'" in cli("search", "the zebra", "--catalog", folder, status=2).stderr
+    with pytest.raises(reelmill.InputError, match="have no colours"):
+        catalog.search("a cat colour:red")
     assert [prompt["word"] for prompt in catalog.prompts("c")] == ["car", "cat"]
 
     catalog.train("w2vvpp", name="light", seed=1, **QUICK, **data)
@@ -164,6 +170,21 @@ def test_the_lightweight_model_serves_without_torch_and_never_mixes_with_another
     )
     with pytest.raises(reelmill.InputError, match="not the weights that were trained"):
         read_weights(open_store(folder), find_model(open_store(folder), "light", card["revision"]))
+
+
+def test_an_adapted_siglip_is_compared_with_siglip_and_keeps_its_scores_through_pca(catalog, folder, tiny, tmp_path):
+    texts = [f"{TOPICS[a]} {TOPICS[b]}" for a, b in PAIRS]
+    recipe = recipes.choose_recipe(open_store(folder), str(tiny))
+    true = encode_texts(open_store(folder), recipes.encoder_of(recipe), texts)
+    add_videos(folder, tiny, {f"v{number}": vector[None] for number, vector in enumerate(true)})
+    pd.DataFrame({"video": [f"v{n}" for n in range(len(texts))], "text": texts}).to_csv(tmp_path / "captions.csv")
+    options = ["--captions", tmp_path / "captions.csv", "--epochs", 1, "--pca", true.shape[1] - 1]
+    said = cli("train", "w2vvpp", "--catalog", folder, *options).stdout
+    assert "Validation before training: R@1 1," in said
+    assert "no better than SigLIP alone" in said
+    card = find_model(open_store(folder), "w2vvpp")
+    reduced = encode_texts(open_store(folder), EncoderId("w2vvpp", card.name, card.revision), texts)
+    np.testing.assert_allclose(reduced @ reduced.T, true @ true.T, atol=0.02)
 
 
 def test_the_ablation_trains_the_papers_nineteen_models_once(catalog, data, tmp_path):
@@ -187,3 +208,6 @@ def test_the_ablation_trains_the_papers_nineteen_models_once(catalog, data, tmp_
     finished = {path: path.stat().st_mtime_ns for path in Path(report["folder"]).parents[1].glob("_training/*")}
     assert catalog.ablate("w2vvpp", **options)["variants"] == report["variants"]
     assert finished == {path: path.stat().st_mtime_ns for path in finished}
+    write_glove(tmp_path / "glove.txt", dim=1)
+    (poorer,) = catalog.ablate("w2vvpp", features=["wide"], variants=["w2v"], **options)["variants"]
+    assert poorer["R@1"] < table.loc["wide", "w2v"]["R@1"]
