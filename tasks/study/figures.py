@@ -19,10 +19,11 @@ def solved(table: pd.DataFrame) -> bytes:
         for panel, unit in zip(axes, units, strict=True):
             rows = table[(table.unit == unit) & np.isfinite(table.budget)]
             for number, (user, own) in enumerate(rows.groupby("user", sort=False)):
-                aside = own.budget + number * (rows.budget.max() - rows.budget.min()) / 150  # so that no bar hides one
+                aside = own.budget + number * rows.budget.max() / 200  # so that no bar hides another
                 panel.vlines(aside, own.low, own.high, f"C{number}", linewidth=1, alpha=0.35)
                 panel.plot(aside, own.solved, f"C{number}", marker=".", label=user)
-            panel.set(xlabel=f"budget in {unit}", ylabel="share of tasks solved")
+            panel.set(xlabel=f"budget in {unit}", ylabel="share of tasks solved", xlim=(0, 1.1 * rows.budget.max()))
+            panel.locator_params("x", integer=True)
             panel.grid()
         axes[-1].legend(loc="center left", bbox_to_anchor=(1, 0.5))
     return png.getvalue()
