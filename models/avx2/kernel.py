@@ -78,9 +78,12 @@ def _multiply(b: Builder) -> None:
             b.intrinsic("prefetch.p0", ir.VoidType(), coming, I32(0), I32(2), I32(1))
             cell = b.at(b.at(cells, tile, chunks, ROWS * CELL_BYTES), chunk, ROWS * CELL_BYTES)
             line = b.at(b.at(head, HEAD_LINES, LINE_BYTES), chunk, CHUNK_LINES * LINE_BYTES)
-            for (row, half), sums in _block_sums(b, cell, line).items():
-                widened = b.intrinsic("x86.avx2.pmadd.wd", INTS, sums, b.spread(SHORTS, cell, row * CELL_BYTES + CHUNK))
-                b.put(b.add(b.get(INTS, totals[row, half]), widened), totals[row, half])
+            sums = _block_sums(b, cell, line)
+            for row in range(ROWS):
+                multiples = b.spread(SHORTS, cell, row * CELL_BYTES + CHUNK)
+                for half in HALVES:
+                    widened = b.intrinsic("x86.avx2.pmadd.wd", INTS, sums[row, half], multiples)
+                    b.put(b.add(b.get(INTS, totals[row, half]), widened), totals[row, half])
         for (row, half), total in totals.items():
             number = b.add(b.mul(tile, I64(ROWS)), I64(row))
             scale = b.fmul(b.spread(FLOATS, b.at(units, number, 4)), b.get(FLOATS, head, half))

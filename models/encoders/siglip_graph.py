@@ -39,6 +39,7 @@ MERGES = {
         11: (24, np.inf),
     }
 }
+DEARER_WITH_BLOCK_SCALES = 1.1  # their finer rounding leaves room for it
 HEAD_GUIDES_FROM_LAYER = 9
 
 
@@ -128,7 +129,8 @@ def picture_graph(g: Graph, weights: Weights, *, layers: int, heads: int) -> byt
             if layer >= HEAD_GUIDES_FROM_LAYER:
                 wanted = g("ReduceMean", _pooling_weights(tower, x, sizes), np.array([0]))
                 worth = g("Sqrt", g("Mul", g.reshape(wanted, -1, 1), sizes))
-            x, sizes = _merge(g, x, sizes, worth, *merges[layer])
+            most, dearest = merges[layer]
+            x, sizes = _merge(g, x, sizes, worth, most, dearest * (DEARER_WITH_BLOCK_SCALES if g.scales_blocks else 1))
         x = tower.mlp(x, layer)
     vector = g("LpNormalization", _pool(tower, x, sizes))
     return g.to_bytes("input", np.zeros((1, grid * patch, grid * patch, 3), np.uint8), vector)
