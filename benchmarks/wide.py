@@ -135,6 +135,7 @@ class Bench:
             return picture.read_bytes() + new().encode()
 
         with served(folder) as client:
+            client.get("/api/search", params={"q": new()})  # or its start would slow the first case
 
             def each(name: str, command: list, python, http=None) -> None:
                 answer = http and (lambda: http().raise_for_status())

@@ -18,7 +18,7 @@ from reelmill.tasks.upkeep import vanished
 
 RUNS_SHOWN = 5
 # Until a catalog has runs of its own to go by: 720p H.264 on one core, from docs/benchmarks.md.
-BYTES_PER_CORE_SECOND = 1.7e6
+BYTES_PER_CORE_SECOND = 2.3e6
 
 
 def status(store: Store) -> dict[str, Any]:
