@@ -5,9 +5,10 @@ import { clock, el } from "./dom.js";
 
 export const liked = new Set();
 
-// Imported features have no pictures, and an image with no source is drawn without the broken icon.
+const BLANK = "data:image/svg+xml,<svg xmlns='http://www.w3.org/2000/svg'/>"; // imported features have no pictures
+
 export function keyframe(hit, alt) {
-  const onerror = ({ target }) => Object.assign(target, { alt: "" }).removeAttribute("src");
+  const onerror = ({ target }) => Object.assign(target, { onerror: null, src: BLANK });
   return el("img", { loading: "lazy", src: keyframeUrl(hit), alt, onerror });
 }
 
