@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from reelmill.api import Catalog
     from reelmill.data_catalog.errors import InputError, SurroundingsError
+    from reelmill.data_catalog.runs import RunFailedError
     from reelmill.deployments import init
     from reelmill.models.encoders.contract import ModelError
     from reelmill.scoring import compare_runs, evaluate_avs, evaluate_thumbnails
-    from reelmill.tasks.runs import RunFailedError
 
 __all__ = [
     "Catalog",
@@ -28,7 +28,7 @@ _HOMES = {
     "Catalog": "api",
     "InputError": "data_catalog.errors",
     "ModelError": "models.encoders.contract",
-    "RunFailedError": "tasks.runs",
+    "RunFailedError": "data_catalog.runs",
     "SurroundingsError": "data_catalog.errors",
     "compare_runs": "scoring",
     "evaluate_avs": "scoring",

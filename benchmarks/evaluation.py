@@ -10,8 +10,8 @@ from measure import DATA, describe_machine, reelmill
 from synthetic import fill
 
 from reelmill.data_catalog.store import open_store
-from reelmill.tasks.recipes import encoder_of
-from reelmill.tasks.spaces import encode_texts
+from reelmill.tasks.search.recipe_features import encoder_of
+from reelmill.tasks.search.spaces import encode_texts
 
 VIDEOS, CLIPS = 25_000, 40
 

@@ -9,9 +9,9 @@ from measure import FILM, describe_machine
 from peers.siglip_tower import Tower
 
 from reelmill.data_catalog.recipe import DEFAULT_MODEL, DEFAULT_REVISION
-from reelmill.models.avx2 import linear
 from reelmill.models.encoders import load_encoder
 from reelmill.models.encoders.contract import EncoderId
+from reelmill.models.runtime.kernel import linear
 
 
 def ours(encoder, precision, own_kernel=False):

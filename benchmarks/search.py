@@ -19,11 +19,12 @@ from services import served
 
 from reelmill.data_catalog.store import open_store
 from reelmill.models.ranking import temporal
-from reelmill.tasks import index, recipes
+from reelmill.tasks.search import index
 from reelmill.tasks.search.corpus import open_corpus
 from reelmill.tasks.search.engine import Engine
 from reelmill.tasks.search.query import Query
-from reelmill.tasks.spaces import encode_texts
+from reelmill.tasks.search.recipe_features import encoder_of
+from reelmill.tasks.search.spaces import encode_texts
 
 CLIPS_IN_A_VIDEO, CLIPS_IN_A_SHOT = 154, 4  # as in V3C1
 TOP, RECALL_AT, RECALL = 1000, 100, 0.99
@@ -73,7 +74,7 @@ class Bench:
     def growth(self) -> None:
         """Nine copies of the index, as one. Their Parquet is only linked, since search never reads it."""
         original, self.catalog = open_store(self.catalog), self.folder / "ninefold"
-        encoder = recipes.encoder_of(original.manifest().active).name
+        encoder = encoder_of(original.manifest().active).name
         shutil.rmtree(self.catalog, ignore_errors=True)
         shutil.copytree(original.url, self.catalog, copy_function=os.link, ignore=shutil.ignore_patterns("_index"))
         files, features = index.segments(original, encoder), self.catalog / "features" / encoder

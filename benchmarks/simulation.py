@@ -10,7 +10,7 @@ import yaml
 from measure import reelmill, run_stages
 from PIL import Image
 
-from reelmill.tasks.shots import palette
+from reelmill.tasks.decode.clips import palette
 
 VIDEOS_JOINED, CAPTIONS_EACH = 10, 5
 TRIED = {

@@ -56,7 +56,7 @@ def stand_in_word_vectors(work: Path, dim: int) -> Path:
     import tokenizers
 
     from reelmill.models import roberta
-    from reelmill.models.encoders import hub
+    from reelmill.models.runtime import hub
     from reelmill.models.vectors import Pca
     from reelmill.models.words import Vocabulary
 

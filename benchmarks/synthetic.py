@@ -14,12 +14,13 @@ from reelmill.data_catalog.schemas import vector_column
 from reelmill.data_catalog.store import open_store
 from reelmill.data_catalog.writer import open_writer
 from reelmill.models.vectors import unit
-from reelmill.tasks import recipes
-from reelmill.tasks.commit import commit
 from reelmill.tasks.decode.contract import VideoFacts
-from reelmill.tasks.discover import SourceFile
-from reelmill.tasks.index import build_index
-from reelmill.tasks.outcomes import Extracted
+from reelmill.tasks.ingest.commit import commit
+from reelmill.tasks.ingest.discover import SourceFile
+from reelmill.tasks.ingest.outcomes import Extracted
+from reelmill.tasks.lifecycle import recipes
+from reelmill.tasks.search.index import build_index
+from reelmill.tasks.search.recipe_features import encoder_of
 
 DIM = 768
 CLIPS_IN_A_COMMIT = 32768
@@ -46,7 +47,7 @@ def add_videos(catalog: Path, archive: Path, videos: Iterable[tuple], first: int
     """Each video is its vectors, JPEGs and palettes. It gets a small real file, so that a run finds it unchanged."""
     store = open_store(catalog)
     recipe = recipes.choose_recipe(store, None)
-    encoder, outcomes = recipes.encoder_of(recipe).name, []
+    encoder, outcomes = encoder_of(recipe).name, []
     with open_writer(store, create_with=recipe) as writer:
         for number, (vectors, jpegs, palettes) in enumerate(videos, first):
             path, clips = archive / f"{number // 1000:03d}" / f"video{number}.mp4", len(vectors)

@@ -11,11 +11,11 @@ from measure import FILM, ffmpeg, reelmill, run_stages
 
 from reelmill import Catalog
 from reelmill.data_catalog.store import open_store
-from reelmill.tasks import recipes
-from reelmill.tasks.choosing import Reel, chooser_of, reels
-from reelmill.tasks.render import render
-from reelmill.tasks.spaces import encode_texts
-from reelmill.tasks.stored_features import searchable
+from reelmill.data_catalog.stored_features import searchable
+from reelmill.tasks.lifecycle import recipes
+from reelmill.tasks.search.spaces import encode_texts
+from reelmill.tasks.thumbnails.choosing import ClipSequence, chooser_of, clip_sequences
+from reelmill.tasks.thumbnails.render import render
 
 
 def labels(work):
@@ -58,7 +58,7 @@ def choosing(work):
         store = open_store(folder)
         chooser = chooser_of(store, recipes.choose_recipe(store, None))
         videos = searchable(store, *chooser.features).slice(0, 40)
-        reel = Reel.joined([reel for *_, reel in reels(store, chooser.features, videos)])[:120]
+        reel = ClipSequence.joined([reel for *_, reel in clip_sequences(store, chooser.features, videos)])[:120]
         (sentence,) = encode_texts(store, chooser.text, ["a man is cooking"])
         print(f"{chooser.method}: {1000 * median_s(lambda: chooser.choose(reel, sentence), 200):.2f} ms")  # noqa: B023
 

@@ -79,14 +79,14 @@ def speed(work):
     from reelmill.data_catalog.store import open_store
     from reelmill.tasks.train import run
     from reelmill.tasks.train.examples import Labels
-    from reelmill.tasks.train.job import Watcher, plan_training
+    from reelmill.tasks.train.job import TrainingContext, plan_training
 
     files = {split: str(splits.flickr_captions(work, split)) for split in ("train", "validation")}
     given = Labels(files["train"], validation=files["validation"])
     job = plan_training(
         open_store(splits.flickr_catalog(work)), "w2vvpp", given, {"features": "resnet50", "epochs": 2}, None
     )
-    learned = run.learn(job, Watcher(threads=(threads := torch.get_num_threads())))
+    learned = run.learn(job, TrainingContext(threads=(threads := torch.get_num_threads())))
     ours = np.diff([row["seconds"] for row in learned.card.history])[0]
     epoch = dense_bow.trainer(learned.teacher.train)
     began = time.perf_counter()

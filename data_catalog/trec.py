@@ -18,6 +18,7 @@ from reelmill.data_catalog.typed_table import NoHeaderError, read_table
 Qrels = dict[str, dict[str, tuple[str, int]]]  # topic -> shot -> stratum, judgement
 Run = dict[str, dict[str, float]]  # topic -> shot -> score
 
+DEPTH = 1000
 TOPIC_COLUMNS = ("topic", "topic_id", "query_id", "qid", "id")
 SHOT_COLUMNS = ("shot_id", "shot", "doc_id")
 RUN_FORMATS = {".parquet": "parquet", ".xml": "xml", ".trec": "trec", ".txt": "trec", ".run": "trec"}

@@ -7,19 +7,19 @@ from datetime import datetime
 from prefect import flow
 
 from reelmill.data_catalog.captions import CaptionFile, read_captions
+from reelmill.data_catalog.runs import RunSummary
 from reelmill.data_catalog.writer import open_writer
-from reelmill.flows.artifact import reported
-from reelmill.flows.cluster import connect
-from reelmill.flows.deployed import lasting_store
-from reelmill.flows.progress import current_progress
 from reelmill.flows.run import Run
-from reelmill.flows.steps import local_step
-from reelmill.tasks import recipes
-from reelmill.tasks.discover import Selection, distinct_sources, wants_images
-from reelmill.tasks.discover import discover as list_source
-from reelmill.tasks.follow_ups import follow_ups_of
-from reelmill.tasks.index import build_index
-from reelmill.tasks.runs import RunSummary
+from reelmill.flows.runtime.artifact import reported
+from reelmill.flows.runtime.cluster import connect
+from reelmill.flows.runtime.deployed import lasting_store
+from reelmill.flows.runtime.progress import current_progress
+from reelmill.flows.runtime.steps import local_step
+from reelmill.tasks.ingest.discover import Selection, distinct_sources, wants_images
+from reelmill.tasks.ingest.discover import discover as list_source
+from reelmill.tasks.lifecycle import recipes
+from reelmill.tasks.lifecycle.follow_ups import follow_ups_of
+from reelmill.tasks.search.index import build_index
 
 discover, index = local_step(list_source), local_step(build_index)
 
@@ -58,7 +58,7 @@ def catalog_flow(
     with (
         open_writer(store, create_with=chosen) as writer,
         reported(writer, progress.summary) as results,
-        recipes.on_trial(writer, chosen),
+        recipes.reverted_on_model_error(writer, chosen),
         ExitStack() as stack,
     ):
         run = Run(writer, chosen, progress)

@@ -2,12 +2,13 @@
 
 from prefect import flow
 
+from reelmill.data_catalog.runs import RunSummary, timed
 from reelmill.data_catalog.writer import open_writer
-from reelmill.flows.artifact import reported
-from reelmill.flows.deployed import lasting_store
-from reelmill.flows.steps import local_step
-from reelmill.tasks.evaluate.gate import evaluate_recipe, recipe_to_score
-from reelmill.tasks.runs import RunSummary, timed
+from reelmill.flows.runtime.artifact import reported
+from reelmill.flows.runtime.deployed import lasting_store
+from reelmill.flows.runtime.steps import local_step
+from reelmill.tasks.evaluate.gate import evaluate_recipe
+from reelmill.tasks.lifecycle.recipes import recipe_to_score
 
 evaluate = local_step(evaluate_recipe)
 

@@ -7,23 +7,26 @@ from reelmill.data_catalog.captions import Caption
 from reelmill.data_catalog.errors import InputError
 from reelmill.data_catalog.lock import scratch_of
 from reelmill.data_catalog.recipe import Recipe
+from reelmill.data_catalog.runs import NOT_SEARCHABLE
 from reelmill.data_catalog.writer import Writer
-from reelmill.flows import worker
-from reelmill.flows.cluster import Cluster
-from reelmill.flows.dispatch import Ledger, extract_all
 from reelmill.flows.evaluate import evaluate
-from reelmill.flows.interrupt import polling_for_ctrl_c
-from reelmill.flows.progress import Progress
-from reelmill.flows.steps import local_step
-from reelmill.tasks import checkpoints, recipes, sentences, thumbnails, upkeep
-from reelmill.tasks.discover import Listing, Selection
+from reelmill.flows.runtime import worker
+from reelmill.flows.runtime.cluster import Cluster
+from reelmill.flows.runtime.dispatch import CommitBuffer, extract_all
+from reelmill.flows.runtime.interrupt import polling_for_ctrl_c
+from reelmill.flows.runtime.progress import Progress
+from reelmill.flows.runtime.steps import local_step
 from reelmill.tasks.evaluate.history import Results
-from reelmill.tasks.extract import Order
-from reelmill.tasks.follow_ups import FOLLOW_UPS
-from reelmill.tasks.outcomes import Pending
-from reelmill.tasks.plan import Plan, make_plan, storable
-from reelmill.tasks.runs import NOT_SEARCHABLE
-from reelmill.tasks.verify import settle_strays
+from reelmill.tasks.ingest import checkpoints
+from reelmill.tasks.ingest.discover import Listing, Selection
+from reelmill.tasks.ingest.extract import ExtractConfig
+from reelmill.tasks.ingest.outcomes import Pending
+from reelmill.tasks.ingest.plan import Plan, make_plan, storable
+from reelmill.tasks.lifecycle import recipes, sentences, upkeep
+from reelmill.tasks.lifecycle.follow_ups import FOLLOW_UPS
+from reelmill.tasks.lifecycle.verify import settle_strays
+from reelmill.tasks.search.recipe_features import features_needed, search_space, to_extract, why_unsearchable
+from reelmill.tasks.thumbnails import picks
 
 plan_work = local_step(make_plan)
 
@@ -36,7 +39,7 @@ class Run:
         self.summary.recipe = recipe.name
 
     def plan(self, listings: Sequence[Listing], selection: Selection, captions: list[Caption], retry: bool) -> Plan:
-        self.store.check_nothing_lost(recipes.features_needed(self.store, self.recipe))
+        self.store.check_nothing_lost(features_needed(self.store, self.recipe))
         settle_strays(self.writer)
         checkpoints.discard_abandoned(self.store.folder)
         recipes.begin(self.writer, self.recipe)
@@ -46,28 +49,28 @@ class Run:
             self.summary.give_example("unreadable", f"{storable(path)}: cannot be read; check its permissions or link")
         if listings and not any(selection.admits(file) for listing in listings for file in listing.files):
             self.summary.notes.append("No file matches the dates and globs that were given.")
-        encoders = list(recipes.to_extract(self.store, self.recipe))
+        encoders = list(to_extract(self.store, self.recipe))
         plan: Plan = plan_work(self.store, listings, encoders, selection, retry_rejects=retry)
         self.summary.skipped += plan.skipped
         return plan
 
     def extract(self, plan: Plan, cluster: Callable[[], Cluster]) -> None:
-        ledger, jobs = Ledger(self.writer, self.progress), plan.jobs
+        buffer, jobs = CommitBuffer(self.writer, self.progress), plan.jobs
         for outcome in plan.settled:
-            ledger.take(outcome)
+            buffer.take(outcome)
         if jobs:
             with self.writer.transaction():
                 taken = self.writer.lock.claim([job.file.path for job in jobs])
             for job in (job for job in jobs if job.file.path in taken):
-                ledger.take(Pending(job.file, "another run is working on it", is_fault=False))
+                buffer.take(Pending(job.file, "another run is working on it", is_fault=False))
             jobs = [job for job in jobs if job.file.path not in taken]
         if jobs:
-            encoders = recipes.to_extract(self.store, self.recipe)
-            order = Order(self.store.url, self.recipe, encoders, self.scratch, cluster().gpu)
+            encoders = to_extract(self.store, self.recipe)
+            config = ExtractConfig(self.store.url, self.recipe, encoders, self.scratch, cluster().gpu)
             with polling_for_ctrl_c():
-                extract_all(cluster(), jobs, order, ledger, self.progress)
-        ledger.commit()
-        self._judge(ledger.faults)
+                extract_all(cluster(), jobs, config, buffer, self.progress)
+        buffer.commit()
+        self._judge(buffer.faults)
 
     def note_losses(self, listings: Sequence[Listing], confirmed: bool, prune: bool) -> None:
         for listing in listings:
@@ -87,9 +90,9 @@ class Run:
         results: Results = {}
         manifest, failures_before = self.store.manifest(), len(self.summary.failures)
         staying = f"Search stays on recipe {manifest.active.name}, because {self.recipe.name}"
-        if not recipes.search_space(self.recipe):
-            self.summary.notes.append(f"{NOT_SEARCHABLE}: {recipes.why_unsearchable(self.recipe)}.")
-            if recipes.search_space(manifest.active):
+        if not search_space(self.recipe):
+            self.summary.notes.append(f"{NOT_SEARCHABLE}: {why_unsearchable(self.recipe)}.")
+            if search_space(manifest.active):
                 self.summary.notes.append(f"{staying} cannot be searched.")
             else:
                 recipes.go_live(self.writer, self.recipe)
@@ -109,7 +112,7 @@ class Run:
         return results
 
     def match_sentences(self) -> None:
-        for query in thumbnails.unreadable_queries(self.store, self.store.manifest().active):
+        for query in picks.unreadable_queries(self.store, self.store.manifest().active):
             self.summary.notes.append(f"The saved query {query!r} has no previews: the model knows none of its words.")
         for row in sentences.match(self.writer):
             self.summary.unmatched_sentences += 1
@@ -120,8 +123,8 @@ class Run:
         batches = step.outdated(self.store, active)
         if first := next(batches, None):  # with nothing to do, no cluster is started
             gpu, task = step.wants_gpu and cluster().gpu, worker.follow_up.with_options(name=name)
-            order = {"name": name, "catalog": self.store.url, "recipe": active, "gpu": gpu, "on_gpu": gpu}
-            for result in cluster().work_off(task, chain([first], batches), **order):
+            config = {"name": name, "catalog": self.store.url, "recipe": active, "gpu": gpu, "on_gpu": gpu}
+            for result in cluster().work_off(task, chain([first], batches), **config):
                 step.keep(self.writer, result, self.summary)
 
     def _judge(self, faults: int) -> None:

@@ -5,13 +5,13 @@ from typing import Any
 from prefect import flow
 
 from reelmill.data_catalog.captions import CaptionFile
+from reelmill.data_catalog.runs import new_run_id
 from reelmill.data_catalog.search_log import LOGS, SIMULATIONS
-from reelmill.flows import worker
-from reelmill.flows.cluster import connect
-from reelmill.flows.deployed import lasting_store
-from reelmill.flows.progress import current_progress
-from reelmill.flows.steps import local_step
-from reelmill.tasks.runs import new_run_id
+from reelmill.flows.runtime import worker
+from reelmill.flows.runtime.cluster import connect
+from reelmill.flows.runtime.deployed import lasting_store
+from reelmill.flows.runtime.progress import current_progress
+from reelmill.flows.runtime.steps import local_step
 from reelmill.tasks.search.threads import one_blas_thread
 from reelmill.tasks.study import report
 from reelmill.tasks.study.simulate import Study, plan_batches

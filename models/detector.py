@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from PIL import Image, ImageOps
 
-from reelmill.models.encoders import convnet, cpu, hub
 from reelmill.models.encoders.contract import EncoderId
+from reelmill.models.runtime import convnet, cpu, hub
 
 FILES = ("config.json", "preprocessor_config.json", "model.safetensors")
 LONGEST_SIDE = 512  # a keyframe has 320; DETR finds more in a larger picture, and its cost grows with the area
@@ -48,7 +48,7 @@ class Detector:
 def _network(folder: str, *, gpu: bool) -> Callable[[Any], tuple[Any, ...]]:
     import torch
 
-    from reelmill.models.encoders.cuda import usable_device
+    from reelmill.models.runtime.cuda import usable_device
 
     torch.set_num_threads(1)  # a worker runs a batch on each core
     transformers, device = hub.quiet_transformers(), usable_device(gpu=gpu)
@@ -74,7 +74,7 @@ def _in_torch(folder: str, *, gpu: bool) -> Find:
 
 
 def _exported(folder: str, *, exact: bool) -> bytes:
-    from reelmill.models.encoders.int8_backbone import quantised
+    from reelmill.models.runtime.int8_backbone import quantised
 
     shape = LONGEST_SIDE // 2, LONGEST_SIDE, 3
     graph = convnet.exported(_network(folder, gpu=False), shape, dynamic_axes={"input": {0: "height", 1: "width"}})

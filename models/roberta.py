@@ -10,8 +10,8 @@ import tokenizers
 import torch
 
 from reelmill.models import words
-from reelmill.models.encoders import hub
 from reelmill.models.layers import load_arrays
+from reelmill.models.runtime import hub
 
 FILES = ("config.json", "tokenizer.json", "model.safetensors")
 MAX_TOKENS = 128

@@ -31,7 +31,7 @@ def widened(vectors: np.ndarray, rows: np.ndarray) -> np.ndarray:
 @functools.cache
 def _widening() -> Any:
     """numpy converts one half at a time, which takes five times as long."""
-    from reelmill.models.encoders import cpu
+    from reelmill.models.runtime import cpu
 
     def build() -> bytes:
         import onnx.parser

@@ -9,10 +9,10 @@ from typing import Any, Literal
 from reelmill.api.handle import Handle
 from reelmill.data_catalog.captions import CaptionFile
 from reelmill.data_catalog.errors import InputError
+from reelmill.data_catalog.runs import RunSummary, new_run_id, timed
 from reelmill.data_catalog.writer import open_writer
 from reelmill.scoring import Location, by_method, path_of
 from reelmill.tasks.evaluate.scores import Scores
-from reelmill.tasks.runs import RunSummary, new_run_id, timed
 
 
 class Evaluating(Handle):
@@ -70,8 +70,9 @@ class Evaluating(Handle):
 
     def evaluate_gate(self, recipe: Location | None = None) -> dict[str, Any]:
         """Run a recipe's benchmarks. The result's `failures` say what fell short."""
-        from reelmill.tasks.evaluate.gate import evaluate_recipe, recipe_to_score
-        from reelmill.tasks.evaluate.report import finish_run
+        from reelmill.tasks.evaluate.gate import evaluate_recipe
+        from reelmill.tasks.lifecycle.recipes import recipe_to_score
+        from reelmill.tasks.report.run_report import finish_run
 
         chosen = recipe_to_score(self._store, path_of(recipe))
         summary = RunSummary(recipe=chosen.name)

@@ -3,7 +3,7 @@
 from reelmill.data_catalog.store import open_store
 from reelmill.models.encoders.contract import EncoderId
 from reelmill.scoring import Location
-from reelmill.tasks import recipes
+from reelmill.tasks.search.recipe_features import encoder_of
 
 
 class Handle:
@@ -14,4 +14,4 @@ class Handle:
         return f"Catalog({self._store.url!r})"
 
     def _encoder(self) -> EncoderId:
-        return recipes.encoder_of(self._store.manifest().active)
+        return encoder_of(self._store.manifest().active)

@@ -8,16 +8,18 @@ from typing import TYPE_CHECKING, Any
 
 from reelmill.api.handle import Handle
 from reelmill.data_catalog.captions import CaptionFile, read_captions
+from reelmill.data_catalog.dates import moment
 from reelmill.data_catalog.location import normalise
 from reelmill.data_catalog.recipe import locate_recipe
 from reelmill.data_catalog.section import one_or_more
 from reelmill.data_catalog.writer import check_can_hold_catalog, open_writer
 from reelmill.scoring import Location
-from reelmill.tasks import recipes
-from reelmill.tasks.discover import Selection, discover, distinct_sources, moment, wants_images
+from reelmill.tasks.ingest.discover import Selection, discover, distinct_sources, wants_images
+from reelmill.tasks.lifecycle import recipes
+from reelmill.tasks.search.recipe_features import to_extract
 
 if TYPE_CHECKING:
-    from reelmill.flows.progress import Progress
+    from reelmill.flows.runtime.progress import Progress
 
 
 class Running(Handle):
@@ -55,17 +57,17 @@ class Running(Handle):
         check_can_hold_catalog(self._store)
         chosen = recipes.choose_recipe(self._store, recipe, model)  # a mistake shows before Prefect starts
         if dry_run:
-            from reelmill.tasks.plan import make_plan
-            from reelmill.tasks.status import forecast
+            from reelmill.tasks.ingest.plan import make_plan
+            from reelmill.tasks.report.status import forecast
 
             if sentences:
                 read_captions(CaptionFile(normalise(sentences), video_column, text_column))
             listings = [discover(path, images or wants_images(self._store, path)) for path in paths]
-            encoders = list(recipes.to_extract(self._store, chosen))
+            encoders = list(to_extract(self._store, chosen))
             plan = make_plan(self._store, listings, encoders, selection, retry_rejects=retry_rejects)
             return forecast(self._store, listings, plan, workers or os.cpu_count() or 1)
 
-        from reelmill.flows.launch import launch
+        from reelmill.flows.runtime.launch import launch
 
         parameters = {
             "sources": paths,
@@ -91,13 +93,14 @@ class Running(Handle):
         return self.run(model=model, progress=progress)
 
     def status(self) -> dict[str, Any]:
-        from reelmill.tasks.status import status
+        from reelmill.tasks.report.status import status
 
         return status(self._store)
 
     def remove(self, video: Location, *, undo: bool = False) -> dict[str, Any]:
         """Purge a video and keep it out; with `undo`, let the next run take it again. No source file is touched."""
-        from reelmill.tasks import index, upkeep
+        from reelmill.tasks.lifecycle import upkeep
+        from reelmill.tasks.search import index
 
         with open_writer(self._store) as writer:
             if undo:
@@ -108,7 +111,7 @@ class Running(Handle):
             return {"video_id": video_id, "removed": removed}
 
     def verify(self) -> dict[str, Any]:
-        from reelmill.tasks.verify import verify
+        from reelmill.tasks.lifecycle.verify import verify
 
         verdict = verify(self._store)
         return {"ok": not verdict.problems, **asdict(verdict)}

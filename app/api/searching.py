@@ -61,7 +61,7 @@ class Searching(Handle):
 
     def thumbnail(self, video: Location, sentence: str | None = None, *, out: Location | None = None) -> dict[str, Any]:
         """Without a sentence, the catalog's own for this video is used, if it has one."""
-        from reelmill.tasks.one_thumbnail import thumbnail
+        from reelmill.tasks.thumbnails.one_thumbnail import thumbnail
 
         self._store.check_exists()
         video_id = VideoNames(self._store).require(os.fspath(video))

@@ -9,7 +9,7 @@ from reelmill.data_catalog.location import normalise
 from reelmill.scoring import Location
 
 if TYPE_CHECKING:
-    from reelmill.flows.progress import Progress
+    from reelmill.flows.runtime.progress import Progress
 
 
 class Studying(Handle):
@@ -23,7 +23,7 @@ class Studying(Handle):
         **options: Any,
     ) -> dict[str, Any]:
         """`options` are named as the command's are: `tasks`, `steps`, `seed` and so on."""
-        from reelmill.flows.launch import launch
+        from reelmill.flows.runtime.launch import launch
         from reelmill.tasks.study.strategies import load_strategies, locate_strategy
 
         self._encoder()
@@ -36,7 +36,7 @@ class Studying(Handle):
         return dict(launch("simulate.simulate_flow", order, progress))
 
     def analyse(self, simulation: str | None = None, *, progress: "Progress | None" = None) -> dict[str, Any]:
-        from reelmill.flows.launch import launch
+        from reelmill.flows.runtime.launch import launch
 
         self._encoder()
         order = {"catalog": self._store.url, "simulation": simulation and os.path.basename(simulation.rstrip("/"))}

@@ -13,7 +13,7 @@ from reelmill.data_catalog.training_settings import SETTINGS, Kind
 from reelmill.scoring import Location
 
 if TYPE_CHECKING:
-    from reelmill.flows.progress import Progress
+    from reelmill.flows.runtime.progress import Progress
     from reelmill.tasks.train.examples import Labels
 
 
@@ -22,7 +22,7 @@ class Training(Handle):
         self, path: Location, *, name: str | None = None, durations: Sequence[Location] = (), fps: float | None = None
     ) -> dict[str, Any]:
         """From a BigFile's folder, or from ActivityNet's HDF5 file."""
-        from reelmill.tasks.import_features import import_features
+        from reelmill.tasks.ingest.import_features import import_features
 
         return asdict(import_features(self._store, normalise(path), name, _paths(durations), fps))
 
@@ -37,7 +37,7 @@ class Training(Handle):
         **options: Any,
     ) -> dict[str, Any]:
         """`options` are the files of labels and the settings, named as the command's options are."""
-        from reelmill.flows.launch import launch
+        from reelmill.flows.runtime.launch import launch
         from reelmill.tasks.train.job import plan_training
 
         labels, settings = _sorted_out(kind, options)
@@ -62,7 +62,7 @@ class Training(Handle):
         **options: Any,
     ) -> dict[str, Any]:
         """Train and score a grid: the paper's, unless `variants` names text encoders or thumbnail variants."""
-        from reelmill.flows.launch import launch
+        from reelmill.flows.runtime.launch import launch
         from reelmill.tasks.train.ablation import Grid
 
         self._store.check_exists()

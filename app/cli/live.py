@@ -9,7 +9,7 @@ from typing import Any
 
 import reelmill
 from reelmill.cli.output import fail, say
-from reelmill.flows.server import start_server_if_needed
+from reelmill.flows.runtime.server import start_server_if_needed
 
 LOG_EVERY_S = 30
 
@@ -17,7 +17,7 @@ LOG_EVERY_S = 30
 def run_flow(method: str, *, catalog: str, as_json: bool = False, **options: Any) -> Any:
     """Call a catalog's method with a command's options, less those that were not given."""
     start_server_if_needed()
-    from reelmill.flows.progress import Progress
+    from reelmill.flows.runtime.progress import Progress
 
     progress = Progress()
     given = {

@@ -24,11 +24,11 @@ from reelmill.cli.output import (
     print_scores,
     say,
 )
-from reelmill.flows.server import start_server_if_needed
+from reelmill.flows.runtime.server import start_server_if_needed
 
 if TYPE_CHECKING:
-    from reelmill.flows.progress import Progress
-    from reelmill.tasks.runs import RunSummary
+    from reelmill.data_catalog.runs import RunSummary
+    from reelmill.flows.runtime.progress import Progress
 
 EXAMPLES_SHOWN = 5
 
@@ -76,8 +76,8 @@ def use(
 def _run(*, catalog: str, as_json: bool, dry_run: bool = False, **options: Any) -> None:
     if not dry_run:
         start_server_if_needed()  # it takes longer than all else that comes before the flow
-    from reelmill.flows.progress import Progress
-    from reelmill.tasks.runs import NOT_SEARCHABLE
+    from reelmill.data_catalog.runs import NOT_SEARCHABLE
+    from reelmill.flows.runtime.progress import Progress
 
     progress = Progress()
     summary = progress.summary

@@ -10,11 +10,11 @@ from fastapi.responses import FileResponse, Response
 
 from reelmill.data_catalog.errors import InputError
 from reelmill.data_catalog.location import is_url
-from reelmill.tasks import one_thumbnail
-from reelmill.tasks.choosing import chooser_of
-from reelmill.tasks.originals import from_original, original
-from reelmill.tasks.render import excerpt
-from reelmill.tasks.spaces import MAX_QUERY_CHARACTERS
+from reelmill.tasks.ingest.originals import from_original, original
+from reelmill.tasks.search.spaces import MAX_QUERY_CHARACTERS
+from reelmill.tasks.thumbnails import one_thumbnail
+from reelmill.tasks.thumbnails.choosing import chooser_of
+from reelmill.tasks.thumbnails.render import excerpt
 from reelmill.web.site import Visit, Visiting
 
 EXCERPT_S = 10
@@ -30,8 +30,8 @@ _rendering, _in_line = threading.Semaphore(RENDERS_AT_ONCE), threading.Semaphore
 @router.get("/keyframes/{clip}")
 def keyframe(visit: Visiting, video_id: str, clip: Annotated[int, Path(ge=0)]) -> Response:
     video = _video(visit, video_id)
-    shard, album = visit.corpus.videos["shard"][video].as_py(), visit.site.album(visit.corpus)
-    if clip >= visit.corpus.clips[video] or not (jpeg := album.keyframe(shard, video_id, clip)):
+    shard, keyframes = visit.corpus.videos["shard"][video].as_py(), visit.site.keyframes(visit.corpus)
+    if clip >= visit.corpus.clips[video] or not (jpeg := keyframes.keyframe(shard, video_id, clip)):
         raise HTTPException(404, "the catalog has no such keyframe")
     return Response(jpeg, media_type="image/jpeg", headers=KEPT)
 

@@ -11,11 +11,11 @@ from fastapi import APIRouter, Depends, Request
 from fastapi.responses import JSONResponse
 
 from reelmill.data_catalog.errors import InputError
+from reelmill.tasks.report.status import status
 from reelmill.tasks.search.conditions import labels_of, rows_of
 from reelmill.tasks.search.corpus import CORES, below_source
 from reelmill.tasks.search.engine import CONTEXT_CLIPS
 from reelmill.tasks.search.query import Query
-from reelmill.tasks.status import status
 from reelmill.web.site import Visit, Visiting
 
 MAX_TOP_OVER_HTTP = 10_000
@@ -63,14 +63,14 @@ def search(visit: Visiting, asked: Asked) -> JSONResponse:
 @router.api_route("/map", methods=["GET", "POST"])
 def as_map(visit: Visiting, asked: Asked) -> JSONResponse:
     query, picture = asked.query, asked.picture
-    if visit.site.desk.is_logging(asked.task_id) and (query.parsed(has_picture=bool(picture)) or query.feedback):
+    if visit.site.tasks.is_logging(asked.task_id) and (query.parsed(has_picture=bool(picture)) or query.feedback):
         _ranked(visit, asked)
     return JSONResponse(_searching.submit(visit.engine.map, query, picture).result())
 
 
 def _ranked(visit: Visit, asked: Question) -> tuple[np.ndarray, np.ndarray]:
     rows, scores = _searching.submit(visit.engine.rank, asked.query, asked.picture).result()
-    visit.site.desk.record(asked.task_id, visit.corpus, asked.query, rows, ["picture"] if asked.picture else [])
+    visit.site.tasks.record(asked.task_id, visit.corpus, asked.query, rows, ["picture"] if asked.picture else [])
     return rows, scores
 
 
@@ -119,7 +119,7 @@ def catalog_status(visit: Visiting) -> JSONResponse:
             ],
             "objects": labels_of(visit.corpus),
             "speech": bool(len(rows_of(visit.corpus, "speech"))),
-            "textual_tasks": site.desk.has_descriptions(),
-            "logs_searches": site.desk.log_searches,
+            "textual_tasks": site.tasks.has_descriptions(),
+            "logs_searches": site.tasks.log_searches,
         }
     )

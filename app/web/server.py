@@ -21,8 +21,8 @@ from reelmill.data_catalog.store import Store
 from reelmill.models.encoders.contract import ModelError
 from reelmill.tasks.search.engine import Engine
 from reelmill.tasks.search.query import Query
-from reelmill.tasks.study.desk import Desk
 from reelmill.tasks.study.scenes import described_scenes
+from reelmill.tasks.study.task_registry import TaskRegistry
 from reelmill.web import media_routes, search_routes, task_routes
 from reelmill.web.guard import Guard, is_loopback
 from reelmill.web.site import Site
@@ -53,7 +53,7 @@ def serve(
     if token is not None and not re.fullmatch(r"[A-Za-z0-9._~-]+", token):
         raise InputError("the token must be letters, digits, dots and hyphens; or give none, and one is made")
     captions, token = CaptionFile(tasks) if tasks else None, token or secrets.token_urlsafe(24)
-    site = Site(store, Desk(store, captions, log_searches=log_searches))
+    site = Site(store, TaskRegistry(store, captions, log_searches=log_searches))
     if captions:
         described_scenes(site.corpus(), captions)
     try:

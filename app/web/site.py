@@ -10,23 +10,23 @@ from typing import Annotated
 
 from fastapi import Depends, Request
 
+from reelmill.data_catalog.keyframes import KeyframeReader
 from reelmill.data_catalog.location import is_url
 from reelmill.data_catalog.store import Store
-from reelmill.tasks.keyframes import Album
 from reelmill.tasks.search.corpus import Corpus, open_corpus
 from reelmill.tasks.search.engine import Engine
-from reelmill.tasks.study.desk import Desk
+from reelmill.tasks.study.task_registry import TaskRegistry
 
 REMOTE_LOOK_EVERY_S = 2
 PATIENCE_S = 1
 
 
 class Site:
-    def __init__(self, store: Store, desk: Desk) -> None:
-        self.store, self.desk = store, desk
+    def __init__(self, store: Store, tasks: TaskRegistry) -> None:
+        self.store, self.tasks = store, tasks
         self._corpus, self._lock, self._opener = open_corpus(store), threading.Lock(), ThreadPoolExecutor(1)
         self._look, self._looked_at = self._opener.submit(self._reopen), time.monotonic()
-        self.album = functools.lru_cache(1)(lambda corpus: Album(store))
+        self.keyframes = functools.lru_cache(1)(lambda corpus: KeyframeReader(store))
 
     def corpus(self) -> Corpus:
         """While a run's new shards are being indexed, requests go on with the old."""

@@ -17,17 +17,17 @@ router = APIRouter(prefix="/api/tasks")
 
 @router.post("")
 def start(visit: Visiting, kind: Annotated[Literal["textual", "visual"], Body(embed=True)]) -> dict[str, Any]:
-    return visit.site.desk.start(visit.corpus, kind)
+    return visit.site.tasks.start(visit.corpus, kind)
 
 
 @router.get("/{task_id}")
 def state(visit: Visiting, task_id: str) -> dict[str, Any]:
-    return visit.site.desk.state(task_id)
+    return visit.site.tasks.state(task_id)
 
 
 @router.get("/{task_id}/scene")
 def scene(visit: Visiting, task_id: str) -> Response:
-    attempt, _ = visit.site.desk.attempt(task_id)
+    attempt, _ = visit.site.tasks.attempt(task_id)
     if attempt.task["kind"] != "visual":
         raise HTTPException(404, "a textual task shows no scene")
     return excerpt_of(visit, attempt.scene.video_id, *attempt.scene.span_s)
@@ -37,18 +37,18 @@ def scene(visit: Visiting, task_id: str) -> Response:
 def act(
     visit: Visiting, task_id: str, action: Annotated[Action, Body()], video_id: VideoId = "", clip: Clip = 0
 ) -> dict[str, Any]:
-    with visit.site.desk.working_on(task_id) as open_task:
+    with visit.site.tasks.working_on(task_id) as open_task:
         if open_task:
             attempt, time_s = open_task
             attempt.acted(time_s, action, video_id or None, clip if video_id else None)
             attempt.gave_up |= action == "give_up"
-    return visit.site.desk.state(task_id)
+    return visit.site.tasks.state(task_id)
 
 
 @router.post("/{task_id}/submissions")
 def submit(visit: Visiting, task_id: str, video_id: VideoId, clip: Clip) -> dict[str, Any]:
-    with visit.site.desk.working_on(task_id) as open_task:
+    with visit.site.tasks.working_on(task_id) as open_task:
         if not open_task:
             raise HTTPException(409, "the task is over; start another")
         correct = open_task[0].submit(open_task[1], video_id, clip)
-    return {"correct": correct, **visit.site.desk.state(task_id)}
+    return {"correct": correct, **visit.site.tasks.state(task_id)}

@@ -7,13 +7,13 @@ import os
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from reelmill.models.encoders import convnet, hub
 from reelmill.models.encoders.contract import EncoderId, ModelError, PictureModel, View
+from reelmill.models.runtime import convnet, hub
 
 if TYPE_CHECKING:
     import torch
 
-    from reelmill.models.encoders.cuda import Tower
+    from reelmill.models.runtime.cuda import Tower
 
 WHERE = (
     "download c3d.pickle (linked from github.com/DavideA/c3d-pytorch) or MMAction2's c3d_sports1m_pretrain, "
@@ -90,7 +90,7 @@ def _convolved_in_2d(x: "torch.Tensor", convolutions: list[list["torch.Tensor"]]
     import torch
     from torch.nn import functional
 
-    from reelmill.models.encoders.winograd import convolve_frames
+    from reelmill.models.runtime.winograd import convolve_frames
 
     x = x[0].transpose(0, 1)
     for layer, (kernel, bias) in enumerate(convolutions):

@@ -12,14 +12,14 @@ import psutil
 import safetensors
 import sentencepiece
 
-from reelmill.models.encoders import cpu, hub
 from reelmill.models.encoders.contract import EncoderId, ModelError, PictureModel, View
+from reelmill.models.runtime import cpu, hub
 
 if TYPE_CHECKING:
     import torch
 
-    from reelmill.models.encoders.cuda import Tower
-    from reelmill.models.encoders.onnx_graph import Graph
+    from reelmill.models.runtime.cuda import Tower
+    from reelmill.models.runtime.onnx_graph import Graph
 
 # transformers leaves these out of config.json.
 DEFAULTS = {
@@ -50,14 +50,14 @@ class Siglip:
 
     def picture_model(self, *, threads: int, gpu: bool, exact: bool) -> PictureModel:
         if gpu:
-            from reelmill.models.encoders import cuda
+            from reelmill.models.runtime import cuda
 
             return cuda.on_every_gpu(self.torch_tower, exact=exact)
         precision = "fp32" if exact else cpu.best_precision(self.identity.name, self.cpu_tower, self.view.side)
         return PictureModel([self.cpu_tower(precision)] * threads, 1, "cpu", precision)
 
     def cpu_tower(self, precision: str) -> cpu.Run:
-        from reelmill.models.avx2 import linear, stages
+        from reelmill.models.runtime.kernel import linear, stages
 
         name, build = f"{self.identity.name}.pictures", functools.partial(self._graph, "vision")
         if precision == "int8" and linear.is_fastest():
@@ -116,6 +116,6 @@ class Siglip:
 
 
 def _plain_graph(precision: str) -> "Graph":
-    from reelmill.models.encoders.onnx_graph import Graph
+    from reelmill.models.runtime.onnx_graph import Graph
 
     return Graph(int8=precision == "int8")

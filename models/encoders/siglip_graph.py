@@ -14,7 +14,7 @@ from collections.abc import Callable
 import numpy as np
 from onnx import TensorProto
 
-from reelmill.models.encoders.onnx_graph import Graph
+from reelmill.models.runtime.onnx_graph import Graph
 
 Weights = Callable[[str], np.ndarray]
 Linear = Callable[[str, np.ndarray, np.ndarray], str]

@@ -3,13 +3,13 @@
 import json
 from typing import TYPE_CHECKING
 
-from reelmill.models.encoders import convnet, hub
 from reelmill.models.encoders.contract import EncoderId, ModelError, PictureModel, View
+from reelmill.models.runtime import convnet, hub
 
 if TYPE_CHECKING:
     import torch
 
-    from reelmill.models.encoders.cuda import Tower
+    from reelmill.models.runtime.cuda import Tower
 
 OVERSAMPLING_SHARE = 0.875  # several crops need room to differ, which a model's own margin may not leave
 
@@ -40,7 +40,7 @@ class TimmModel:
         import timm
         import torch
 
-        from reelmill.models.encoders.winograd import quicken
+        from reelmill.models.runtime.winograd import quicken
 
         folder = hub.model_file(self.identity, "model.safetensors").parent
         network = timm.create_model(f"local-dir:{folder}", pretrained=True, num_classes=0, exportable=True)

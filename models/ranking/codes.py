@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from reelmill.models.encoders.cpu import GRAPH, WEIGHTS, session_of, write_graph
+from reelmill.models.runtime.cpu import GRAPH, WEIGHTS, session_of, write_graph
 from reelmill.models.vectors import Pca, evenly, widened
 
 COMPONENTS = 256
@@ -19,7 +19,7 @@ NARROWEST = 0.02
 
 def encode(vectors: np.ndarray) -> dict[str, np.ndarray]:
     """(rows, dim) float16 -> what `Codes` needs."""
-    from reelmill.models.encoders.onnx_graph import Graph, weights_apart
+    from reelmill.models.runtime.onnx_graph import Graph, weights_apart
 
     sample = widened(vectors, evenly(np.arange(len(vectors)), SAMPLE))
     pca = Pca.fit(sample, COMPONENTS)

@@ -5,7 +5,7 @@ import threading
 import numpy as np
 import torch
 
-from reelmill.models.encoders import cuda, hub
+from reelmill.models.runtime import cuda, hub
 from reelmill.models.whisper.window import MOST_TOKENS, NO_SPEECH, RATE, WINDOW_S, Heard, unknown_language
 
 

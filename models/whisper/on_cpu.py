@@ -11,8 +11,8 @@ import tokenizers
 from numpy.lib.stride_tricks import sliding_window_view
 
 from reelmill.models.cache import made_once
-from reelmill.models.encoders import hub
 from reelmill.models.encoders.contract import EncoderId
+from reelmill.models.runtime import hub
 from reelmill.models.whisper.window import MOST_TOKENS, NO_SPEECH, RATE, WINDOW_S, Heard, Utterance, unknown_language
 
 FFT_SAMPLES, HOP_SAMPLES, TIMESTAMP_S = 400, 160, 0.02

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from reelmill.models.encoders import hub
 from reelmill.models.encoders.contract import EncoderId
+from reelmill.models.runtime import hub
 from reelmill.models.whisper.window import RATE, SILENT_PEAK, WINDOW_S, Listen, Utterance
 
 FILES = (

@@ -7,7 +7,7 @@ import sys
 import time
 
 from reelmill.tasks.decode.clips import read_clips
-from reelmill.tasks.decode.contract import Errand, UnusableError
+from reelmill.tasks.decode.contract import DecoderCall, UnusableError
 
 SIGN_OF_LIFE_S = 0.5
 
@@ -31,7 +31,7 @@ def main() -> None:
     send(None)
     while sys.stdin.buffer.peek(1):  # type: ignore[union-attr]
         try:
-            if isinstance(request := pickle.load(sys.stdin.buffer), Errand):
+            if isinstance(request := pickle.load(sys.stdin.buffer), DecoderCall):
                 send(request.function(*request.arguments, tick=tick))
                 continue
             for reply in read_clips(request, tick):

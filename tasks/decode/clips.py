@@ -8,15 +8,16 @@ from itertools import groupby
 import numpy as np
 from PIL import Image
 
+from reelmill.data_catalog.constants import CLIP_SECONDS
 from reelmill.models import flaws
+from reelmill.models.ranking.colour import GRID
 from reelmill.tasks.decode import decord_frames
-from reelmill.tasks.decode.contract import CLIP_SECONDS, Clip, Look, Request, UnusableError, VideoFacts, is_image
+from reelmill.tasks.decode.contract import Clip, Keyframe, Request, UnusableError, VideoFacts, is_image
 from reelmill.tasks.decode.frames import PyAvVideo, Timed
 from reelmill.tasks.decode.picture import Painter
 from reelmill.tasks.decode.still import read_still
-from reelmill.tasks.decode.stillness import Sight, Stillness
+from reelmill.tasks.decode.stillness import Novelty, Stillness
 from reelmill.tasks.decode.timeline import clip_at
-from reelmill.tasks.shots import palette
 
 KEYFRAME_SIDE = 320
 KEYFRAME_QUALITY = 75
@@ -44,14 +45,14 @@ def read_clips(request: Request, tick: Callable[[], None] = lambda: None) -> Ite
     def shown_until(clip: Clip, end: int) -> Iterator[Clip]:
         for index in range(max(clip.index, request.first_clip), end):
             yield replace(clip, index=index)
-            clip = replace(clip, sight=Sight.SEEN, inputs={})
+            clip = replace(clip, novelty=Novelty.SEEN, inputs={})
 
     last, stillness = None, Stillness(allow_noise=not request.exact)
     for _, its_frames in groupby(frames, lambda timed: clip_at(timed[0])):
         clip = _clip(request, painter, its_frames, key_times, expected_clips)
         if clip.inputs and clip.index >= request.first_clip:
-            sight = stillness.judge(clip.index, list(clip.inputs.values()))
-            clip = replace(clip, sight=sight, inputs={} if sight is Sight.SEEN else clip.inputs)
+            novelty = stillness.judge(clip.index, list(clip.inputs.values()))
+            clip = replace(clip, novelty=novelty, inputs={} if novelty is Novelty.SEEN else clip.inputs)
         if last:
             yield from shown_until(last, clip.index)
         last = clip
@@ -81,8 +82,12 @@ def _clip(request: Request, painter: Painter, frames: Iterable[Timed], key_times
     return Clip(clip_at(time_s), expected, max(time_s, 0), _look(keyframe), inputs)
 
 
-def _look(keyframe: np.ndarray) -> Look:
+def _look(keyframe: np.ndarray) -> Keyframe:
     image, jpeg = Image.fromarray(keyframe), io.BytesIO()
     image.save(jpeg, "JPEG", quality=KEYFRAME_QUALITY, optimize=True)
     contrast = float(np.asarray(image.convert("L"))[::4, ::4].std())
-    return Look(jpeg.getvalue(), palette(image), contrast, tuple(map(float, flaws.measure(image))))
+    return Keyframe(jpeg.getvalue(), palette(image), contrast, tuple(map(float, flaws.measure(image))))
+
+
+def palette(picture: Image.Image) -> bytes:
+    return picture.resize((GRID, GRID), Image.Resampling.BOX).tobytes()

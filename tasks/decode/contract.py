@@ -7,13 +7,11 @@ from typing import Any
 import numpy as np
 
 from reelmill.models.encoders.contract import View
-from reelmill.tasks.decode.stillness import Sight
+from reelmill.tasks.decode.stillness import Novelty
 
-CLIP_SECONDS = 2
 IMAGE_SUFFIXES = (".jpg", ".jpeg", ".png", ".webp", ".bmp", ".tif", ".tiff", ".avif")
 
 MAX_PIXELS = 16384 * 8640  # twice 8K, each way
-MAX_HOURS = 48
 MAX_FRAMES = 25_000_000  # 48 hours at 144 frames a second
 MAX_BYTES = 4 * 1024**4
 
@@ -40,7 +38,7 @@ class Request:
 
 
 @dataclass(frozen=True)
-class Errand:
+class DecoderCall:
     """Other work for a decoder process. The function also takes `tick`, to call as a sign of life."""
 
     function: Callable[..., Any]
@@ -48,7 +46,7 @@ class Errand:
 
 
 @dataclass(frozen=True)
-class Look:
+class Keyframe:
     """A keyframe, and what shot marking and thumbnails need to know of it."""
 
     jpeg: bytes
@@ -62,9 +60,9 @@ class Clip:
     index: int
     expected_clips: int  # in the whole video
     time_s: float  # of the frame; before the clip's start if that frame is still on screen
-    look: Look
+    look: Keyframe
     inputs: dict[View, np.ndarray]  # (pictures, side, side, 3) uint8; empty if it was seen before
-    sight: Sight = Sight.NEW
+    novelty: Novelty = Novelty.NEW
 
 
 @dataclass(frozen=True)

@@ -8,8 +8,9 @@ import av
 import numpy as np
 from av.video.frame import VideoFrame
 
+from reelmill.data_catalog.constants import CLIP_SECONDS
 from reelmill.tasks.decode.container import open_video, packets
-from reelmill.tasks.decode.contract import CLIP_SECONDS, UnusableError
+from reelmill.tasks.decode.contract import UnusableError
 from reelmill.tasks.decode.timeline import TOLERANCE_S, clip_at, scan
 
 Timed = tuple[float, VideoFrame]

@@ -13,7 +13,7 @@ from typing import Any
 
 import psutil
 
-from reelmill.tasks.decode.contract import Clip, Errand, Request, UnusableError, VideoFacts
+from reelmill.tasks.decode.contract import Clip, DecoderCall, Request, UnusableError, VideoFacts
 
 CHILD = "reelmill.tasks.decode.child"
 WATCH_EVERY_S = 0.2
@@ -43,7 +43,7 @@ class _Process:
         if not self._replies.peek(1):  # type: ignore[attr-defined]
             raise OSError(f"the decoder process does not start; run `{sys.executable} -m {CHILD}` to see why")
 
-    def replies(self, request: Request | Errand) -> Iterator[Any]:
+    def replies(self, request: Request | DecoderCall) -> Iterator[Any]:
         try:
             pickle.dump(request, self._requests)
             self._requests.flush()
@@ -93,13 +93,13 @@ class _Process:
             self._child.communicate()
 
 
-def run_errand(errand: Errand, *, timeout_s: float, memory_gib: float) -> Any:
+def call_in_decoder(call: DecoderCall, *, timeout_s: float, memory_gib: float) -> Any:
     """Its function must not return None."""
-    (result,) = decode(errand, timeout_s=timeout_s, memory_gib=memory_gib)
+    (result,) = decode(call, timeout_s=timeout_s, memory_gib=memory_gib)
     return result
 
 
-def decode(request: Request | Errand, *, timeout_s: float, memory_gib: float) -> Generator[Clip | VideoFacts]:
+def decode(request: Request | DecoderCall, *, timeout_s: float, memory_gib: float) -> Generator[Clip | VideoFacts]:
     """As `read_clips`, in another process."""
     process, reusable = _take_process(), False
     try:

@@ -18,7 +18,7 @@ ENCODED_IN_A_STRETCH = 4
 LONGEST_STRETCH = 256  # clips; a checkpoint falls between two stretches
 
 
-class Sight(Enum):
+class Novelty(Enum):
     NEW = "starts a stretch"
     SAMPLE = "is encoded, and adds to its stretch's mean"
     SEEN = "takes that mean"
@@ -29,20 +29,20 @@ class Stillness:
         self._allow_noise, self._span = allow_noise, 0
         self._stretch: list[np.ndarray] = []  # changes count from these, not from the last clip, so slow ones add up
 
-    def judge(self, clip: int, views: Sequence[np.ndarray]) -> Sight:
+    def judge(self, clip: int, views: Sequence[np.ndarray]) -> Novelty:
         """Each view of one clip is (pictures, height, width, 3) uint8."""
         if clip // LONGEST_STRETCH != self._span:
             self._span, self._stretch = clip // LONGEST_STRETCH, []
         blocks = np.concatenate([_block_means(pictures) for pictures in views])
         if self._stretch and np.abs(blocks - self._stretch[-1]).max() <= SAME_LEVELS:
-            return Sight.SEEN
+            return Novelty.SEEN
         if not (self._stretch and self._allow_noise and _is_noise(blocks, self._stretch[0])):
             self._stretch = [blocks]
-            return Sight.NEW
+            return Novelty.NEW
         if len(self._stretch) == ENCODED_IN_A_STRETCH:
-            return Sight.SEEN
+            return Novelty.SEEN
         self._stretch.append(blocks)
-        return Sight.SAMPLE
+        return Novelty.SAMPLE
 
 
 def _is_noise(blocks: np.ndarray, before: np.ndarray) -> bool:

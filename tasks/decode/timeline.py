@@ -14,9 +14,10 @@ from av.container import InputContainer
 from av.format import Flags
 from av.video.stream import VideoStream
 
+from reelmill.data_catalog.constants import CLIP_SECONDS, MAX_HOURS
 from reelmill.models.vectors import starts_of
 from reelmill.tasks.decode.container import open_video, packets
-from reelmill.tasks.decode.contract import CLIP_SECONDS, MAX_FRAMES, MAX_HOURS, UnusableError
+from reelmill.tasks.decode.contract import MAX_FRAMES, UnusableError
 
 TOLERANCE_S = 1e-4  # float error, far below any time base's tick
 SLIVER_S = 0.05  # a last frame that outstays its clip by less than this starts no new one

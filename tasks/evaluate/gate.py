@@ -6,6 +6,7 @@ from reelmill.data_catalog import trec
 from reelmill.data_catalog.captions import CaptionFile
 from reelmill.data_catalog.errors import InputError
 from reelmill.data_catalog.recipe import Benchmark, Recipe
+from reelmill.data_catalog.runs import RunSummary
 from reelmill.data_catalog.store import Store
 from reelmill.data_catalog.writer import Writer
 from reelmill.tasks.evaluate import history
@@ -14,22 +15,10 @@ from reelmill.tasks.evaluate.retrieval import evaluate_retrieval
 from reelmill.tasks.evaluate.scores import MEDIAN_RANK, Scores, compare, finite, lowest
 from reelmill.tasks.evaluate.stitched import evaluate_stitched
 from reelmill.tasks.evaluate.thumbnails import evaluate_thumbnails
-from reelmill.tasks.recipes import choose_recipe, encoder_of
-from reelmill.tasks.runs import RunSummary
 from reelmill.tasks.search import topics
-from reelmill.tasks.stored_features import searchable
+from reelmill.tasks.search.recipe_features import encoder_of
 
 FALSE_ALARMS = 0.05  # for a benchmark as a whole, so it is shared among the measures
-
-
-def recipe_to_score(store: Store, given: str | None) -> Recipe:
-    store.check_exists()
-    recipe = choose_recipe(store, given)
-    if not recipe.benchmarks:
-        raise InputError(f"recipe {recipe.name} names no benchmarks; add some under `benchmarks:` and give its file")
-    if not len(searchable(store, encoder_of(recipe).name)):
-        raise InputError(f"{store.url}: it has no features from recipe {recipe.name}; run reelmill with it first")
-    return recipe
 
 
 def evaluate_recipe(writer: Writer, recipe: Recipe, summary: RunSummary) -> history.Results:

@@ -8,7 +8,7 @@ infAP = sum over relevant shots found of precision(k) / sampling rate of the sho
 from collections import Counter
 from collections.abc import Mapping, Sequence
 
-DEPTH = 1000
+from reelmill.data_catalog.trec import DEPTH
 
 
 def inferred_ap(ranking: Sequence[str], pool: Mapping[str, tuple[str, int]]) -> float:

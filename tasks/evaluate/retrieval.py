@@ -9,16 +9,16 @@ from reelmill.data_catalog.captions import Caption, CaptionFile, read_captions
 from reelmill.data_catalog.errors import InputError
 from reelmill.data_catalog.filters import only
 from reelmill.data_catalog.names import VideoNames
+from reelmill.data_catalog.sentences import clips_of
 from reelmill.data_catalog.store import Store
+from reelmill.data_catalog.stored_features import searchable
 from reelmill.models.encoders.contract import EncoderId
 from reelmill.models.vectors import starts_of
 from reelmill.tasks.evaluate import recall
 from reelmill.tasks.evaluate.scores import Exhibit, Scores, distinct_ids
 from reelmill.tasks.search.exact import Scored, rank, score
 from reelmill.tasks.search.query import By
-from reelmill.tasks.sentences import clips_of
-from reelmill.tasks.spaces import encode_texts
-from reelmill.tasks.stored_features import searchable
+from reelmill.tasks.search.spaces import encode_texts
 
 WORST_SHOWN = 8
 ABSENT_NAMED = 20

@@ -11,13 +11,13 @@ import numpy as np
 from reelmill.data_catalog.captions import CaptionFile
 from reelmill.data_catalog.errors import InputError
 from reelmill.data_catalog.recipe import Recipe
+from reelmill.data_catalog.sentences import clips_of
 from reelmill.data_catalog.store import Store
-from reelmill.tasks.choosing import Reel, chooser_of, reels
 from reelmill.tasks.evaluate import baselines, overlap
 from reelmill.tasks.evaluate.retrieval import absentees, captioned
 from reelmill.tasks.evaluate.scores import Scores, distinct_ids
-from reelmill.tasks.sentences import clips_of
-from reelmill.tasks.spaces import encode_texts
+from reelmill.tasks.search.spaces import encode_texts
+from reelmill.tasks.thumbnails.choosing import ClipSequence, chooser_of, clip_sequences
 
 VIDEOS = 8
 SHORTEST_RUN, LONGEST_RUN = 2, 5
@@ -55,7 +55,9 @@ def evaluate_stitched(
     if len(videos) < VIDEOS or draws < 1:
         raise InputError(f"{file.path}: stitching needs {VIDEOS} catalogued videos and a draw; it names {len(videos)}")
     # In the order of their ids, so that the same videos give the same stitches in any catalog.
-    ids, _, footage = zip(*sorted(reels(store, chooser.features, videos), key=lambda video: video[0]), strict=True)
+    ids, _, footage = zip(
+        *sorted(clip_sequences(store, chooser.features, videos), key=lambda video: video[0]), strict=True
+    )
     place, clips = {video_id: n for n, video_id in enumerate(ids)}, np.array(list(map(len, footage)))
     usable = [(caption, video_id) for caption, video_id in queries if video_id]
     sentences = encode_texts(store, chooser.text, [caption.text for caption, _ in usable])
@@ -64,9 +66,9 @@ def evaluate_stitched(
     for (caption, video_id), sentence in zip(usable, sentences, strict=True):
         for _ in range(draws):
             made = stitch(place[video_id], clips, random, clips_of(caption))
-            reel = Reel.joined([footage[video][run] for video, run in made.runs])
-            picks.append([set(chooser.choose(reel, sentence))])
-            relevant.append([set(chooser.choose(reel.unjudged(), sentence))])
+            sequence = ClipSequence.joined([footage[video][run] for video, run in made.runs])
+            picks.append([set(chooser.choose(sequence, sentence))])
+            relevant.append([set(chooser.choose(sequence.unjudged(), sentence))])
             truths.append([made.truth])
             lengths.append(made.length)
 

@@ -7,12 +7,12 @@ from reelmill.data_catalog.errors import InputError
 from reelmill.data_catalog.names import VideoNames
 from reelmill.data_catalog.recipe import Recipe
 from reelmill.data_catalog.store import Store
-from reelmill.tasks import thumbnails
-from reelmill.tasks.choosing import chooser_of
 from reelmill.tasks.evaluate import baselines, overlap
 from reelmill.tasks.evaluate.retrieval import WORST_SHOWN, absentees
 from reelmill.tasks.evaluate.scores import Exhibit, Scores, distinct_ids
-from reelmill.tasks.thumbnails import Subject, first_clip_under, segment_clips
+from reelmill.tasks.thumbnails import picks
+from reelmill.tasks.thumbnails.choosing import chooser_of
+from reelmill.tasks.thumbnails.picks import Subject, first_clip_under, segment_clips
 
 
 def evaluate_thumbnails(
@@ -45,7 +45,7 @@ def evaluate_thumbnails(
     if catalog:
         subjects = [Subject(v, s.start_s, s.end_s, s.sentence) for s, v in zip(segments, video_ids, strict=True)]
         chooser = chooser_of(*catalog)
-        picked = thumbnails.pick_for(catalog[0], chooser, subjects)
+        picked = picks.pick_for(catalog[0], chooser, subjects)
         if picked or not predictions_file:
             results.append(
                 scored(chooser.method, [set(picked[s]) if s in picked else None for s in subjects], catalog[0].url)

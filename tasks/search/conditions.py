@@ -9,12 +9,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from reelmill.data_catalog.constants import CLIP_SECONDS
 from reelmill.data_catalog.errors import InputError
 from reelmill.models.vectors import spans
 from reelmill.models.words import words_of
-from reelmill.tasks.decode.contract import CLIP_SECONDS
 from reelmill.tasks.search.corpus import Corpus
-from reelmill.tasks.search.query import Query, Step, Thing
+from reelmill.tasks.search.query import ObjectFilter, Query, QueryStep
 
 OVERLAP = 0.5  # of the object or of the place, whichever is smaller
 
@@ -40,11 +40,11 @@ def videos_admitted(corpus: Corpus, query: Query, *, relative: bool) -> np.ndarr
     return np.asarray(corpus.is_live & np.isin(np.arange(len(corpus.clips)), files["video"].to_numpy()))
 
 
-def sureness(corpus: Corpus, step: Step) -> np.ndarray:
+def sureness(corpus: Corpus, step: QueryStep) -> np.ndarray:
     """(rows,): the detector's scores multiplied, or 0 where a condition fails."""
     sure = np.ones(corpus.size, np.float32)
-    for thing, times in Counter(step.objects).items():
-        (rows, scores), best = _rows_showing(corpus, thing), np.zeros(corpus.size, np.float32)
+    for wanted, times in Counter(step.objects).items():
+        (rows, scores), best = _rows_showing(corpus, wanted), np.zeros(corpus.size, np.float32)
         np.maximum.at(best, rows, scores)
         sure *= best * (np.bincount(rows, minlength=corpus.size) >= times)  # named twice, it must be there twice
     if step.said:
@@ -69,13 +69,13 @@ def _require(corpus: Corpus, table: str) -> pa.Table:
     return rows
 
 
-def _rows_showing(corpus: Corpus, thing: Thing) -> tuple[np.ndarray, np.ndarray]:
-    objects, label = _require(corpus, "objects"), thing.label.replace("_", " ")
+def _rows_showing(corpus: Corpus, wanted: ObjectFilter) -> tuple[np.ndarray, np.ndarray]:
+    objects, label = _require(corpus, "objects"), wanted.label.replace("_", " ")
     found = objects.filter(pc.equal(objects["label"], label))
     if not len(found) and (close := difflib.get_close_matches(label, labels_of(corpus), 1, 0.8)):
         raise InputError(f"no clip has an object called {label}; did you mean {close[0]}?")
     boxes = np.stack([found[edge].to_numpy() for edge in ("left", "top", "right", "bottom")], axis=1)
-    place = np.array(thing.box) + np.array([-1, -1, 1, 1]) * 1e-3  # so that a point has an area
+    place = np.array(wanted.box) + np.array([-1, -1, 1, 1]) * 1e-3  # so that a point has an area
     shared = (np.minimum(boxes[:, 2:], place[2:]) - np.maximum(boxes[:, :2], place[:2])).clip(0).prod(axis=1)
     smaller = np.minimum((boxes[:, 2:] - boxes[:, :2]).prod(axis=1), (place[2:] - place[:2]).prod())
     rows, inside = corpus.first_rows[found["video"].to_numpy()] + found["clip"].to_numpy(), shared >= OVERLAP * smaller

@@ -17,13 +17,13 @@ from reelmill.data_catalog.filters import only, present
 from reelmill.data_catalog.names import VideoNames
 from reelmill.data_catalog.schemas import IMPORTED
 from reelmill.data_catalog.store import Store
+from reelmill.data_catalog.stored_features import searchable
 from reelmill.models.ranking import pooling
 from reelmill.models.vectors import evenly, spans, starts_of, widened
-from reelmill.tasks import index
-from reelmill.tasks.recipes import encoder_of
+from reelmill.tasks.search import index
 from reelmill.tasks.search.query import Hit, hit
+from reelmill.tasks.search.recipe_features import encoder_of
 from reelmill.tasks.search.threads import CORES, cores
-from reelmill.tasks.stored_features import searchable
 
 T = TypeVar("T")
 ROWS_AT_ONCE = 512  # their float32 copy stays in cache

@@ -14,11 +14,11 @@ from reelmill.models import zero_shot
 from reelmill.models.encoders.contract import EncoderId
 from reelmill.models.ranking import som
 from reelmill.models.vectors import evenly
-from reelmill.tasks import spaces
-from reelmill.tasks.recipes import space_of
+from reelmill.tasks.search import spaces
 from reelmill.tasks.search.corpus import Corpus
 from reelmill.tasks.search.query import Hit, Query
 from reelmill.tasks.search.ranking import Ranker
+from reelmill.tasks.search.recipe_features import space_of
 from reelmill.tasks.search.threads import one_blas_thread
 
 MAP_CLIPS = 2000

@@ -6,16 +6,17 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
+from reelmill.data_catalog.constants import MAX_HOURS
 from reelmill.data_catalog.errors import InputError
 from reelmill.data_catalog.store import Store
+from reelmill.data_catalog.stored_features import Block, blocks, searchable
 from reelmill.models.encoders.contract import EncoderId
 from reelmill.models.ranking.pooling import video_scores
 from reelmill.models.vectors import starts_of
-from reelmill.tasks.decode.contract import MAX_HOURS
-from reelmill.tasks.leaders import Leaders
+from reelmill.tasks.search.joined_features import dense
+from reelmill.tasks.search.leaders import Leaders
 from reelmill.tasks.search.query import By, Hit, hit
-from reelmill.tasks.spaces import encode_texts
-from reelmill.tasks.stored_features import Block, blocks, searchable
+from reelmill.tasks.search.spaces import encode_texts
 
 QUERIES_AT_ONCE = 512
 CLIP_STRIDE = MAX_HOURS * 3600  # more than any video has, so that a video and a clip make one number
@@ -33,7 +34,7 @@ class Scored:
 
 def score(store: Store, encoder: str, videos: pa.Table, queries: np.ndarray, by: By) -> Iterator[Scored]:
     for block in blocks(store, encoder, videos):
-        vectors = block.dense()
+        vectors = dense(block)
         for start in range(0, len(queries), QUERIES_AT_ONCE):
             some = slice(start, start + QUERIES_AT_ONCE)
             clip_scores = vectors @ queries[some].T

@@ -4,7 +4,7 @@ import functools
 from collections import Counter
 
 from reelmill.models.words import telling_words
-from reelmill.tasks import spaces
+from reelmill.tasks.search import spaces
 from reelmill.tasks.search.conditions import labels_of
 from reelmill.tasks.search.corpus import Corpus
 

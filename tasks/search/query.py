@@ -6,14 +6,14 @@ from typing import Annotated, Any, Literal, TypedDict
 
 from pydantic import BeforeValidator, Field
 
+from reelmill.data_catalog.constants import CLIP_SECONDS
+from reelmill.data_catalog.dates import moment
 from reelmill.data_catalog.errors import InputError
 from reelmill.data_catalog.section import AnyCase, OneOrMore, Section
 from reelmill.models.ranking import temporal
 from reelmill.models.ranking.feedback import SIGMA
-from reelmill.tasks.decode.contract import CLIP_SECONDS
-from reelmill.tasks.discover import moment
-from reelmill.tasks.leaders import MAX_TOP
-from reelmill.tasks.spaces import MAX_QUERY_CHARACTERS
+from reelmill.tasks.search.leaders import MAX_TOP
+from reelmill.tasks.search.spaces import MAX_QUERY_CHARACTERS
 
 MOST_ROUNDS = 20
 
@@ -73,24 +73,24 @@ ClipName = Annotated[str, BeforeValidator(_clip_name), Field(max_length=4096)]
 Place = Annotated[Box, BeforeValidator(_box)]
 
 
-class Thing(Section):
+class ObjectFilter(Section):
     label: Annotated[str, AnyCase, Field(max_length=100)]
     box: Place = WHOLE
 
 
-class Dab(Section):
+class ColourPatch(Section):
     colour: str = Field(max_length=40)
     box: Place = WHOLE
 
 
-class Step(Section):
+class QueryStep(Section):
     """What one clip shows. Objects and speech must be there; the rest is weighed."""
 
     text: str = Field(default="", max_length=MAX_QUERY_CHARACTERS)
     like: Annotated[tuple[ClipName, ...], OneOrMore] = Field(default=(), max_length=16)
-    objects: tuple[Thing, ...] = Field(default=(), max_length=16)
+    objects: tuple[ObjectFilter, ...] = Field(default=(), max_length=16)
     said: str = Field(default="", max_length=500)
-    sketch: tuple[Dab, ...] = Field(default=(), max_length=256)
+    sketch: tuple[ColourPatch, ...] = Field(default=(), max_length=256)
 
     @property
     def is_required(self) -> bool:
@@ -104,7 +104,7 @@ class Round(Section):
 
 class Query(Section):
     q: str = Field(default="", max_length=MAX_QUERY_CHARACTERS)
-    steps: tuple[Step, ...] = Field(default=(), max_length=MAX_STEPS)  # each adds to the same step of `q`
+    steps: tuple[QueryStep, ...] = Field(default=(), max_length=MAX_STEPS)  # each adds to the same step of `q`
     feedback: tuple[Round, ...] = Field(default=(), max_length=MOST_ROUNDS)
     sigma: Sigma = SIGMA
     by: Annotated[By, AnyCase] = "clip"
@@ -122,7 +122,7 @@ class Query(Section):
             raise InputError(f"the query passes the limit of {MAX_QUERY_CHARACTERS:,} characters; shorten it")
         return cls.checked({"q": text, **options}, "the search")
 
-    def parsed(self, *, has_picture: bool = False) -> list[Step]:
+    def parsed(self, *, has_picture: bool = False) -> list[QueryStep]:
         """No step at all if nothing is asked."""
         parts = [""]
         for number, piece in enumerate(re.split(r'("[^"]*")', self.q)):  # >> within quotes is text
@@ -131,13 +131,13 @@ class Query(Section):
         if len(parts) > MAX_STEPS:
             raise InputError(f"the query has {len(parts)} steps, and the limit is {MAX_STEPS}; leave some out")
         count = max(len(parts), len(self.steps))
-        steps = list(map(_step, parts + [""] * (count - len(parts)), [*self.steps, *[Step()] * count]))
-        if count > 1 and Step() in steps[has_picture:]:
+        steps = list(map(_step, parts + [""] * (count - len(parts)), [*self.steps, *[QueryStep()] * count]))
+        if count > 1 and QueryStep() in steps[has_picture:]:
             raise InputError("a step of the query is empty; describe a scene on each side of >>")
-        return [] if steps == [Step()] and not has_picture else steps
+        return [] if steps == [QueryStep()] and not has_picture else steps
 
 
-def _step(text: str, more: Step) -> Step:
+def _step(text: str, more: QueryStep) -> QueryStep:
     step = {name: list(getattr(more, name)) for name in ("like", "objects", "sketch")}
     said = [more.said]
     for operator, quoted, bare, place in _OPERATOR.findall(text):
@@ -152,4 +152,4 @@ def _step(text: str, more: Step) -> Step:
             case _:
                 step["sketch"].append({"colour": value, **where})
     words = " ".join(f"{_OPERATOR.sub(' ', text)} {more.text}".split())
-    return Step.checked({**step, "text": words, "said": " ".join(said).strip()}, "the query")
+    return QueryStep.checked({**step, "text": words, "said": " ".join(said).strip()}, "the query")

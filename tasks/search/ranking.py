@@ -11,7 +11,7 @@ from reelmill.models.ranking import colour, feedback, pooling, temporal
 from reelmill.models.vectors import evenly, spans, starts_of, unit
 from reelmill.tasks.search import conditions
 from reelmill.tasks.search.corpus import Corpus
-from reelmill.tasks.search.query import Query, Round, Step
+from reelmill.tasks.search.query import Query, QueryStep, Round
 from reelmill.tasks.search.refine import Cap, best_exactly
 
 SKETCH_DEVIATIONS = 6  # a perfect sketch is worth this many of the text's standard deviations
@@ -22,7 +22,7 @@ Ranked = tuple[np.ndarray, np.ndarray]  # rows, and their scores
 
 
 @dataclass(frozen=True)
-class _Wish:
+class _EncodedStep:
     """A step, as numbers. A clip's relevance is its dot product with `vector`, plus its `bonus`."""
 
     vector: np.ndarray
@@ -45,9 +45,9 @@ class Ranker:
         self.steps = query.parsed(has_picture=picture is not None)
         encoded = {step.text: encode(step.text) for step in self.steps if step.text}
         self._barred = ~conditions.videos_admitted(corpus, query, relative=guest)
-        self._wishes = [
-            self._wish(step, encoded.get(step.text), picture if number == 0 else None)
-            for number, step in enumerate((self.steps or [Step()]) if corpus.size else [])
+        self._encoded_steps = [
+            self._encoded(step, encoded.get(step.text), picture if number == 0 else None)
+            for number, step in enumerate((self.steps or [QueryStep()]) if corpus.size else [])
         ]
         self._rounds: list[tuple[np.ndarray, np.ndarray]] = []
         for given in query.feedback if corpus.size else ():
@@ -57,15 +57,15 @@ class Ranker:
         corpus, query, caps = self._corpus, self._query, []
         if not corpus.size:
             return np.empty(0, int), np.empty(0, np.float32)
-        (wish, *later), by_video = self._wishes, capped and query.by == "video"
+        (encoded_step, *later), by_video = self._encoded_steps, capped and query.by == "video"
         slope = [sum(feedback.direction(*each, query.sigma) for each in self._rounds)] if self._rounds else []
-        products = corpus.estimate(np.stack([*(each.vector for each in self._wishes), *slope]))
-        estimates = self._combined(products[: len(self._wishes)], slice(None))
+        products = corpus.estimate(np.stack([*(each.vector for each in self._encoded_steps), *slope]))
+        estimates = self._combined(products[: len(self._encoded_steps)], slice(None))
         if slope:
             estimates = self.log_scores(estimates, with_feedback=False) + products[-1]
         if self._barred.any():
             estimates[np.repeat(self._barred, corpus.clips)] = -np.inf
-        if by_video and not (later or slope or wish.bonus is not None or wish.met is not None):
+        if by_video and not (later or slope or encoded_step.bonus is not None or encoded_step.met is not None):
             return self._best_videos(estimates, top)
         if capped and query.per_shot:
             caps.append(Cap(corpus.shots, query.per_shot))
@@ -82,15 +82,15 @@ class Ranker:
 
     def _combined(self, products: np.ndarray, rows: slice | np.ndarray) -> np.ndarray:
         """(steps, rows) -> (rows,): the relevance for one step, and the temporal score for several."""
-        for values, wish in zip(products, self._wishes, strict=True):
-            if wish.bonus is not None:
-                values += wish.bonus[rows]
-            if wish.met is not None:
-                values[~wish.met[rows]] = -np.inf
+        for values, encoded_step in zip(products, self._encoded_steps, strict=True):
+            if encoded_step.bonus is not None:
+                values += encoded_step.bonus[rows]
+            if encoded_step.met is not None:
+                values[~encoded_step.met[rows]] = -np.inf
         if len(products) == 1:
             return np.asarray(products[0])
         products += 1
-        required = [wish.met is not None for wish in self._wishes]
+        required = [encoded_step.met is not None for encoded_step in self._encoded_steps]
         scores = temporal.chain(
             products.clip(0, out=products), self._corpus.clips_after[rows], self._query.context, required
         )
@@ -98,7 +98,7 @@ class Ranker:
 
     def _exact(self, rows: np.ndarray) -> np.ndarray:
         corpus, sigma, seen = self._corpus, self._query.sigma, rows
-        queries = np.stack([wish.vector for wish in self._wishes])
+        queries = np.stack([encoded_step.vector for encoded_step in self._encoded_steps])
         if len(queries) > 1:  # each row comes with all that its chain can reach
             reach = np.minimum(corpus.clips_after[rows].astype(int), (len(queries) - 1) * self._query.context) + 1
             seen = spans(rows, np.minimum(reach, np.diff(rows, append=corpus.size)))
@@ -113,7 +113,7 @@ class Ranker:
 
     def _best_videos(self, estimates: np.ndarray, top: int) -> Ranked:
         """By the pooled score of their best window. The row is that window's best clip."""
-        corpus, query, (starts, lengths) = self._corpus, self._wishes[0].vector, self._corpus.windows
+        corpus, query, (starts, lengths) = self._corpus, self._encoded_steps[0].vector, self._corpus.windows
         best_rows = starts.copy()
 
         def exact(windows: np.ndarray) -> np.ndarray:
@@ -135,7 +135,7 @@ class Ranker:
         )
         return best_rows[windows], scores
 
-    def _wish(self, step: Step, text: np.ndarray | None, picture: np.ndarray | None) -> _Wish:
+    def _encoded(self, step: QueryStep, text: np.ndarray | None, picture: np.ndarray | None) -> _EncodedStep:
         corpus = self._corpus
         examples = [corpus.vectors(self._rows([name])).mean(axis=0) for name in step.like]
         examples += [picture] if picture is not None else []
@@ -149,22 +149,22 @@ class Ranker:
             self._sketched(step) * np.float32(SKETCH_DEVIATIONS * spreads[0] if vectors else 1) if step.sketch else None
         )
         if not step.is_required:
-            return _Wish(vector, bonus, None)
+            return _EncodedStep(vector, bonus, None)
         sureness = conditions.sureness(corpus, step)  # it ranks only where nothing else does
-        return _Wish(vector, sureness if bonus is None and not vectors else bonus, sureness > 0)
+        return _EncodedStep(vector, sureness if bonus is None and not vectors else bonus, sureness > 0)
 
-    def _sketched(self, step: Step) -> np.ndarray:
+    def _sketched(self, step: QueryStep) -> np.ndarray:
         if self._corpus.is_imported:
             raise InputError("imported features have no colours; search without a sketch")
         painted: dict[int, tuple[int, int, int]] = {}
-        for dab in step.sketch:
+        for patch in step.sketch:
             try:
-                red, green, blue = np.clip(ImageColor.getrgb(dab.colour.replace(" ", ""))[:3], 0, 255).tolist()
+                red, green, blue = np.clip(ImageColor.getrgb(patch.colour.replace(" ", ""))[:3], 0, 255).tolist()
             except ValueError as error:
                 raise InputError(
-                    f"{dab.colour} is no colour; give a name such as red, or a code such as #ff8800"
+                    f"{patch.colour} is no colour; give a name such as red, or a code such as #ff8800"
                 ) from error
-            painted |= dict.fromkeys(colour.cells_under(*dab.box), (red, green, blue))
+            painted |= dict.fromkeys(colour.cells_under(*patch.box), (red, green, blue))
         return np.concatenate(self._corpus.each_segment(lambda segment, _: colour.likeness(segment.colours, painted)))
 
     def _rows(self, names: Sequence[str]) -> np.ndarray:

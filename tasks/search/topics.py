@@ -9,14 +9,13 @@ from reelmill.data_catalog.errors import InputError
 from reelmill.data_catalog.filters import only
 from reelmill.data_catalog.names import VideoNames
 from reelmill.data_catalog.store import Store
-from reelmill.data_catalog.trec import Shot, read_shots, read_topics
+from reelmill.data_catalog.stored_features import Block, searchable
+from reelmill.data_catalog.trec import DEPTH, Shot, read_shots, read_topics
 from reelmill.models.encoders.contract import EncoderId
-from reelmill.tasks.evaluate.infap import DEPTH
-from reelmill.tasks.leaders import Leaders
 from reelmill.tasks.search.exact import score, search
+from reelmill.tasks.search.leaders import Leaders
 from reelmill.tasks.search.query import By
-from reelmill.tasks.spaces import encode_texts
-from reelmill.tasks.stored_features import Block, searchable
+from reelmill.tasks.search.spaces import encode_texts
 
 
 def rank_topics(

@@ -8,14 +8,14 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from reelmill.data_catalog.constants import CLIP_SECONDS
 from reelmill.models.vectors import evenly
-from reelmill.tasks.decode.contract import CLIP_SECONDS
 from reelmill.tasks.evaluate import recall
 from reelmill.tasks.evaluate.statistics import interval, paired_p
 from reelmill.tasks.search.corpus import Corpus
 from reelmill.tasks.search.engine import Engine
-from reelmill.tasks.search.query import Query, Step
-from reelmill.tasks.spaces import encode_texts
+from reelmill.tasks.search.query import Query, QueryStep
+from reelmill.tasks.search.spaces import encode_texts
 from reelmill.tasks.study.attempt import LOGGED_RANKS, ranks_of
 from reelmill.tasks.study.scenes import Scene
 from reelmill.tasks.study.simulate import MOVE_S
@@ -116,7 +116,7 @@ class Analysis:
         engine, ranks = Engine(corpus, vectors=vectors), defaultdict(list)
         for scene, texts in chosen:
             for name, (context, filtered) in RANKINGS.items():
-                steps = tuple(Step(text=text) for text in (texts if context else texts[:1]))
+                steps = tuple(QueryStep(text=text) for text in (texts if context else texts[:1]))
                 query = Query(
                     steps=steps, top=LOGGED_RANKS, context=context or 1, per_video=3 * filtered, per_shot=int(filtered)
                 )

@@ -5,7 +5,7 @@ import io
 import numpy as np
 import pandas as pd
 
-from reelmill.tasks import plots
+from reelmill.tasks.report import plots
 from reelmill.tasks.study.analysis import PEOPLE, TYPES, Analysis
 from reelmill.tasks.study.attempt import LOGGED_RANKS
 

@@ -6,10 +6,10 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from reelmill.data_catalog.captions import CaptionFile, read_captions
+from reelmill.data_catalog.constants import CLIP_SECONDS
 from reelmill.data_catalog.errors import InputError
-from reelmill.tasks.decode.contract import CLIP_SECONDS
+from reelmill.data_catalog.sentences import clips_of, remembered
 from reelmill.tasks.search.corpus import Corpus
-from reelmill.tasks.sentences import clips_of, remembered
 
 VISUAL_CLIPS = 10  # 20 s, as at the Video Browser Showdown
 

@@ -12,13 +12,13 @@ import numpy as np
 from reelmill.data_catalog.captions import CaptionFile
 from reelmill.data_catalog.errors import InputError
 from reelmill.data_catalog.search_log import Log
+from reelmill.data_catalog.sentences import none_remembered
 from reelmill.data_catalog.store import Store, open_store
 from reelmill.data_catalog.text_file import read_bytes
 from reelmill.tasks.search.corpus import Corpus, open_corpus
 from reelmill.tasks.search.engine import Engine
-from reelmill.tasks.search.query import MOST_ROUNDS, Query, Round, Step
-from reelmill.tasks.sentences import none_remembered
-from reelmill.tasks.spaces import encode_texts
+from reelmill.tasks.search.query import MOST_ROUNDS, Query, QueryStep, Round
+from reelmill.tasks.search.spaces import encode_texts
 from reelmill.tasks.study.attempt import LOGGED_RANKS, Attempt
 from reelmill.tasks.study.likeness import Likeness
 from reelmill.tasks.study.scenes import Scene, described_scenes
@@ -51,7 +51,7 @@ class Task:
 
 
 @dataclass(frozen=True)
-class Batch:
+class SimulationBatch:
     number: int
     strategy: Strategy
     tasks: list[Task]
@@ -60,7 +60,7 @@ class Batch:
 
 def plan_batches(
     store: Store, study: Study, strategies: Sequence[Strategy], tasks: int, targets: CaptionFile | None
-) -> list[Batch]:
+) -> list[SimulationBatch]:
     """Every strategy gets the same tasks, with the same sentences in the same order."""
     if not (1 <= study.steps <= MOST_STEPS and 1 <= tasks <= MOST_TASKS and study.seed >= 0):
         raise InputError(f"give 1 to {MOST_STEPS} steps, 1 to {MOST_TASKS:,} tasks, and a seed from 0 up")
@@ -81,12 +81,12 @@ def plan_batches(
     vectors = dict(zip(typed(drawn), encode_texts(store, corpus.encoder, typed(drawn)), strict=True))
     chunks = [drawn[start : start + TASKS_IN_A_BATCH] for start in range(0, tasks, TASKS_IN_A_BATCH)]
     return [
-        Batch(number, strategy, chunk, {text: vectors[text] for text in typed(chunk)})
+        SimulationBatch(number, strategy, chunk, {text: vectors[text] for text in typed(chunk)})
         for number, (strategy, chunk) in enumerate(itertools.product(strategies, chunks))
     ]
 
 
-def simulate_batch(study: Study, batch: Batch) -> None:
+def simulate_batch(study: Study, batch: SimulationBatch) -> None:
     store, log = open_store(study.catalog), Log()
     engine = Engine(corpus := open_corpus(store), vectors=batch.vectors)
     likeness = _world(corpus, study.captions)[1]
@@ -157,7 +157,7 @@ class _User:
             texts = next(self._wordings)[: 1 if move == "text" else 2]
             options = strategy.model_dump(include={"per_video", "per_shot", "context", "sigma"})
             top = max(LOGGED_RANKS, strategy.depth * self._steps)
-            self._ask(Query(steps=tuple(Step(text=text) for text in texts), top=top, **options))
+            self._ask(Query(steps=tuple(QueryStep(text=text) for text in texts), top=top, **options))
         elif move == "feedback" and len(self._seen):
             # What was overlooked is not liked either.
             others = self._seen[~np.isin(self._seen, self._scene.rows(self._corpus))]

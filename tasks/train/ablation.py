@@ -16,9 +16,9 @@ from reelmill.data_catalog.filters import only, without
 from reelmill.data_catalog.store import Store
 from reelmill.data_catalog.text_file import read_bytes
 from reelmill.data_catalog.training_settings import Kind, Variant
-from reelmill.tasks import recipes
 from reelmill.tasks.evaluate.avs import score_run
-from reelmill.tasks.spaces import identity_of
+from reelmill.tasks.search.recipe_features import search_space
+from reelmill.tasks.search.spaces import identity_of
 from reelmill.tasks.train.examples import Labels, Splits, read_splits, videos_of
 from reelmill.tasks.train.job import TRAINING, TrainingJob, settle, stamps_of
 
@@ -82,7 +82,7 @@ def plan_cells(store: Store, kind: Kind, labels: Labels, grid: Grid, given: Mapp
 
 def _pairs(store: Store, kind: Kind, grid: Grid) -> list[tuple[str, str]]:
     if kind == "guided-dvtg":
-        has_space = recipes.search_space(store.manifest().newest) and not grid.features
+        has_space = search_space(store.manifest().newest) and not grid.features
         variants = grid.variants or [v for v in get_args(Variant) if v != "joint" or has_space]
         return list(itertools.product(grid.features or [""], variants))
     singles = list(grid.features) or [identity_of(e).name for e in settle(store, kind, {"text": "bow"})[1]]

@@ -6,32 +6,33 @@ import numpy as np
 
 from reelmill.data_catalog import trec
 from reelmill.data_catalog.store import Store, open_store
+from reelmill.data_catalog.stored_features import searchable
 from reelmill.data_catalog.training_settings import W2vvSettings
+from reelmill.data_catalog.trec import DEPTH
 from reelmill.models.w2vvpp.space import W2vvSpace
 from reelmill.tasks.evaluate import recall
 from reelmill.tasks.evaluate.avs import score_run
-from reelmill.tasks.evaluate.infap import DEPTH
-from reelmill.tasks.leaders import Leaders
-from reelmill.tasks.stored_features import joined_blocks, searchable
+from reelmill.tasks.search.joined_features import joined_blocks
+from reelmill.tasks.search.leaders import Leaders
 from reelmill.tasks.train import run, w2vvpp
 from reelmill.tasks.train.ablation import Cell, collection_of
 from reelmill.tasks.train.examples import videos_of
-from reelmill.tasks.train.job import Watcher
+from reelmill.tasks.train.job import TrainingContext
 
 PCA_DIM = 128
 
 
-def run_cell(cell: Cell, watcher: Watcher) -> None:
-    store, learned = open_store(cell.job.catalog), run.learn(cell.job, watcher)
-    card, teacher, settings = learned.card, learned.teacher, cell.job.settings
+def run_cell(cell: Cell, context: TrainingContext) -> None:
+    store, learned = open_store(cell.job.catalog), run.learn(cell.job, context)
+    card, trainer, settings = learned.card, learned.trainer, cell.job.settings
     scores, curves = dict(card.test), {}
-    if isinstance(teacher, w2vvpp.W2vvTeacher) and isinstance(settings, W2vvSettings):
-        space, test = teacher.space(learned.arrays), cell.job.splits.test
+    if isinstance(trainer, w2vvpp.W2vvTrainer) and isinstance(settings, W2vvSettings):
+        space, test = trainer.space(learned.arrays), cell.job.splits.test
         spaces = {"": space}
         if learned.arrays["video"].shape[1] > PCA_DIM and not settings.pca:
-            spaces["PCA-128"] = space.with_pca(teacher.fit_pca(space, PCA_DIM))
+            spaces["PCA-128"] = space.with_pca(trainer.fit_pca(space, PCA_DIM))
         for name, each in spaces.items():
-            ranks = teacher.ranks(each, test)
+            ranks = trainer.ranks(each, test)
             curves[name] = recall.curve(ranks, len(videos_of(test)))
             scores |= {f"{name} R@10": w2vvpp.recalls(ranks)["R@10"]} if name else {}
         scores |= _inferred_aps(store, cell, space)

@@ -7,13 +7,13 @@ import numpy as np
 import pandas as pd
 
 from reelmill.data_catalog.filters import only
+from reelmill.data_catalog.runs import new_run_id
+from reelmill.data_catalog.sentences import clips_of
 from reelmill.data_catalog.store import Store
 from reelmill.data_catalog.training_settings import Kind
-from reelmill.tasks import plots
 from reelmill.tasks.evaluate import baselines, overlap, stitched
-from reelmill.tasks.runs import new_run_id
-from reelmill.tasks.sentences import clips_of
-from reelmill.tasks.thumbnails import segment_clips
+from reelmill.tasks.report import plots
+from reelmill.tasks.thumbnails.picks import segment_clips
 from reelmill.tasks.train.ablation import Cell
 from reelmill.tasks.train.examples import Example, videos_of
 

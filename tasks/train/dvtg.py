@@ -8,6 +8,7 @@ import torch
 
 from reelmill.data_catalog.annotations import MAX_CLIPS
 from reelmill.data_catalog.errors import InputError
+from reelmill.data_catalog.sentences import clips_of
 from reelmill.data_catalog.store import Store
 from reelmill.data_catalog.training_settings import SENTENCE_BLIND, DvtgSettings
 from reelmill.models.guided_dvtg import picker
@@ -16,13 +17,12 @@ from reelmill.models.guided_dvtg.joint import Joint
 from reelmill.models.guided_dvtg.sentence import WordVectors
 from reelmill.models.layers import arrays_of, load_arrays, padded, seeded
 from reelmill.models.vectors import evenly, unit
-from reelmill.tasks import spaces
 from reelmill.tasks.evaluate import overlap, stitched
-from reelmill.tasks.sentences import clips_of
-from reelmill.tasks.thumbnails import clips_under
+from reelmill.tasks.search import spaces
+from reelmill.tasks.thumbnails.picks import clips_under
 from reelmill.tasks.train.examples import Example, with_features
 from reelmill.tasks.train.job import TrainingJob
-from reelmill.tasks.train.loop import Course
+from reelmill.tasks.train.loop import TrainingSetup
 from reelmill.tasks.train.word_table import word_table
 
 RATE, JOINT_RATE, JOINT_DECAY_AN_EPOCH, BATCH = 1e-4, 2e-3, 0.85, 32
@@ -71,7 +71,7 @@ class Samples:
         return Sample(clips, [made.truth])
 
 
-class DvtgTeacher:
+class DvtgTrainer:
     def __init__(self, store: Store, job: TrainingJob, device: torch.device) -> None:
         settings = job.settings
         assert isinstance(settings, DvtgSettings)
@@ -101,10 +101,10 @@ class DvtgTeacher:
                 self._network.centre.copy_(clips.mean(dim=0))
         self._network.to(device)
 
-    def course(self) -> Course:
+    def setup(self) -> TrainingSetup:
         settings, is_joint = self._job.settings, self._variant == "joint"
         rate, decay = (JOINT_RATE, JOINT_DECAY_AN_EPOCH) if is_joint else (RATE, 1)
-        return Course(
+        return TrainingSetup(
             self._network,
             torch.optim.Adam(self._network.parameters(), fused=True),
             len(self._train.examples),

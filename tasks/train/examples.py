@@ -14,11 +14,12 @@ from reelmill.data_catalog.captions import Caption, CaptionFile, read_captions, 
 from reelmill.data_catalog.errors import InputError
 from reelmill.data_catalog.filters import only
 from reelmill.data_catalog.names import VideoNames
+from reelmill.data_catalog.sentences import none_remembered, remembered
 from reelmill.data_catalog.store import Store
+from reelmill.data_catalog.stored_features import searchable
 from reelmill.data_catalog.text_file import read_text
 from reelmill.data_catalog.typed_table import NoHeaderError, is_binary
-from reelmill.tasks.sentences import none_remembered, remembered
-from reelmill.tasks.stored_features import joined_blocks, searchable
+from reelmill.tasks.search.joined_features import joined_blocks
 
 VALIDATION_SHARE, VALIDATION_AT_MOST = 0.1, 2000
 FEWEST_VIDEOS = 2

@@ -18,16 +18,16 @@ from reelmill.data_catalog.training_settings import (
     Kind,
     W2vvSettings,
 )
-from reelmill.models.encoders import hub
-from reelmill.tasks import recipes
-from reelmill.tasks.spaces import identity_of, joint_space
+from reelmill.models.runtime import hub
+from reelmill.tasks.search.recipe_features import features_needed, features_of, search_space
+from reelmill.tasks.search.spaces import identity_of, joint_space
 from reelmill.tasks.train.examples import Labels, Splits, read_splits
 
 TRAINING = "_training"  # checkpoints, and an ablation's finished cells
 
 
 @dataclass(frozen=True)
-class Watcher:
+class TrainingContext:
     threads: int = 1
     gpu: bool = False
     report: Callable[[float, list[dict[str, float]]], None] = lambda epochs, history: None
@@ -97,7 +97,7 @@ def settle(
             raise InputError(f"{origin}: --pca {w2vv.pca} is not below the {w2vv.dim} dimensions it reduces; lower it")
         bert = (w2vv.bert or ROBERTA) if "bert" in text else None
         return w2vv.model_copy(update={"text": text, "bert": bert}), features
-    dvtg, space = DvtgSettings.checked(given, origin), recipes.search_space(recipe)
+    dvtg, space = DvtgSettings.checked(given, origin), search_space(recipe)
     variant = dvtg.variant or ("guided" if dvtg.word_vectors or dvtg.bert or not space else "joint")
     features = _features(store, recipe, dvtg.features)
     if variant == "joint":
@@ -122,14 +122,14 @@ def _check_word_vectors(origin: str, name: str | None, *, needed: bool, used: bo
 def _all_features(store: Store, recipe: Recipe) -> tuple[EncoderSettings, ...]:
     if recipe.encoder and recipe.encoder.family == "imported":
         return tuple(f for f in store.manifest().encoders.values() if f.family == "imported")
-    named = recipe.encoders.values() or recipes.features_of(store, recipe).values()
+    named = recipe.encoders.values() or features_of(store, recipe).values()
     return tuple(settings for settings in named if settings.family != "w2vvpp")
 
 
 def _features(store: Store, recipe: Recipe, names: Sequence[str]) -> tuple[EncoderSettings, ...]:
     """Each name is a label in a recipe, a folder of `features`, or the start of just one."""
     manifest = store.manifest()
-    folders = manifest.encoders | recipes.features_needed(store, recipe)
+    folders = manifest.encoders | features_needed(store, recipe)
     labels = {label.lower(): settings for r in (manifest.active, recipe) for label, settings in r.encoders.items()}
 
     def find(name: str) -> EncoderSettings:

@@ -14,14 +14,14 @@ from reelmill.data_catalog.errors import InputError
 from reelmill.data_catalog.location import Folder
 from reelmill.data_catalog.training_settings import Training
 from reelmill.models.layers import Dropout
-from reelmill.tasks.train.job import Watcher
+from reelmill.tasks.train.job import TrainingContext
 
 CHECKPOINT_EVERY_S = 60
 CHECKPOINT_SHARE = 0.05  # of the time, at most: a large model is saved less often
 
 
 @dataclass(frozen=True)
-class Course:
+class TrainingSetup:
     network: torch.nn.Module
     optimiser: torch.optim.Optimizer
     examples: int
@@ -34,7 +34,7 @@ class Course:
 
 
 @dataclass
-class Record:
+class TrainingState:
     steps: int = 0
     seconds: float = 0
     loss: float = 0  # summed over this epoch so far
@@ -44,58 +44,60 @@ class Record:
     stopped_by: str = ""
 
 
-def train(course: Course, settings: Training, folder: Folder, checkpoint: str, watcher: Watcher) -> Record:
+def train(
+    setup: TrainingSetup, settings: Training, folder: Folder, checkpoint: str, context: TrainingContext
+) -> TrainingState:
     """Leaves the network with its best weights."""
-    record, per_epoch = _resumed(course, folder, checkpoint), math.ceil(course.examples / course.batch_size)
+    record, per_epoch = _resumed(setup, folder, checkpoint), math.ceil(setup.examples / setup.batch_size)
     save_at = time.monotonic() + CHECKPOINT_EVERY_S
     while not record.stopped_by:
         epoch, done = divmod(record.steps, per_epoch)
-        order = np.random.default_rng([settings.seed, epoch]).permutation(course.examples)
+        order = np.random.default_rng([settings.seed, epoch]).permutation(setup.examples)
         batches, began = np.array_split(order, per_epoch), time.monotonic()
-        course.network.train()
+        setup.network.train()
         for number in range(done, per_epoch):
             record.loss += _step(
-                course, batches[number], [settings.seed, epoch, number], epoch + (number + 1) / per_epoch
+                setup, batches[number], [settings.seed, epoch, number], epoch + (number + 1) / per_epoch
             )
             record.steps += 1
             record.seconds -= began - (began := time.monotonic())
-            watcher.report(record.steps / per_epoch, record.history)
+            context.report(record.steps / per_epoch, record.history)
             if number + 1 == per_epoch or record.seconds > 60 * (settings.max_minutes or math.inf):
-                _judge(course, settings, record, record.steps / per_epoch, sum(map(len, batches[: number + 1])))
-            if (cancelled := watcher.is_cancelled()) or time.monotonic() > save_at:
-                took_s = _save(course, record, folder, checkpoint)
+                _judge(setup, settings, record, record.steps / per_epoch, sum(map(len, batches[: number + 1])))
+            if (cancelled := context.is_cancelled()) or time.monotonic() > save_at:
+                took_s = _save(setup, record, folder, checkpoint)
                 save_at = time.monotonic() + max(CHECKPOINT_EVERY_S, took_s / CHECKPOINT_SHARE)
             if cancelled:
                 raise CancelledError
             if record.stopped_by:
                 break
-    course.network.load_state_dict(record.best_weights)
-    course.network.eval()
+    setup.network.load_state_dict(record.best_weights)
+    setup.network.eval()
     return record
 
 
-def _step(course: Course, rows: np.ndarray, seed: list[int], epochs: float) -> float:
+def _step(setup: TrainingSetup, rows: np.ndarray, seed: list[int], epochs: float) -> float:
     random = np.random.default_rng(seed)
-    for module in course.network.modules():
+    for module in setup.network.modules():
         if isinstance(module, Dropout):
             module.random = random
-    for group in course.optimiser.param_groups:
-        group["lr"] = course.rate(epochs) * group.get("share", 1)
-    course.optimiser.zero_grad()
-    (loss := course.loss(rows, random)).backward()
+    for group in setup.optimiser.param_groups:
+        group["lr"] = setup.rate(epochs) * group.get("share", 1)
+    setup.optimiser.zero_grad()
+    (loss := setup.loss(rows, random)).backward()
     if not math.isfinite(value := loss.item()):
         raise InputError("the training diverged; lower --learning-rate")
-    course.optimiser.step()
+    setup.optimiser.step()
     return value
 
 
-def _judge(course: Course, settings: Training, record: Record, epochs: float, examples: int) -> None:
-    course.network.eval()
+def _judge(setup: TrainingSetup, settings: Training, record: TrainingState, epochs: float, examples: int) -> None:
+    setup.network.eval()
     with torch.no_grad():
-        scores = course.validate()
-    if not record.history or course.merit(scores) > course.merit(record.history[record.best]):
+        scores = setup.validate()
+    if not record.history or setup.merit(scores) > setup.merit(record.history[record.best]):
         record.best = len(record.history)
-        record.best_weights = {name: tensor.clone() for name, tensor in course.network.state_dict().items()}
+        record.best_weights = {name: tensor.clone() for name, tensor in setup.network.state_dict().items()}
     record.history.append({"epoch": epochs, "seconds": record.seconds, "loss": record.loss / examples, **scores})
     record.loss = 0
     if len(record.history) - 1 - record.best >= settings.patience:
@@ -106,17 +108,17 @@ def _judge(course: Course, settings: Training, record: Record, epochs: float, ex
         record.stopped_by = "max_minutes"
 
 
-def _save(course: Course, record: Record, folder: Folder, checkpoint: str) -> float:
+def _save(setup: TrainingSetup, record: TrainingState, folder: Folder, checkpoint: str) -> float:
     began, data = time.monotonic(), io.BytesIO()
-    torch.save([course.network.state_dict(), course.optimiser.state_dict(), asdict(record)], data)
+    torch.save([setup.network.state_dict(), setup.optimiser.state_dict(), asdict(record)], data)
     folder.write_whole(checkpoint, data.getvalue())
     return time.monotonic() - began
 
 
-def _resumed(course: Course, folder: Folder, checkpoint: str) -> Record:
+def _resumed(setup: TrainingSetup, folder: Folder, checkpoint: str) -> TrainingState:
     if not folder.exists(checkpoint):
-        return Record()
+        return TrainingState()
     weights, optimiser, record = torch.load(io.BytesIO(folder.read(checkpoint)), "cpu", weights_only=True)
-    course.network.load_state_dict(weights)
-    course.optimiser.load_state_dict(optimiser)
-    return Record(**record)
+    setup.network.load_state_dict(weights)
+    setup.optimiser.load_state_dict(optimiser)
+    return TrainingState(**record)

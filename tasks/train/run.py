@@ -7,33 +7,33 @@ import torch
 
 from reelmill.data_catalog.model_store import Card, save_model
 from reelmill.data_catalog.store import open_store
-from reelmill.models.encoders.cuda import usable_device
-from reelmill.tasks import plots
+from reelmill.models.runtime.cuda import usable_device
+from reelmill.tasks.report import plots
 from reelmill.tasks.train import loop
-from reelmill.tasks.train.dvtg import DvtgTeacher
-from reelmill.tasks.train.job import TRAINING, TrainingJob, Watcher
-from reelmill.tasks.train.w2vvpp import W2vvTeacher
+from reelmill.tasks.train.dvtg import DvtgTrainer
+from reelmill.tasks.train.job import TRAINING, TrainingContext, TrainingJob
+from reelmill.tasks.train.w2vvpp import W2vvTrainer
 
 
 @dataclass(frozen=True)
 class Learned:
-    teacher: W2vvTeacher | DvtgTeacher
+    trainer: W2vvTrainer | DvtgTrainer
     arrays: dict[str, np.ndarray]
     card: Card
 
 
-def learn(job: TrainingJob, watcher: Watcher) -> Learned:
-    store, device = open_store(job.catalog), usable_device(gpu=watcher.gpu)
+def learn(job: TrainingJob, context: TrainingContext) -> Learned:
+    store, device = open_store(job.catalog), usable_device(gpu=context.gpu)
     # The joint network is too small to share out, and on a busy machine its threads would only wait for each other.
-    torch.set_num_threads(1 if getattr(job.settings, "variant", None) == "joint" else watcher.threads)
+    torch.set_num_threads(1 if getattr(job.settings, "variant", None) == "joint" else context.threads)
     torch.set_flush_denormal(True)  # an optimiser's averages decay into them, and they are a hundred times slower
     try:
-        teacher = (W2vvTeacher if job.kind == "w2vvpp" else DvtgTeacher)(store, job, device)
-        course = teacher.course()
-        record = loop.train(course, job.settings, store.folder, _checkpoint(job), watcher)
+        trainer = (W2vvTrainer if job.kind == "w2vvpp" else DvtgTrainer)(store, job, device)
+        setup = trainer.setup()
+        record = loop.train(setup, job.settings, store.folder, _checkpoint(job), context)
     finally:
         torch.set_flush_denormal(False)
-    arrays, best = course.export(), record.history[record.best]
+    arrays, best = setup.export(), record.history[record.best]
     scores = {name: value for name, value in best.items() if name not in ("epoch", "seconds", "loss")}
     card = Card(
         name=job.name,
@@ -41,17 +41,17 @@ def learn(job: TrainingJob, watcher: Watcher) -> Learned:
         features=list(job.features),
         settings=job.settings.model_dump(mode="json"),
         data=job.splits.counts(),
-        validation=teacher.score(arrays, job.splits.validation) if "pca_axes" in arrays else scores,
-        test=teacher.score(arrays, job.splits.test) if job.splits.test else {},
-        zero_shot=teacher.zero_shot() if isinstance(teacher, W2vvTeacher) else {},
+        validation=trainer.score(arrays, job.splits.validation) if "pca_axes" in arrays else scores,
+        test=trainer.score(arrays, job.splits.test) if job.splits.test else {},
+        zero_shot=trainer.zero_shot() if isinstance(trainer, W2vvTrainer) else {},
         history=record.history,
         stopped_by=record.stopped_by,
     )
-    return Learned(teacher, arrays, card)
+    return Learned(trainer, arrays, card)
 
 
-def train_model(job: TrainingJob, watcher: Watcher) -> Card:
-    learned = learn(job, watcher)
+def train_model(job: TrainingJob, context: TrainingContext) -> Card:
+    learned = learn(job, context)
     card = save_model(open_store(job.catalog), learned.card, learned.arrays, plots.training(learned.card.history))
     discard_checkpoint(job)
     return card

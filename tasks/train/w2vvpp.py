@@ -9,6 +9,7 @@ import numpy as np
 import torch
 
 from reelmill.data_catalog.errors import InputError
+from reelmill.data_catalog.sentences import clips_of
 from reelmill.data_catalog.store import Store
 from reelmill.data_catalog.training_settings import W2vvSettings, adapts_siglip
 from reelmill.models.layers import arrays_of, seeded
@@ -18,13 +19,12 @@ from reelmill.models.w2vvpp.rmsprop import ClippedRmsprop
 from reelmill.models.w2vvpp.space import W2vvSpace, pca_arrays, read_frozen
 from reelmill.models.w2vvpp.text import bag_of_words, mean_word_vectors
 from reelmill.models.words import Vocabulary
-from reelmill.tasks import spaces
 from reelmill.tasks.evaluate import recall
 from reelmill.tasks.evaluate.scores import central
-from reelmill.tasks.sentences import clips_of
+from reelmill.tasks.search import spaces
 from reelmill.tasks.train.examples import Example, with_features
 from reelmill.tasks.train.job import TrainingJob
-from reelmill.tasks.train.loop import Course
+from reelmill.tasks.train.loop import TrainingSetup
 from reelmill.tasks.train.word_table import word_table
 
 RATE, DECAY_AN_EPOCH, MAX_NORM, BATCH = 1e-4, 0.99, 2, 128
@@ -66,7 +66,7 @@ def recalls(ranks: np.ndarray) -> dict[str, float]:
     return {measure: central(measure, values) for measure, values in recall.per_query(ranks).items()}
 
 
-class W2vvTeacher:
+class W2vvTrainer:
     def __init__(self, store: Store, job: TrainingJob, device: torch.device) -> None:
         assert isinstance(job.settings, W2vvSettings)
         self._store, self._job, self._settings, self._device = store, job, job.settings, device
@@ -80,7 +80,7 @@ class W2vvTeacher:
             self._network = self._build().to(device)
         self._network.feature_dropout.share = job.settings.feature_dropout
 
-    def course(self) -> Course:
+    def setup(self) -> TrainingSetup:
         settings, network = self._settings, self._network
         if "bert" in network.readers or self._adapts:
             rate, batch = (ADAPTING_RATE, ADAPTING_BATCH) if self._adapts else (BERT_RATE, BERT_BATCH)
@@ -90,7 +90,7 @@ class W2vvTeacher:
         else:
             rate, batch, optimiser = RATE, BATCH, ClippedRmsprop(network.parameters(), RATE, MAX_NORM)
             shape = lambda epochs: DECAY_AN_EPOCH ** (np.ceil(epochs) - 1)  # noqa: E731
-        return Course(
+        return TrainingSetup(
             network,
             optimiser,
             len(self.train.sentences),

@@ -7,7 +7,7 @@ import numpy as np
 
 from reelmill.data_catalog.errors import InputError
 from reelmill.data_catalog.word_vectors import read_word_vectors
-from reelmill.models.encoders import hub
+from reelmill.models.runtime import hub
 from reelmill.models.words import Vocabulary, words_of
 from reelmill.tasks.train.examples import Splits
 

@@ -15,8 +15,8 @@ from support.tables import read
 import reelmill
 from reelmill.data_catalog.names import VideoNames
 from reelmill.data_catalog.store import open_store
-from reelmill.tasks.finished import unfinished
-from reelmill.tasks.recognition import outdated_objects
+from reelmill.tasks.steps.finished import unfinished
+from reelmill.tasks.steps.recognition import outdated_objects
 
 
 def test_a_video_is_found_by_what_people_call_it(catalog, folder, tmp_path, tiny):

@@ -9,7 +9,7 @@ from support.stand_ins import write_bigfile
 from reelmill import InputError, ModelError
 from reelmill.data_catalog import word_vectors
 from reelmill.data_catalog.word_vectors import read_word_vectors
-from reelmill.models.encoders import hub
+from reelmill.models.runtime import hub
 
 ENTRIES = {"Dog": [9, 9], "dog": [1, -2.5], "Café": [3, 4], "rare": [5, 6], "unused": [7, 8]}
 GLOVE = "".join(f"{word} {x} {y}\n" for word, (x, y) in ENTRIES.items()).encode()

@@ -11,8 +11,8 @@ from support.media import aged, write_video
 from support.tables import counts, every_table, names, read
 
 import reelmill
-from reelmill.tasks import batches, extract
-from reelmill.tasks.discover import Selection, discover
+from reelmill.tasks.ingest import batches, extract
+from reelmill.tasks.ingest.discover import Selection, discover
 
 
 @pytest.fixture

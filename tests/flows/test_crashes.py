@@ -16,7 +16,7 @@ from support.processes import BIN, started, wait_until
 from support.tables import assert_same_rows, every_table, read
 
 import reelmill
-from reelmill.flows.interrupt import noting_ctrl_c
+from reelmill.flows.runtime.interrupt import noting_ctrl_c
 
 PIPES = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
 

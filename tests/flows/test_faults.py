@@ -13,11 +13,11 @@ from support.tables import assert_same_rows, counts, every_table, names, read
 
 import reelmill
 from reelmill.data_catalog.location import Folder
-from reelmill.flows import dispatch
-from reelmill.tasks import extract, stalls
+from reelmill.flows.runtime import dispatch
 from reelmill.tasks.decode import process
-from reelmill.tasks.discover import discover
-from reelmill.tasks.fetch import content_id
+from reelmill.tasks.ingest import extract, stalls
+from reelmill.tasks.ingest.discover import discover
+from reelmill.tasks.ingest.fetch import content_id
 
 
 @pytest.fixture

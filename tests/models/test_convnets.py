@@ -11,13 +11,14 @@ from torchvision.transforms import functional
 
 from reelmill import ModelError
 from reelmill.data_catalog.store import open_store
-from reelmill.models.encoders import hub, load_encoder
+from reelmill.models.encoders import load_encoder
 from reelmill.models.encoders.c3d import C3d
 from reelmill.models.encoders.contract import EncoderId, View
-from reelmill.models.encoders.winograd import quicken
+from reelmill.models.runtime import hub
+from reelmill.models.runtime.winograd import quicken
 from reelmill.tasks.decode.clips import read_clips
 from reelmill.tasks.decode.contract import Request, UnusableError
-from reelmill.tasks.recipes import choose_recipe
+from reelmill.tasks.lifecycle.recipes import choose_recipe
 
 NAMES = {
     "DavideA": "conv1 conv2 conv3a conv3b conv4a conv4b conv5a conv5b fc6".split(),

@@ -10,11 +10,12 @@ from PIL import Image
 
 from reelmill import ModelError
 from reelmill.data_catalog.recipe import DEFAULT_MODEL, DEFAULT_REVISION
-from reelmill.models.avx2 import linear
 from reelmill.models.cache import made_once
-from reelmill.models.encoders import cpu, cuda, hub, load_encoder
+from reelmill.models.encoders import load_encoder
 from reelmill.models.encoders.batcher import Batcher
 from reelmill.models.encoders.contract import EncoderId, PictureModel, View
+from reelmill.models.runtime import cpu, cuda, hub
+from reelmill.models.runtime.kernel import linear
 
 REAL = EncoderId("siglip", DEFAULT_MODEL, DEFAULT_REVISION)
 

@@ -15,8 +15,8 @@ import reelmill.flows.catalog
 import reelmill.models.encoders.siglip
 from reelmill.cli import main
 from reelmill.data_catalog.location import Folder
-from reelmill.flows import dispatch
-from reelmill.tasks import batches, extract
+from reelmill.flows.runtime import dispatch
+from reelmill.tasks.ingest import batches, extract
 
 assert reelmill.flows.catalog and reelmill.models.encoders.siglip
 # Many shards, commits and checkpoints from a little footage.

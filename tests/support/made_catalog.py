@@ -9,12 +9,13 @@ from PIL import Image
 from reelmill.data_catalog.schemas import vector_column
 from reelmill.data_catalog.store import open_store
 from reelmill.data_catalog.writer import open_writer
-from reelmill.tasks import recipes
-from reelmill.tasks.commit import commit
 from reelmill.tasks.decode.contract import VideoFacts
-from reelmill.tasks.discover import SourceFile
-from reelmill.tasks.index import build_index
-from reelmill.tasks.outcomes import Extracted
+from reelmill.tasks.ingest.commit import commit
+from reelmill.tasks.ingest.discover import SourceFile
+from reelmill.tasks.ingest.outcomes import Extracted
+from reelmill.tasks.lifecycle import recipes
+from reelmill.tasks.search.index import build_index
+from reelmill.tasks.search.recipe_features import encoder_of
 
 DAY_NS = 86400 * 10**9
 
@@ -28,7 +29,7 @@ def add_videos(folder, recipe_file, videos, clips_in_a_shot=1):
     store, outcomes, jpeg = open_store(folder), [], io.BytesIO()
     Image.new("RGB", (8, 8)).save(jpeg, "JPEG")
     recipe = recipes.choose_recipe(store, str(recipe_file))
-    encoder = recipes.encoder_of(recipe).name
+    encoder = encoder_of(recipe).name
     for number, (video_id, vectors) in enumerate(videos.items()):
         clips = np.arange(len(vectors), dtype=np.int32)
         rows = {

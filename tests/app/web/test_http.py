@@ -107,12 +107,12 @@ def test_another_sites_page_is_turned_away(site):
 def test_an_address_other_than_loopback_needs_the_token_even_from_this_machine(site):
     from fastapi.testclient import TestClient
 
-    from reelmill.tasks.study.desk import Desk
+    from reelmill.tasks.study.task_registry import TaskRegistry
     from reelmill.web.server import create_app
     from reelmill.web.site import Site
 
     store = site.catalog._store
-    app = create_app(Site(store, Desk(store, None, log_searches=True)), "secret", on_loopback=False)
+    app = create_app(Site(store, TaskRegistry(store, None, log_searches=True)), "secret", on_loopback=False)
     client = TestClient(app, "http://localhost", client=("127.0.0.1", 1))
     assert client.get("/api/search?q=a").status_code == 401
     assert str(client.get("/?q=a+dog&token=secret").url) == "http://localhost/?q=a+dog"

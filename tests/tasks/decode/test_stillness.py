@@ -11,7 +11,7 @@ from reelmill.models.encoders import load_encoder
 from reelmill.models.encoders.contract import View
 from reelmill.tasks.decode.clips import read_clips
 from reelmill.tasks.decode.contract import Request
-from reelmill.tasks.decode.stillness import Sight, Stillness
+from reelmill.tasks.decode.stillness import Novelty, Stillness
 
 
 def filmed(path, pictures, noise=0):
@@ -50,7 +50,7 @@ def test_a_noisy_camera_is_sampled_four_times_until_someone_far_off_comes_in(tmp
     path = filmed(tmp_path / "camera.mp4", [room] * 7 + [visited] + [room] * 6, noise=12)
 
     def sights(**options):
-        return [clip.sight.name for clip in list(read_clips(Request(path, (View(224),), **options)))[:-1]]
+        return [clip.novelty.name for clip in list(read_clips(Request(path, (View(224),), **options)))[:-1]]
 
     stretch = ["NEW", "SAMPLE", "SAMPLE", "SAMPLE", "SEEN", "SEEN"]
     assert sights() == [*stretch, "SEEN", "NEW", *stretch]
@@ -61,12 +61,12 @@ def test_a_small_change_in_the_dark_is_not_taken_for_noise():
     random, stillness = np.random.default_rng(0), Stillness(allow_noise=True)
     night = random.integers(0, 16, (8, 1, 224, 224, 3), np.uint8)
     night[-1, :, 100:120, 100:108] += 9
-    assert [stillness.judge(clip, [picture]) for clip, picture in enumerate(night)][-1] is Sight.NEW
+    assert [stillness.judge(clip, [picture]) for clip, picture in enumerate(night)][-1] is Novelty.NEW
 
 
 def test_a_still_picture_starts_afresh_at_fixed_clips_so_that_a_run_can_resume_there():
     stillness, picture = Stillness(allow_noise=True), np.zeros((1, 8, 8, 3), np.uint8)
-    assert [clip for clip in range(100, 600) if stillness.judge(clip, [picture]) is Sight.NEW] == [100, 256, 512]
+    assert [clip for clip in range(100, 600) if stillness.judge(clip, [picture]) is Novelty.NEW] == [100, 256, 512]
 
 
 def test_the_real_model_finds_what_came_into_a_still_picture(catalog, folder, tmp_path):

@@ -11,7 +11,7 @@ from support.tables import read
 
 import reelmill
 from reelmill.models.encoders.siglip import Siglip
-from reelmill.tasks import batches
+from reelmill.tasks.ingest import batches
 
 VIDEOS = 16
 

@@ -9,7 +9,8 @@ from support.made_catalog import add_videos, unit
 import reelmill
 from reelmill.data_catalog import writer
 from reelmill.data_catalog.store import open_store
-from reelmill.tasks import batches, index
+from reelmill.tasks.ingest import batches
+from reelmill.tasks.search import index
 from reelmill.tasks.search.corpus import open_corpus
 from reelmill.tasks.search.engine import Engine
 from reelmill.tasks.search.query import Query
@@ -91,8 +92,8 @@ def test_presentation_filters_keep_the_best_of_each_video_and_shot(engine, top):
 
 
 def test_videos_rank_as_in_the_evaluation(engine):
+    from reelmill.data_catalog.stored_features import searchable
     from reelmill.tasks.search.exact import rank
-    from reelmill.tasks.stored_features import searchable
 
     store, name = engine.corpus.store, engine.corpus.encoder.name
     (expected,), found = (

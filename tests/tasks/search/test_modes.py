@@ -8,8 +8,8 @@ from support.media import aged, ffmpeg, needs_ffmpeg, write_video
 from support.tables import read
 
 import reelmill
-from reelmill.models.encoders import hub
 from reelmill.models.encoders.contract import EncoderId
+from reelmill.models.runtime import hub
 from reelmill.models.whisper.on_cpu import CpuWhisper
 from reelmill.models.whisper.transcriber import FILES, Transcriber
 from reelmill.models.words import words_of

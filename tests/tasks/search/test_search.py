@@ -12,9 +12,9 @@ from threadpoolctl import threadpool_info
 import reelmill
 from reelmill.data_catalog import trec
 from reelmill.models.ranking.pooling import video_scores
-from reelmill.tasks import batches
+from reelmill.tasks.ingest import batches
+from reelmill.tasks.search.spaces import encode_queries
 from reelmill.tasks.search.threads import one_blas_thread
-from reelmill.tasks.spaces import encode_queries
 
 
 def pooled(clips, query):

@@ -10,9 +10,11 @@ from support.tables import read
 import reelmill
 from reelmill.data_catalog.search_log import TABLES
 from reelmill.data_catalog.store import open_store
-from reelmill.tasks import recipes, spaces
+from reelmill.tasks.lifecycle import recipes
+from reelmill.tasks.search import spaces
 from reelmill.tasks.search.corpus import open_corpus
-from reelmill.tasks.study import desk
+from reelmill.tasks.search.recipe_features import encoder_of
+from reelmill.tasks.study import task_registry
 from reelmill.tasks.study.analysis import Analysis, _share_interval
 from reelmill.tasks.study.likeness import Likeness
 from reelmill.tasks.study.scenes import described_scenes
@@ -27,9 +29,7 @@ def world(folder, tmp_path, tiny):
     for video, scene in np.ndindex(12, 4):
         rows += [(f"v{video}", 6 * scene, 6 * scene + 6, " ".join(random.choice(WORDS, 3))) for _ in range(3)]
     (captions := pd.DataFrame(rows, columns=["video", "start", "end", "caption"])).to_csv(tmp_path / "captions.csv")
-    texts = spaces.encode_texts(
-        store, recipes.encoder_of(recipes.choose_recipe(store, str(tiny))), list(captions.caption)
-    )
+    texts = spaces.encode_texts(store, encoder_of(recipes.choose_recipe(store, str(tiny))), list(captions.caption))
     scenes = (texts - texts.mean(axis=0)).reshape(12, 4, 3, -1).mean(axis=2)
     add_videos(
         folder, tiny, {f"v{n}": v.repeat(3, axis=0) + random.normal(0, 0.003, (12, 32)) for n, v in enumerate(scenes)}
@@ -89,8 +89,8 @@ def test_likeness_comes_from_captions_and_not_from_the_searched_vectors(folder, 
 
 def test_hints_come_with_time_and_the_clock_ends_a_task(folder, world, monkeypatch):
     now = [0.0]
-    monkeypatch.setattr(desk, "time", type("Clock", (), {"monotonic": lambda: now[0]}))
-    tasks = desk.Desk(store := open_store(folder), world, log_searches=False)
+    monkeypatch.setattr(task_registry, "time", type("Clock", (), {"monotonic": lambda: now[0]}))
+    tasks = task_registry.TaskRegistry(store := open_store(folder), world, log_searches=False)
     task_id = tasks.start(open_corpus(store), "textual")["task_id"]
     for now[0], hints, is_open in ((59, 1, True), (61, 2, True), (481, 3, False)):
         state = tasks.state(task_id)

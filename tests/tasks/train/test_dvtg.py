@@ -13,11 +13,12 @@ from support.tables import read
 import reelmill
 from reelmill.data_catalog.store import open_store
 from reelmill.models.encoders.siglip import Siglip
-from reelmill.tasks import recipes, spaces
-from reelmill.tasks.choosing import Reel, chooser_of
+from reelmill.tasks.lifecycle import recipes
+from reelmill.tasks.search import spaces
+from reelmill.tasks.thumbnails.choosing import ClipSequence, chooser_of
 from reelmill.tasks.train.dvtg import most_consistent
 from reelmill.tasks.train.examples import Labels
-from reelmill.tasks.train.job import Watcher, plan_training
+from reelmill.tasks.train.job import TrainingContext, plan_training
 from reelmill.tasks.train.run import train_model
 
 
@@ -39,7 +40,9 @@ def planted(tmp_path_factory):
 def trained(planted, **settings):
     settings = {"width": 1 / 16, "learning_rate": 2e-3, "batch_size": 16, "epochs": 18, "patience": 18} | settings
     labels = Labels(annotations=str(planted / "annotations.txt"))
-    return train_model(plan_training(open_store(planted / "catalog"), "guided-dvtg", labels, settings, None), Watcher())
+    return train_model(
+        plan_training(open_store(planted / "catalog"), "guided-dvtg", labels, settings, None), TrainingContext()
+    )
 
 
 def test_the_guided_model_clearly_beats_the_sentence_blind_ones_and_serves(planted, prefect_server):
@@ -82,7 +85,7 @@ def test_titles_alone_train_the_joint_variant_which_picks_a_scene_and_no_more(
 
     vectors = np.concatenate([videos["v1"], videos["v2"][:3], *(videos[f"v{n}"] for n in range(3, 30))])
     vectors /= np.linalg.norm(vectors, axis=1, keepdims=True)
-    reel = Reel(vectors, np.zeros(len(vectors)), np.zeros((len(vectors), 192)))
+    reel = ClipSequence(vectors, np.zeros(len(vectors)), np.zeros((len(vectors), 192)))
     assert chooser_of(store, recipes.choose_recipe(store, None)).choose(reel, meanings["title 2"]) == [6, 7, 8]
 
 

@@ -22,10 +22,11 @@ from reelmill.models.encoders.contract import EncoderId
 from reelmill.models.roberta import Roberta
 from reelmill.models.w2vvpp.network import read_sentences
 from reelmill.models.w2vvpp.space import read_frozen
-from reelmill.tasks import recipes
-from reelmill.tasks.spaces import encode_texts
+from reelmill.tasks.lifecycle import recipes
+from reelmill.tasks.search.recipe_features import encoder_of
+from reelmill.tasks.search.spaces import encode_texts
 from reelmill.tasks.train.examples import Labels, read_splits, videos_of
-from reelmill.tasks.train.job import Watcher, plan_training
+from reelmill.tasks.train.job import TrainingContext, plan_training
 from reelmill.tasks.train.run import learn, train_model
 
 PAIRS = list(itertools.combinations(range(len(TOPICS)), 2))
@@ -55,7 +56,7 @@ def job(folder, data, **settings):
 def test_every_text_encoder_learns_and_its_stored_form_scores_as_it_did_in_training(folder, data, tmp_path, text):
     files = {"word_vectors": str(write_glove(tmp_path / "glove.txt")), "bert": str(write_roberta(tmp_path / "bert"))}
     planned = job(folder, data, text=text.removeprefix("frozen "), freeze_bert="frozen" in text, **files)
-    learned = learn(planned, Watcher())
+    learned = learn(planned, TrainingContext())
     assert learned.card.test["R@1"] > 0.8
     assert learned.teacher.score(learned.arrays, planned.splits.validation) == pytest.approx(
         learned.card.validation, abs=0.02
@@ -69,7 +70,7 @@ def test_every_text_encoder_learns_and_its_stored_form_scores_as_it_did_in_train
 def test_roberta_can_learn_more_slowly_than_the_new_layers(folder, data, tmp_path):
     bert, name = str(write_roberta(tmp_path / "bert")), "encoder.layer.0.output.dense.weight"
     before = safetensors.numpy.load_file(f"{bert}/model.safetensors")[name]
-    learned = learn(job(folder, data, text="bow-bert", bert=bert, epochs=3, bert_learning_rate=1e-5), Watcher())
+    learned = learn(job(folder, data, text="bow-bert", bert=bert, epochs=3, bert_learning_rate=1e-5), TrainingContext())
     assert 0 < np.abs(learned.arrays[f"readers.bert.network.{name}"] - before).max() < 2e-4  # 12 steps of Adam
     assert np.abs(learned.arrays["text_bias"]).max() > 0.01
     with pytest.raises(reelmill.InputError, match="is for a RoBERTa that learns"):
@@ -84,24 +85,24 @@ def test_roberta_reads_a_sentence_alike_in_any_batch(tmp_path):
 
 
 def test_a_training_that_was_cut_short_resumes_to_the_very_same_model(folder, data):
-    whole, steps = train_model(job(folder, data, text="bow-gru", epochs=3), Watcher()), itertools.count()
+    whole, steps = train_model(job(folder, data, text="bow-gru", epochs=3), TrainingContext()), itertools.count()
     with pytest.raises(CancelledError):
-        train_model(job(folder, data, text="bow-gru", epochs=3), Watcher(is_cancelled=lambda: next(steps) == 5))
+        train_model(job(folder, data, text="bow-gru", epochs=3), TrainingContext(is_cancelled=lambda: next(steps) == 5))
     reports = []
     resumed = train_model(
-        job(folder, data, text="bow-gru", epochs=3), Watcher(report=lambda epochs, _: reports.append(epochs))
+        job(folder, data, text="bow-gru", epochs=3), TrainingContext(report=lambda epochs, _: reports.append(epochs))
     )
     assert reports[0] == 7 / 4
     assert (
         resumed.revision
         == whole.revision
-        != train_model(job(folder, data, text="bow-gru", epochs=3, seed=1), Watcher()).revision
+        != train_model(job(folder, data, text="bow-gru", epochs=3, seed=1), TrainingContext()).revision
     )
     assert not list(folder.glob("_training/*"))
 
 
 def test_training_stops_early_and_keeps_its_best_epoch(folder, data):
-    card = train_model(job(folder, data, epochs=50, patience=2), Watcher())
+    card = train_model(job(folder, data, epochs=50, patience=2), TrainingContext())
     assert (card.stopped_by, card.validation["MRR"]) == ("patience", max(row["MRR"] for row in card.history))
     assert card.validation["MRR"] == card.history[-3]["MRR"]
 
@@ -175,7 +176,7 @@ def test_the_lightweight_model_serves_without_torch_and_never_mixes_with_another
 def test_an_adapted_siglip_is_compared_with_siglip_and_keeps_its_scores_through_pca(catalog, folder, tiny, tmp_path):
     texts = [f"{TOPICS[a]} {TOPICS[b]}" for a, b in PAIRS]
     recipe = recipes.choose_recipe(open_store(folder), str(tiny))
-    true = encode_texts(open_store(folder), recipes.encoder_of(recipe), texts)
+    true = encode_texts(open_store(folder), encoder_of(recipe), texts)
     add_videos(folder, tiny, {f"v{number}": vector[None] for number, vector in enumerate(true)})
     pd.DataFrame({"video": [f"v{n}" for n in range(len(texts))], "text": texts}).to_csv(tmp_path / "captions.csv")
     options = ["--captions", tmp_path / "captions.csv", "--epochs", 1, "--pca", true.shape[1] - 1]

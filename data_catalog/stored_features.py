@@ -1,0 +1,76 @@
+"""Reading and adding the vectors of videos that are in the catalog, a shard at a time."""
+
+import functools
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from reelmill.data_catalog.filters import has_encoder, present
+from reelmill.data_catalog.schemas import SCHEMAS, vector_column, vector_matrix
+from reelmill.data_catalog.store import Store
+from reelmill.data_catalog.writer import Edit
+
+COLUMNS = ["video_id", "clip", "vector"]
+
+
+@dataclass(frozen=True)
+class Block:
+    """Some videos of one shard."""
+
+    videos: pa.Table  # their rows of `videos`
+    first_rows: np.ndarray  # (videos,) where each one's clips start in `vectors`
+    vectors: np.ndarray  # (rows, dim), with rows of other videos among them
+
+    @functools.cached_property
+    def clips(self) -> np.ndarray:
+        return self.videos["clips"].to_numpy()
+
+    @property
+    def shard(self) -> str:
+        return str(self.videos["shard"][0].as_py())
+
+    def first_rows_in(self, table: pa.Table) -> np.ndarray:
+        """Where each video's clips start in another table of this shard."""
+        return pc.index_in(self.videos["video_id"], table["video_id"]).to_numpy()
+
+    def of(self, video: int) -> np.ndarray:
+        return self.vectors[self.first_rows[video] :][: self.clips[video]]
+
+
+def searchable(store: Store, *encoders: str) -> pa.Table:
+    videos = present(store.read("videos"))
+    return videos.filter(has_encoder(videos, *encoders))
+
+
+def by_shard(videos: pa.Table) -> Iterator[tuple[str, pa.Table]]:
+    videos, start = videos.sort_by("shard"), 0
+    for group in videos["shard"].value_counts().to_pylist():
+        yield group["values"], videos.slice(start, group["counts"])
+        start += group["counts"]
+
+
+def blocks(store: Store, encoder: str, videos: pa.Table) -> Iterator[Block]:
+    for shard, here in by_shard(videos):
+        table = store.read_videos(f"features/{encoder}", shard, here["video_id"], COLUMNS)
+        firsts = np.flatnonzero(table["clip"].to_numpy() == 0)
+        places = pc.index_in(here["video_id"], table["video_id"].take(firsts))
+        if len(found := places.drop_null()):  # fewer if a video was removed a moment ago
+            yield Block(here.filter(places.is_valid()), firsts[found.to_numpy()], vector_matrix(table["vector"]))
+
+
+def feature_edits(encoder: str, videos: pa.Table, vectors: np.ndarray, device: str = "cpu") -> dict[str, Edit]:
+    """What gives these videos of one shard the (clips, dim) vectors of one more encoder."""
+    clips, ids = videos["clips"].to_numpy(), videos["video_id"].to_pylist()
+    features = {
+        "video_id": videos["video_id"].take(np.repeat(np.arange(len(clips)), clips)),
+        "clip": np.concatenate([np.arange(count, dtype=np.int32) for count in clips]),
+        "vector": vector_column(vectors),
+        "device": pa.repeat(device, len(vectors)),
+        "precision": pa.repeat("fp32", len(vectors)),
+    }
+    schema, encoders = SCHEMAS["videos"], [[*names, encoder] for names in videos["encoders"].to_pylist()]
+    updated = pa.table([encoders if name == "encoders" else videos[name] for name in schema.names], schema=schema)
+    return {f"features/{encoder}": Edit(ids, [pa.table(features)]), "videos": Edit(ids, [updated])}

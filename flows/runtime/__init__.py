@@ -1,0 +1,1 @@
+"""What the flows run on: Prefect's server, Dask, signals and progress."""

@@ -1,0 +1,201 @@
+"""The Dask cluster that a run works on: a local one, or an existing one whose workers are checked first."""
+
+import importlib.metadata
+import logging
+import threading
+import time
+import uuid
+import warnings
+from collections.abc import Callable, Collection, Iterable, Iterator
+from concurrent.futures import CancelledError
+from contextlib import ExitStack, contextmanager, nullcontext
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
+
+import dask
+import dask.system
+import distributed
+import pynvml
+from prefect import Task
+from prefect.settings import get_current_settings
+from prefect_dask import DaskTaskRunner
+
+from reelmill.data_catalog.errors import InputError, SurroundingsError
+from reelmill.flows.runtime import worker
+from reelmill.flows.runtime.interrupt import stop_if_interrupted
+
+T = TypeVar("T")
+CONNECT_S = 15
+LOOK_EVERY_S = 1
+RESULT_WITHIN_S = 900
+WORKERS_MAY_BE_AWAY_S = 120
+# A task takes only a sliver of a GPU, so that a worker runs one on each thread and they all feed its model.
+GPU_SHARE = 1 / 1024
+MUST_MATCH = ("reelmill", "av", "prefect")
+
+
+@dataclass
+class Cluster:
+    runner: DaskTaskRunner
+    gpu: bool
+    _news: threading.Event = field(default_factory=threading.Event)
+    _last_manned: float = field(default_factory=time.monotonic)
+
+    @property
+    def client(self) -> distributed.Client:
+        return self.runner.client
+
+    def slots(self) -> int:
+        """How many extractions can run at once."""
+        workers = _workers(self.client).values()
+        return sum(w["nthreads"] for w in workers if w["resources"].get("GPU") or not self.gpu)
+
+    def work_off(self, task: Task[..., Any], batches: Iterable[object], **parameters: Any) -> Iterator[Any]:
+        """Each batch's result, as it comes."""
+        waiting = iter(batches)
+        for done in self.keep_busy(task, lambda: next(waiting, None), **parameters):
+            yield from map(self.result, done)
+
+    def keep_busy(
+        self, task: Task[..., Any], next_batch: Callable[[], T | None], **parameters: Any
+    ) -> Iterator[dict[distributed.Future, T]]:
+        """Whatever has finished, at least once a second. Few are queued, so that another run gets its turn."""
+        running: dict[distributed.Future, T] = {}
+        while True:
+            while len(running) <= self.slots() and (batch := next_batch()):
+                running[self._submit(task, batch, **parameters)] = batch
+            if not running:
+                return
+            yield {future: running.pop(future) for future in self._finished(running)}
+
+    def listen(self, hear: Callable[[Any], None]) -> str:
+        """A topic under which workers can log events."""
+        self.client.subscribe_topic(topic := uuid.uuid4().hex, lambda event: hear(event[1]))
+        return topic
+
+    def result(self, future: distributed.Future) -> Any:
+        try:
+            # A result that went with its worker is computed again, if there is a worker left.
+            return future.result(timeout=RESULT_WITHIN_S).result()
+        except (CancelledError, TimeoutError) as error:
+            raise SurroundingsError("the Dask cluster went away; restart it, and run again") from error
+
+    def _submit(
+        self, task: Task[..., Any], batch: object, *, on_gpu: bool = False, **parameters: Any
+    ) -> distributed.Future:
+        """The future's result is the task's Prefect state."""
+        with dask.annotate(resources={"GPU": GPU_SHARE}) if on_gpu and self.gpu else nullcontext():
+            future = self.runner.submit(task, {"batch": worker.Opaque(batch), **parameters}).wrapped_future
+        # distributed.wait would listen on the default client's loop, and so sleep through the runner's news.
+        future.add_done_callback(lambda _: self._news.set())
+        return future
+
+    def _finished(self, futures: Collection[distributed.Future]) -> list[distributed.Future]:
+        """Those that are done, as soon as one is. An error, not a wait for ever, once the workers have left."""
+        stop_if_interrupted()
+        self._news.wait(LOOK_EVERY_S)
+        self._news.clear()
+        if (done := [future for future in futures if future.done()]) or self.slots():
+            self._last_manned = time.monotonic()
+        elif time.monotonic() - self._last_manned > WORKERS_MAY_BE_AWAY_S:
+            raise SurroundingsError("the cluster has had no worker for two minutes; start some, and run again")
+        return done
+
+
+@contextmanager
+def connect(scheduler: str | None, workers: int | None, device: str, paths: list[str]) -> Iterator[Cluster]:
+    """`paths` are what every worker must be able to reach."""
+    with ExitStack() as stack:
+        stack.enter_context(_without_dasks_chatter())
+        address = scheduler or stack.enter_context(_local_cluster(workers, device)).scheduler_address
+        try:
+            # The runner prefers the default client to its own address, so make that one ours.
+            stack.enter_context(distributed.Client(address, timeout=CONNECT_S))
+        except (OSError, ValueError) as error:
+            raise SurroundingsError(
+                f"{address}: no Dask scheduler answers; check the address and that it runs"
+            ) from error
+        runner = stack.enter_context(DaskTaskRunner(address=address, client_kwargs={"set_as_default": False}))
+        if scheduler:
+            _check_workers(runner.client, scheduler, paths)
+        has_gpu = any(w["resources"].get("GPU") for w in _workers(runner.client).values())
+        if device == "gpu" and not has_gpu:
+            remedy = 'start a worker with --resources "GPU=1"' if scheduler else "check the NVIDIA driver"
+            raise InputError(f"the device is set to `gpu`, and no worker has a GPU; {remedy}, or set it to `auto`")
+        yield Cluster(runner, has_gpu and device != "cpu")
+
+
+def _local_cluster(threads: int | None, device: str) -> distributed.LocalCluster:
+    """One worker, in this process. The model and the decoders leave the GIL alone, so threads lose nothing, and
+    they share one copy of the model, start at once, and can all work on one long video."""
+    threads, gpus = threads or dask.system.CPU_COUNT, 0 if device == "cpu" else _local_gpus()
+    quiet = {"distributed.worker.profile.enabled": False, "distributed.admin.tick.interval": "500ms"}
+    # With a time to live, a laptop that wakes from sleep would give up its only worker.
+    with dask.config.set({**quiet, "distributed.scheduler.worker-ttl": None}):
+        return distributed.LocalCluster(
+            processes=False,
+            n_workers=1,
+            threads_per_worker=threads,
+            memory_limit=None,
+            resources={"GPU": gpus} if gpus else None,
+            protocol="inproc://",
+            # Dask serves HTTP even with no dashboard, and on every interface unless it is told otherwise.
+            dashboard_address="127.0.0.1:0",
+            scheduler_kwargs={"dashboard": False},
+            worker_dashboard_address="127.0.0.1:0",
+            silence_logs=logging.CRITICAL,
+        )
+
+
+@contextmanager
+def _without_dasks_chatter() -> Iterator[None]:
+    """A Prefect worker would print its every connection. Offline, it misses an address that it does not need."""
+    warnings.filterwarnings("ignore", "Couldn't detect a suitable IP address", RuntimeWarning)
+    level = (logger := logging.getLogger("distributed")).level
+    logger.setLevel(max(level, logging.WARNING))
+    try:
+        yield
+    finally:
+        logger.setLevel(level)
+
+
+def _local_gpus() -> int:
+    try:
+        pynvml.nvmlInit()
+    except pynvml.NVMLError:
+        return 0
+    import torch  # which, unlike NVML, heeds CUDA_VISIBLE_DEVICES and knows whether it can use the driver
+
+    return int(torch.cuda.device_count()) if torch.cuda.is_available() else 0
+
+
+def _workers(client: distributed.Client) -> dict[str, Any]:
+    return dict(client.scheduler_info(n_workers=-1)["workers"])
+
+
+def _check_workers(client: distributed.Client, scheduler: str, paths: list[str]) -> None:
+    try:
+        client.wait_for_workers(1, timeout=WORKERS_MAY_BE_AWAY_S / 4)
+    except TimeoutError as error:
+        raise SurroundingsError(
+            f"{scheduler}: the cluster has no workers; start one with `dask worker {scheduler}`"
+        ) from error
+
+    def versions() -> dict[str, str]:  # nested, so that it travels by value to a worker that lacks reelmill
+        return {
+            name: found.version
+            for name in MUST_MATCH
+            for found in list(importlib.metadata.distributions(name=name))[:1]
+        }
+
+    ours = versions()
+    for address, theirs in client.run(versions).items():
+        for package in MUST_MATCH:
+            if theirs.get(package) != ours[package]:
+                raise SurroundingsError(
+                    f"worker {address} has {package} {theirs.get(package, 'not installed')}, and this machine has "
+                    f"{ours[package]}; install the same on both"
+                )
+    for address, problem in client.run(worker.access_problem, paths, get_current_settings().api.url).items():
+        if problem:
+            raise SurroundingsError(f"worker {address} {problem}")

@@ -1,0 +1,53 @@
+"""Running a flow from Python or the command line."""
+
+import importlib
+import logging
+import pkgutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from reelmill.flows.runtime.interrupt import noting_ctrl_c
+from reelmill.flows.runtime.progress import Progress, watched
+from reelmill.flows.runtime.server import prefect_api, start_server_if_needed
+
+# Prefect, Dask, Arrow and the workers import these on first use, when the flow would have to wait for them.
+LATE_IMPORTS = {
+    "every": ("prefect.flow_engine", "prefect.task_engine", "fastapi", "pandas", "pyarrow.dataset"),
+    "catalog": ("huggingface_hub.file_download", "reelmill.models.runtime.kernel.stages"),
+    "train": ("reelmill.tasks.train.run", "matplotlib.figure"),
+    "simulate": ("reelmill.models.runtime.cpu", "matplotlib.figure"),
+}
+
+
+def launch(name: str, parameters: dict[str, Any], progress: Progress | None) -> Any:
+    """`name` is a module and a flow, as in `catalog.catalog_flow`. It is imported while the server starts."""
+    is_starting = start_server_if_needed()
+    flow = pkgutil.resolve_name(f"reelmill.flows.{name}")
+    for module in [*LATE_IMPORTS["every"], *LATE_IMPORTS[name.partition(".")[0]]] if is_starting else ():
+        importlib.import_module(module)
+
+    token = watched.set(progress)
+    try:
+        with noting_ctrl_c(), _quiet_console(), prefect_api():
+            return flow(**parameters)
+    finally:
+        watched.reset(token)
+
+
+@contextmanager
+def _quiet_console() -> Iterator[None]:
+    """The caller reports progress and errors itself. Logs still reach Prefect's UI."""
+    prefects = [h for name in (None, "prefect") for h in logging.getLogger(name).handlers if h.name == "console"]
+    consoles = [*prefects, *logging.getLogger("distributed").handlers]
+
+    def mute(_: logging.LogRecord) -> bool:
+        return False
+
+    for console in consoles:
+        console.addFilter(mute)
+    try:
+        yield
+    finally:
+        for console in consoles:
+            console.removeFilter(mute)

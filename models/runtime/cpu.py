@@ -1,0 +1,82 @@
+"""Running a tower on the CPU with ONNX Runtime: converted once, and in int8 where that is faithful."""
+
+import os
+import platform
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from reelmill.models.cache import made_once
+
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+import onnxruntime
+
+Run = Callable[[np.ndarray], np.ndarray]  # (batch, ...) -> (batch, dim)
+
+GRAPH, WEIGHTS = "graph.onnx", "weights"
+FAITHFUL_COSINE = 0.97  # on made-up pictures: sound kernels give 0.99, saturating ones far less
+
+
+def session_of(graph: Path, *, threads: int = 1, arena: bool = True) -> onnxruntime.InferenceSession:
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads, options.enable_cpu_mem_arena = threads, arena
+    options.log_severity_level = 3
+    options.add_session_config_entry("session.force_spinning_stop", "1")  # the cores are wanted between runs
+    return onnxruntime.InferenceSession(graph, options, providers=["CPUExecutionProvider"])
+
+
+def write_graph(folder: Path, graph: bytes | memoryview, weights: bytes | memoryview) -> None:
+    (folder / GRAPH).write_bytes(graph)
+    (folder / WEIGHTS).write_bytes(weights)
+
+
+def converted_session(name: str, build: Callable[[], bytes], **options: Any) -> onnxruntime.InferenceSession:
+    def fill(folder: Path) -> None:
+        from reelmill.models.runtime.onnx_graph import weights_apart
+
+        write_graph(folder, *weights_apart(build(), WEIGHTS))
+
+    return session_of(made_once(name, fill) / GRAPH, **options)
+
+
+def converted(name: str, build: Callable[[], bytes], *, threads: int = 1) -> Run:
+    session = converted_session(name, build, threads=threads)
+    return item_by_item(lambda item: session.run(None, {"input": item})[0])
+
+
+def item_by_item(run: Callable[[np.ndarray], np.ndarray]) -> Run:
+    """That keeps activations in cache, and makes a vector independent of its neighbours."""
+    return lambda batch: np.concatenate(list(map(run, batch)))
+
+
+def best_precision(name: str, load: Callable[[str], Run], side: int) -> str:
+    """Tried once for each kind of CPU. Every CPU with native bf16 has faster int8, so bf16 is not tried."""
+
+    def trial(folder: Path) -> None:
+        pictures, vectors, seconds = made_up_pictures(side)[:, None], {}, {}
+        for precision in ("fp32", "int8"):
+            run = load(precision)
+            run(pictures[:1])
+            started = time.thread_time()
+            vectors[precision] = run(pictures)
+            seconds[precision] = time.thread_time() - started
+        faithful = (vectors["int8"] * vectors["fp32"]).sum(axis=1).mean() >= FAITHFUL_COSINE
+        (folder / "precision").write_text("int8" if faithful and seconds["int8"] < seconds["fp32"] else "fp32")
+
+    features = np.show_config("dicts")["SIMD Extensions"].get("found", [])
+    cpu = "-".join([platform.machine(), *features[-1:], onnxruntime.__version__])
+    return (made_once(f"{name}.{cpu}", trial) / "precision").read_text()
+
+
+def made_up_pictures(side: int) -> np.ndarray:
+    """Overlapping rectangles whose sizes follow a power law, as objects in photographs do."""
+    random = np.random.default_rng(0)
+    pictures = np.full((3, side, side, 3), 128, np.uint8)
+    for picture in pictures:
+        for size in np.sort(side / 40 / random.uniform(0.05, 1, 200))[::-1].astype(int):
+            top, left = random.integers(side, size=2)
+            picture[top : top + size + 1, left : left + 2 * size + 1] = random.integers(256, size=3)
+    return pictures

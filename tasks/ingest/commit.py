@@ -1,0 +1,173 @@
+"""Putting outcomes into the catalog. Committing one twice changes nothing."""
+
+import functools
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import asdict, dataclass, field
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from reelmill.data_catalog.constants import CLIP_SECONDS
+from reelmill.data_catalog.filters import file_stamps, only
+from reelmill.data_catalog.schemas import SCHEMAS, colour_grids, rows
+from reelmill.data_catalog.store import Store
+from reelmill.data_catalog.writer import ROWS_AT_ONCE, Edit, Writer
+from reelmill.models.flaws import flaws_of
+from reelmill.tasks.ingest import checkpoints
+from reelmill.tasks.ingest.batches import OpenShard
+from reelmill.tasks.ingest.discover import SourceFile
+from reelmill.tasks.ingest.outcomes import Duplicate, Extracted, Rejected
+from reelmill.tasks.ingest.shots import mark_shots
+
+
+@dataclass
+class _ShardWork:
+    links: list[Extracted | Duplicate] = field(default_factory=list)
+    new: list[Extracted] = field(default_factory=list)
+    encoded: dict[str, list[Extracted]] = field(default_factory=lambda: defaultdict(list))
+    videos: dict[str, dict[str, object]] = field(default_factory=dict)
+
+
+def commit(writer: Writer, outcomes: Sequence[Extracted | Duplicate | Rejected]) -> list[Duplicate]:
+    """Returns the copies whose original is not in the catalog yet."""
+    with writer.transaction():
+        store = writer.store
+        rejected = [outcome for outcome in outcomes if isinstance(outcome, Rejected)]
+        usable = [outcome for outcome in outcomes if not isinstance(outcome, Rejected)]
+        barred = set(store.read("removed")["video_id"].to_pylist())
+        kept_out = [outcome for outcome in usable if outcome.video_id in barred]
+        work, early, mismatched = _assign(store, [outcome for outcome in usable if outcome.video_id not in barred])
+        rejected += mismatched
+
+        # A path's old row goes before its new one comes, so that no reader sees both.
+        moving = {outcome.file.path: shard for shard in work for outcome in work[shard].links}
+        _forget_old_rows(writer, moving, [outcome.file for outcome in [*kept_out, *rejected]])
+        paths = [*moving, *(outcome.file.path for outcome in [*kept_out, *rejected])]
+        if rejected or len(only(store.read("rejects"), "path", paths)):
+            added = rows("rejects", ({**asdict(r.file), "reason": r.reason, "message": r.message} for r in rejected))
+            writer.edit("rejects", Edit(paths, [added], "path"))
+        if kept_out:
+            writer.edit("removed", Edit(add=[_file_rows("removed", kept_out)]))
+        for shard, shard_work in work.items():
+            writer.edit_shard(shard, _edits(store, shard_work))
+    for outcome in usable:
+        if isinstance(outcome, Extracted) and outcome.checkpoints:
+            checkpoints.discard(store.folder, outcome.video_id)
+    return early
+
+
+def _assign(
+    store: Store, outcomes: list[Extracted | Duplicate]
+) -> tuple[dict[str, _ShardWork], list[Duplicate], list[Rejected]]:
+    videos = store.read("videos")
+    known = {row["video_id"]: row for row in only(videos, "video_id", (o.video_id for o in outcomes)).to_pylist()}
+    open_shard = OpenShard(store)
+    work: dict[str, _ShardWork] = defaultdict(_ShardWork)
+    early, mismatched = [], []
+    for outcome in sorted(outcomes, key=lambda outcome: (isinstance(outcome, Duplicate), outcome.file.path)):
+        video = known.get(outcome.video_id)
+        if isinstance(outcome, Duplicate):
+            if video is None:
+                early.append(outcome)
+                continue
+        else:
+            if video is None:
+                video = known[outcome.video_id] = {**_video_row(outcome), "shard": open_shard.take(outcome.facts.clips)}
+                work[video["shard"]].new.append(outcome)
+            elif video["clips"] != outcome.facts.clips:
+                message = f"it now decodes to {outcome.facts.clips} clips, not {video['clips']}; remove and add it"
+                mismatched.append(Rejected(outcome.file, "inconsistent", message))
+                continue
+            for encoder in sorted(outcome.made_with.keys() - video["encoders"]):
+                video["encoders"].append(encoder)
+                work[video["shard"]].encoded[encoder].append(outcome)
+                work[video["shard"]].videos[outcome.video_id] = video
+        work[video["shard"]].links.append(outcome)
+    return work, early, mismatched
+
+
+def _forget_old_rows(writer: Writer, moving: dict[str, str], unusable: list[SourceFile]) -> None:
+    """A file that failed but has not changed keeps its row: what was made from it earlier is still good."""
+    stamps = {(file.path, file.size, file.mtime) for file in unusable}
+    old = only(writer.store.read("files"), "path", [*moving, *(file.path for file in unusable)])
+    leaving = defaultdict(list)
+    for stamp, shard in zip(file_stamps(old), old["shard"].to_pylist(), strict=True):
+        if moving.get(stamp[0]) != shard and stamp not in stamps:
+            leaving[shard].append(stamp[0])
+    for shard, paths in leaving.items():
+        writer.edit_shard(shard, {"files": Edit(paths, key="path")})
+
+
+def _edits(store: Store, work: _ShardWork) -> dict[str, Edit]:
+    def edit(videos: list[Extracted], tables_of: Callable[[Extracted], Iterable[pa.Table]]) -> Edit:
+        return Edit([video.video_id for video in videos], _joined(t for video in videos for t in tables_of(video)))
+
+    edits = {}
+    if work.new:
+        edits["clips"] = edit(work.new, lambda video: [_clip_rows(store, video)])
+        edits["looks"] = edit(work.new, lambda video: [_look_rows(store, video)])
+        edits["keyframes"] = edit(work.new, lambda video: _with_id(store, video, ["clip", "time_s", "jpeg"]))
+    for encoder, videos in work.encoded.items():
+        edits[f"features/{encoder}"] = edit(videos, functools.partial(_feature_rows, store, encoder))
+    links = list({link.file.path: link for link in work.links}.values())
+    edits["files"] = Edit([link.file.path for link in links], [_file_rows("files", links)], "path")
+    edits["videos"] = Edit(work.videos, [rows("videos", work.videos.values())])
+    return edits
+
+
+def _file_rows(table: str, outcomes: Sequence[Extracted | Duplicate]) -> pa.Table:
+    return rows(table, ({**asdict(o.file), "video_id": o.video_id, "missing": False} for o in outcomes))
+
+
+def _video_row(video: Extracted) -> dict[str, Any]:
+    return {
+        **asdict(video.facts),
+        **asdict(video.file),
+        "video_id": video.video_id,
+        "decoder": video.decoder,
+        "encoders": [],
+    }
+
+
+def _clip_rows(store: Store, video: Extracted) -> pa.Table:
+    clips = pa.concat_tables(_with_id(store, video, ["clip", "palette", "contrast"]))
+    start_s = clips["clip"].to_numpy() * float(CLIP_SECONDS)
+    end_s = np.minimum(start_s + CLIP_SECONDS, video.facts.duration_s)
+    shots = mark_shots(clips["palette"].to_pylist())
+    return pa.table(
+        [clips["video_id"], clips["clip"], start_s, end_s, shots, clips["contrast"]], schema=SCHEMAS["clips"]
+    )
+
+
+def _look_rows(store: Store, video: Extracted) -> pa.Table:
+    clips, schema = pa.concat_tables(_with_id(store, video, ["clip", "palette", "measures"])), SCHEMAS["looks"]
+    colours = clips["palette"].cast(schema.field("colours").type)
+    flaws = flaws_of(colour_grids(colours), pc.list_flatten(clips["measures"]).to_numpy().reshape(len(clips), -1))
+    return pa.table([clips["video_id"], clips["clip"], colours, flaws], schema=schema)
+
+
+def _feature_rows(store: Store, encoder: str, video: Extracted) -> Iterator[pa.Table]:
+    for piece in _with_id(store, video, ["clip", encoder]):
+        device, precision = (pa.repeat(text, len(piece)) for text in video.made_with[encoder])
+        yield pa.table([*piece.columns, device, precision], ["video_id", "clip", "vector", "device", "precision"])
+
+
+def _with_id(store: Store, video: Extracted, columns: list[str]) -> Iterator[pa.Table]:
+    for piece in checkpoints.clip_columns(store, video, columns):
+        yield piece.add_column(0, "video_id", pa.repeat(video.video_id, len(piece)))
+
+
+def _joined(pieces: Iterable[pa.Table]) -> Iterator[pa.Table]:
+    """Short videos share a row group."""
+    group, size = [], 0
+    for piece in pieces:
+        group.append(piece)
+        size += len(piece)
+        if size >= ROWS_AT_ONCE:
+            yield pa.concat_tables(group)
+            group, size = [], 0
+    if group:
+        yield pa.concat_tables(group)

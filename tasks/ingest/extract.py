@@ -1,0 +1,227 @@
+"""From source files to keyframes and vectors, on one worker."""
+
+import time
+from collections import deque
+from collections.abc import Callable, Sequence
+from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
+from contextlib import closing, suppress
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pyarrow as pa
+
+from reelmill.data_catalog.constants import CLIP_SECONDS
+from reelmill.data_catalog.errors import SurroundingsError
+from reelmill.data_catalog.filters import only
+from reelmill.data_catalog.location import Folder
+from reelmill.data_catalog.recipe import EncoderSettings, Recipe
+from reelmill.data_catalog.schemas import vector_column
+from reelmill.data_catalog.store import open_store
+from reelmill.models.encoders.batcher import Batcher, shared_batcher
+from reelmill.models.encoders.contract import ModelError
+from reelmill.models.vectors import unit
+from reelmill.tasks.decode.contract import Clip, Request, UnusableError
+from reelmill.tasks.decode.process import DecoderDiedError, decode
+from reelmill.tasks.decode.stillness import Novelty
+from reelmill.tasks.ingest import checkpoints
+from reelmill.tasks.ingest.discover import look_again
+from reelmill.tasks.ingest.fetch import content_id, local_copy
+from reelmill.tasks.ingest.outcomes import Duplicate, Extracted, Outcome, Pending, Rejected
+from reelmill.tasks.ingest.plan import Job
+from reelmill.tasks.search.spaces import identity_of
+
+BATCH_SECONDS = 20  # after this a batch starts no more files, so that results reach the catalog steadily
+CHECKPOINT_SECONDS = 45
+CHECKPOINT_CLIPS = 512
+RECENT_SECONDS = 300
+REPORT_EVERY_CLIPS = 8
+
+
+@dataclass(frozen=True)
+class ExtractConfig:
+    """What every batch of a run has in common."""
+
+    catalog: str
+    recipe: Recipe
+    encoders: dict[str, EncoderSettings]  # by folder
+    scratch: str  # a folder of the catalog, for this run alone
+    gpu: bool = False
+
+
+@dataclass(frozen=True)
+class WorkerContext:
+    """The worker, as a step sees it."""
+
+    threads: int = 1
+    report: Callable[[str, float, float], None] = lambda path, share_done, footage_s: None
+    is_cancelled: Callable[[], bool] = lambda: False
+
+
+@dataclass(frozen=True)
+class BatchResult:
+    outcomes: list[Outcome]
+    not_started: list[Job]
+
+
+def _load_model(config: ExtractConfig, name: str, host: WorkerContext) -> Batcher:
+    settings = config.encoders[name]
+    try:
+        return shared_batcher(
+            identity_of(settings), threads=host.threads, gpu=config.gpu, exact=settings.precision == "fp32"
+        )
+    except (ModelError, OSError, MemoryError):
+        raise
+    except Exception as error:  # it is no file's fault, and would recur with each
+        raise ModelError(
+            f"{settings.model}: the model cannot be loaded ({error}); check it, or name another"
+        ) from error
+
+
+def extract_batch(jobs: Sequence[Job], config: ExtractConfig, host: WorkerContext) -> BatchResult:
+    waiting, outcomes = deque(jobs), []
+    deadline = time.monotonic() + BATCH_SECONDS
+
+    def work(_: int) -> None:
+        while waiting and (time.monotonic() < deadline or len(waiting) == len(jobs)) and not host.is_cancelled():
+            try:
+                job = waiting.popleft()
+            except IndexError:
+                return
+            outcomes.append(_Extraction(job, config, host).outcome())
+
+    # A worker runs a task on each thread. A lone one takes two files, so that it has work while one is fetched.
+    decoders = 2 if host.threads == 1 else 1
+    with ThreadPoolExecutor(decoders, "reelmill-decode") as pool:
+        list(pool.map(work, range(decoders)))
+    return BatchResult(outcomes, list(waiting))
+
+
+class _Extraction:
+    def __init__(self, job: Job, config: ExtractConfig, host: WorkerContext) -> None:
+        self._job, self._file, self._config, self._host = job, job.file, config, host
+        self._store = open_store(config.catalog)
+
+    def outcome(self) -> Outcome:
+        try:
+            self._check_unchanged()
+            with local_copy(self._file.path) as path:
+                return self._read(path)
+        except _ChangedError:
+            return Pending(self._file, "it changed during the run", is_fault=False)
+        except (ModelError, CancelledError):
+            raise
+        except SurroundingsError as error:
+            return Pending(self._file, str(error).removeprefix(f"{self._file.path}: "))
+        except Exception as error:  # whatever is the file's own fault is an UnusableError, and caught below
+            return Pending(self._file, f"{type(error).__name__}: {error}")
+
+    def _read(self, path: str) -> Outcome:
+        video_id = content_id(path)
+        encoders, decoder = self._still_needed(video_id)
+        result: Outcome = Duplicate(self._file, video_id)
+        if encoders:
+            try:
+                try:
+                    result = self._encode(path, video_id, encoders, decoder)
+                except DecoderDiedError:
+                    result = self._encode(path, video_id, encoders, decoder)
+            except UnusableError as error:
+                checkpoints.discard(self._store.folder, video_id)
+                self._check_unchanged()
+                if content_id(path) != video_id:  # a failing disk or mount looks like damage to a decoder
+                    raise OSError("it reads differently each time; check the disk") from error
+                return Rejected(self._file, error.reason, error.message)
+        try:
+            self._check_unchanged()
+        except _ChangedError:
+            checkpoints.discard(self._store.folder, video_id)
+            raise
+        recent = abs(time.time() - self._file.mtime / 1e9) < RECENT_SECONDS
+        if isinstance(result, Extracted) and result.facts.truncated and recent:
+            return Pending(self._file, "it is new and ends early, so it may still be arriving", is_fault=False)
+        return result
+
+    def _check_unchanged(self) -> None:
+        try:
+            if look_again(self._file) != self._file:
+                raise _ChangedError
+        except FileNotFoundError:
+            if Folder(self._file.path.rpartition("/")[0]).listing():  # else its whole mount may have dropped
+                raise _ChangedError from None
+            raise
+
+    def _still_needed(self, video_id: str) -> tuple[list[str], str]:
+        """The encoders that this content lacks, and the decoder that will pick the same frames as before."""
+        encoders, decoder = list(self._config.encoders), self._config.recipe.decoder
+        if not self._job.may_be_known:
+            return encoders, decoder
+        if len(only(self._store.read("removed"), "video_id", [video_id])):
+            return [], decoder
+        for video in only(self._store.read("videos"), "video_id", [video_id]).to_pylist():
+            encoders, decoder = [name for name in encoders if name not in video["encoders"]], video["decoder"]
+        return (encoders if encoders and self._is_first_copy(video_id) else []), decoder
+
+    def _is_first_copy(self, video_id: str) -> bool:
+        marker, path = f"{self._config.scratch}/{video_id}", self._file.path.encode()
+        with suppress(FileExistsError):
+            self._store.folder.write(marker, path, exclusive=True)
+            return True
+        return self._store.folder.read(marker) == path
+
+    def _encode(self, path: str, video_id: str, encoders: list[str], decoder: str) -> Extracted:
+        models = {name: _load_model(self._config, name, self._host) for name in encoders}
+        saved = checkpoints.Checkpoints(self._store.folder, video_id, [decoder, *encoders])
+        # Only SigLIP's vectors are known to stand being shared by pictures that differ by noise.
+        settings = [self._config.encoders[name] for name in encoders]
+        exact = any(encoder.family != "siglip" or encoder.precision == "fp32" for encoder in settings)
+        request = Request(path, tuple({model.view for model in models.values()}), decoder, saved.clips, exact)
+        limits, saved_at = self._config.recipe.limits, time.monotonic()
+        clips: list[_Encoding] = []
+        stretch: list[_Vectors] = []
+        with closing(
+            decode(request, timeout_s=limits.decoder_timeout_s, memory_gib=limits.decoder_memory_gib)
+        ) as replies:
+            while isinstance(reply := next(replies), Clip):
+                if self._host.is_cancelled():
+                    raise CancelledError
+                is_due = len(clips) >= CHECKPOINT_CLIPS or time.monotonic() - saved_at > CHECKPOINT_SECONDS
+                # Where the picture changes, if that comes soon: a resumed run then encodes the same pictures.
+                if clips and is_due and (reply.novelty is Novelty.NEW or len(clips) >= 2 * CHECKPOINT_CLIPS):
+                    saved.save(_clip_table(clips))
+                    clips, saved_at = [], time.monotonic()
+                if reply.inputs:
+                    own = {name: model.submit(reply.inputs[model.view]) for name, model in models.items()}
+                    stretch = [own] if reply.novelty is Novelty.NEW else [*stretch, own]
+                clips.append((replace(reply, inputs={}), stretch[-1:] if reply.inputs else stretch))
+                if (done := reply.index + 1) % REPORT_EVERY_CLIPS == 0:
+                    self._host.report(self._file.path, done / reply.expected_clips, done * CLIP_SECONDS)
+        tail = _clip_table(clips) if clips else None
+        self._host.report(self._file.path, 1, reply.duration_s)
+        made_with = {name: (batcher.model.device, batcher.model.precision) for name, batcher in models.items()}
+        return Extracted(self._file, video_id, reply, decoder, made_with, saved.names, tail)
+
+
+class _ChangedError(Exception):
+    pass
+
+
+_Vectors = dict[str, Future[np.ndarray]]  # of one picture, by encoder
+_Encoding = tuple[Clip, list[_Vectors]]  # the clip's vector is the mean of these
+
+
+def _clip_table(clips: list[_Encoding]) -> pa.Table:
+    columns = {
+        "clip": pa.array([clip.index for clip, _ in clips], pa.int32()),
+        "time_s": pa.array([clip.time_s for clip, _ in clips], pa.float64()),
+        "jpeg": [clip.look.jpeg for clip, _ in clips],
+        "palette": [clip.look.palette for clip, _ in clips],
+        "contrast": pa.array([clip.look.contrast for clip, _ in clips], pa.float32()),
+        "measures": pa.array([clip.look.measures for clip, _ in clips], pa.list_(pa.float32())),
+    }
+    for name in clips[0][1][0]:
+        columns[name] = vector_column(np.stack([_mean([v[name].result() for v in stretch]) for _, stretch in clips]))
+    return pa.table(columns)
+
+
+def _mean(vectors: list[np.ndarray]) -> np.ndarray:
+    return vectors[0] if len(vectors) == 1 else unit(np.stack(vectors).astype(np.float32).sum(axis=0))

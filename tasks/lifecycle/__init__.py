@@ -1,0 +1,1 @@
+"""Which videos and which recipe are live."""

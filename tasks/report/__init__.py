@@ -1,0 +1,1 @@
+"""What a catalog and its runs look like from outside."""

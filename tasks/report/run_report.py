@@ -1,0 +1,94 @@
+"""A run's report: one HTML page that needs no other file."""
+
+import base64
+import functools
+import math
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+
+import jinja2
+
+from reelmill.data_catalog.filters import only
+from reelmill.data_catalog.keyframes import keyframes_of
+from reelmill.data_catalog.location import is_url
+from reelmill.data_catalog.runs import COUNTS, RunSummary, last_runs, record
+from reelmill.data_catalog.store import Store
+from reelmill.data_catalog.writer import Writer
+from reelmill.models.vectors import evenly
+from reelmill.tasks.evaluate import history
+from reelmill.tasks.evaluate.scores import MEDIAN_RANK
+from reelmill.tasks.lifecycle.upkeep import REPORTS
+
+NIGHTS = 30
+REJECTS_LISTED = 100
+
+
+@dataclass(frozen=True)
+class Chart:
+    """Positions run from 0 to 1 on both axes."""
+
+    lines: dict[str, list[tuple[float, float]]]
+    x_ticks: list[tuple[float, str]]
+
+
+def finish_run(writer: Writer, summary: RunSummary, results: history.Results) -> None:
+    """Write the run's report, and then its record, which links to that."""
+    store, name = writer.store, f"{REPORTS}/{summary.run_id}.html"
+    rejects = store.read("rejects")
+    with writer.transaction():  # so that a video removed meanwhile cannot live on here
+        page = _template().render(
+            run=summary,
+            counts=COUNTS,
+            results=results,
+            reasons=rejects["reason"].value_counts().to_pylist(),
+            rejects=rejects.select(["path", "reason", "message"])
+            .slice(max(0, len(rejects) - REJECTS_LISTED))
+            .to_pylist(),
+            earlier=last_runs(store, NIGHTS),
+            trends=_trends(store, results),
+            recall_chart=_recall_chart,
+            picture=functools.partial(_keyframe, store),
+        )
+        writer.put(name, page.encode(errors="replace"))
+    summary.report = f"{store.url}/{name}" if is_url(store.url) else Path(store.url, name).as_uri()
+    record(writer, summary)
+
+
+def _template() -> jinja2.Template:
+    source = Path(__file__).with_name("run_report.html").read_text(encoding="utf-8")
+    return jinja2.Environment(autoescape=True, trim_blocks=True, lstrip_blocks=True).from_string(source)
+
+
+def _recall_chart(curve: Sequence[tuple[int, float]]) -> Chart:
+    span = math.log10(max(curve[-1][0], 10))
+    ticks = [(power / span, f"{10**power:,}") for power in range(int(span) + 1)]
+    return Chart({"recall": [(math.log10(rank) / span, recall) for rank, recall in curve]}, ticks)
+
+
+def _trends(store: Store, results: history.Results) -> dict[str, Chart]:
+    if not results:
+        return {}
+    tables = {run_id: store.read_shard("metrics", run_id).to_pylist() for run_id in history.scored_runs(store)[:NIGHTS]}
+    charts = {}
+    for benchmark, (tested, *_) in results.items():
+        values: dict[str, dict[str, float]] = defaultdict(dict)
+        for run_id, table in sorted(tables.items()):
+            for row in table:
+                if (row["benchmark"], row["method"]) == (benchmark, tested.method) and row["measure"] != MEDIAN_RANK:
+                    values[run_id][row["measure"]] = row["value"]
+        places = {run_id: place / max(len(values) - 1, 1) for place, run_id in enumerate(values)}
+        measures = [measure for measure in tested.values if measure != MEDIAN_RANK][:3]
+        lines = {m: [(places[run], found[m]) for run, found in values.items() if m in found] for m in measures}
+        ticks = [(x, f"{run_id[4:6]}-{run_id[6:8]}") for run_id, x in places.items()]
+        charts[benchmark] = Chart(lines, evenly(ticks, 6))
+    return charts
+
+
+def _keyframe(store: Store, video_id: str, clip: int) -> str:
+    for shard in only(store.read("videos"), "video_id", [video_id])["shard"].to_pylist():
+        for _, jpegs in keyframes_of(store, shard, [video_id]):
+            return "data:image/jpeg;base64," + base64.b64encode(list(islice(jpegs, clip + 1))[-1]).decode()
+    return ""

@@ -1,0 +1,28 @@
+"""Taking stored features into the spaces of trained W2VV++ models. No video is decoded."""
+
+from reelmill.data_catalog.filters import has_encoder, only
+from reelmill.data_catalog.model_store import find_model
+from reelmill.data_catalog.recipe import Recipe
+from reelmill.data_catalog.stored_features import feature_edits, searchable
+from reelmill.data_catalog.writer import Writer
+from reelmill.tasks.search import spaces
+from reelmill.tasks.search.joined_features import joined_blocks
+from reelmill.tasks.search.recipe_features import features_needed
+
+
+def project(writer: Writer, recipe: Recipe) -> None:
+    store = writer.store
+    for name, settings in features_needed(store, recipe).items():
+        if settings.family != "w2vvpp":
+            continue
+        model = spaces.identity_of(settings)
+        card = find_model(store, model.model, model.revision)
+        sources = [spaces.identity_of(source).name for source in card.features]
+        videos = searchable(store, *sources)
+        for block in joined_blocks(store, sources, videos.filter(~has_encoder(videos, name))):
+            vectors = spaces.trained(store, model)[1].project(block.vectors)
+            with writer.transaction():
+                now = only(store.read_shard("videos", block.shard), "video_id", block.videos["video_id"])
+                # If another run has changed these videos meanwhile, the next run sees to them.
+                if now["video_id"].equals(block.videos["video_id"]) and not has_encoder(now, name).any():
+                    writer.edit_shard(block.shard, feature_edits(name, now, vectors))

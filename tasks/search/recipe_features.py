@@ -1,0 +1,60 @@
+"""The features that a recipe needs, and the joint space that it searches."""
+
+from reelmill.data_catalog.errors import InputError
+from reelmill.data_catalog.model_store import find_model
+from reelmill.data_catalog.recipe import (
+    EncoderSettings,
+    Recipe,
+)
+from reelmill.data_catalog.store import Store
+from reelmill.models.encoders.contract import EncoderId
+from reelmill.tasks.search.spaces import identity_of, with_sources
+
+
+def search_space(recipe: Recipe) -> EncoderSettings | None:
+    """The joint space that the recipe searches, if it has one yet."""
+    if recipe.index:
+        return as_features(recipe.index.model, recipe.index.revision) if recipe.index.revision else None
+    return recipe.encoder if recipe.encoder and recipe.encoder.family == "siglip" else None
+
+
+def as_features(model: str, revision: str) -> EncoderSettings:
+    return EncoderSettings(family="w2vvpp", model=model, revision=revision)
+
+
+def space_of(recipe: Recipe) -> EncoderSettings:
+    if space := search_space(recipe):
+        return space
+    raise InputError(why_unsearchable(recipe))
+
+
+def encoder_of(recipe: Recipe) -> EncoderId:
+    return identity_of(space_of(recipe))
+
+
+def why_unsearchable(recipe: Recipe) -> str:
+    model = recipe.index.model if recipe.index else "w2vvpp"
+    return (
+        f"recipe {recipe.name} has features, and no model yet that matches sentences to them; run "
+        f"`reelmill train w2vvpp --captions FILE`, then `reelmill use {model}`"
+    )
+
+
+def features_of(store: Store, *recipes: Recipe) -> dict[str, EncoderSettings]:
+    """By folder: all that these recipes and their models need, each after what it is made from."""
+    named = []
+    for recipe in recipes:
+        if recipe.thumbnails.revision:
+            named += find_model(store, str(recipe.thumbnails.model), recipe.thumbnails.revision).features
+        named += [*filter(None, [search_space(recipe)]), *recipe.encoders.values()]
+    return {identity_of(source).name: source for settings in named for source in with_sources(store, settings)}
+
+
+def features_needed(store: Store, recipe: Recipe) -> dict[str, EncoderSettings]:
+    """The active recipe's too, so that new videos are searchable while the next one is computed."""
+    serving = [store.manifest().active] if store.exists() and store.read("videos").num_rows else []
+    return features_of(store, *serving, recipe)
+
+
+def to_extract(store: Store, recipe: Recipe) -> dict[str, EncoderSettings]:
+    return {name: settings for name, settings in features_needed(store, recipe).items() if settings.is_extracted}

@@ -1,0 +1,102 @@
+"""The known-item tasks that people are doing in the page, and the log of what they do."""
+
+import threading
+import time
+import uuid
+from collections import OrderedDict
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+
+from reelmill.data_catalog.captions import CaptionFile
+from reelmill.data_catalog.errors import InputError
+from reelmill.data_catalog.filters import only
+from reelmill.data_catalog.runs import new_run_id
+from reelmill.data_catalog.search_log import LOGS, Log
+from reelmill.data_catalog.store import Store
+from reelmill.tasks.search.corpus import Corpus
+from reelmill.tasks.search.query import Query
+from reelmill.tasks.study.attempt import LIMITS_S, Attempt, list_row
+from reelmill.tasks.study.scenes import any_scene, described_scenes
+
+HINT_EVERY_S, MOST_HINTS = 60, 5
+TASKS_KEPT, EVENTS_IN_A_TASK, SEARCHES_IN_A_FILE = 256, 2000, 100
+
+
+class TaskRegistry:
+    def __init__(self, store: Store, captions: CaptionFile | None, *, log_searches: bool) -> None:
+        self._store, self._captions, self.log_searches = store, captions, log_searches
+        self._attempts: OrderedDict[str, tuple[Attempt, float]] = OrderedDict()
+        self._lock, self._random = threading.Lock(), np.random.default_rng()
+        self._searches, self._searches_name = Log(), new_run_id()
+
+    def has_descriptions(self) -> bool:
+        return bool(self._captions or len(self._store.read("given_sentences")))
+
+    def start(self, corpus: Corpus, kind: str) -> dict[str, Any]:
+        if kind == "visual":
+            if corpus.is_imported:
+                raise InputError("imported features have no scene to show; do a task from a description")
+            scene = any_scene(corpus, self._random)
+        elif scenes := described_scenes(corpus, self._captions):
+            scene = scenes[self._random.integers(len(scenes))]
+        else:
+            raise InputError("a textual task needs descriptions; start `reelmill serve` with --tasks FILE of captions")
+        task_id = uuid.uuid4().hex
+        attempt = Attempt(task_id, kind, scene, LIMITS_S[kind])
+        with self._lock:
+            self._attempts[task_id] = attempt, time.monotonic()
+            if len(self._attempts) > TASKS_KEPT:
+                self._attempts.popitem(last=False)
+            self.attempt(task_id)[0].log.write(self._store.folder, LOGS, task_id)
+        return self.state(task_id)
+
+    def attempt(self, task_id: str) -> tuple[Attempt, float]:
+        """With the seconds since it began."""
+        found = self._attempts.get(task_id)
+        # A purged video's task must not be written back, nor its hints told.
+        if not found or not len(only(self._store.read("videos"), "video_id", [found[0].scene.video_id])):
+            raise InputError("the server knows no such task: it was restarted, or the video was removed; start another")
+        return found[0], time.monotonic() - found[1]
+
+    def state(self, task_id: str) -> dict[str, Any]:
+        """The answer is told only when the task is over."""
+        attempt, time_s = self.attempt(task_id)
+        task, scene, is_open = attempt.task, attempt.scene, attempt.is_open(time_s)
+        return {
+            **{key: task[key] for key in ("task_id", "kind", "wrong", "points")},
+            "open": is_open,
+            "solved": task["solved_s"] is not None,
+            "left_s": max(0, task["limit_s"] - time_s),
+            "hints": scene.captions[: min(1 + int(time_s // HINT_EVERY_S), MOST_HINTS)],
+            "answer": None if is_open else {"video_id": scene.video_id, "clip": scene.first_clip},
+        }
+
+    @contextmanager
+    def working_on(self, task_id: str) -> Iterator[tuple[Attempt, float] | None]:
+        """None once the task is over. What is logged meanwhile is then written."""
+        with self._lock:
+            attempt, time_s = self.attempt(task_id)
+            attempt.gave_up |= len(attempt.log.lists) + len(attempt.log.actions) >= EVENTS_IN_A_TASK
+            if not attempt.is_open(time_s):
+                yield None
+                return
+            yield attempt, time_s
+            attempt.log.write(self._store.folder, LOGS, task_id)
+
+    def is_logging(self, task_id: str | None) -> bool:
+        return bool(task_id or self.log_searches)
+
+    def record(self, task_id: str | None, corpus: Corpus, query: Query, rows: np.ndarray, modes: list[str]) -> None:
+        if task_id:
+            with self.working_on(task_id) as open_task:
+                if open_task:
+                    open_task[0].ranked(open_task[1], corpus, query, rows, modes)
+        elif self.log_searches:
+            with self._lock:
+                if len(self._searches.lists) >= SEARCHES_IN_A_FILE:
+                    self._searches, self._searches_name = Log(), new_run_id()
+                self._searches.lists.append(list_row(None, time.time(), corpus, query, rows, modes))
+                self._searches.write(self._store.folder, LOGS, f"searches-{self._searches_name}")
