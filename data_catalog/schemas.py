@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 IMPORTED = "imported"  # the `decoder` of a video that came as features, and so has no file
 PREVIEWS = "previews"
 COLOUR_BYTES = 8 * 8 * 3
@@ -35,6 +35,11 @@ SHARDED = {
             "missing": pa.bool_(),
             "decoder": _TEXT,
             "encoders": pa.list_(_TEXT),
+            "fps": pa.float64(),
+            "captured_at": _TIME,
+            "track": _COUNT,
+            "tracks": _COUNT,
+            "decoder_version": _COUNT,
         }
     ),
     "clips": pa.schema({**_CLIP, "start_s": _SECONDS, "end_s": _SECONDS, "shot": _COUNT, "contrast": pa.float32()}),
@@ -50,7 +55,7 @@ SHARDED = {
 VECTOR_TABLES = ("features", "sentences")  # each holds a folder for every encoder
 
 UNSHARDED = {
-    "rejects": pa.schema({**_FILE, "reason": _TEXT, "message": _TEXT}),
+    "rejects": pa.schema({**_FILE, "reason": _TEXT, "message": _TEXT, "limit": _TEXT}),
     "removed": pa.schema({**_FILE, "video_id": _TEXT}),
     "given_sentences": pa.schema({"name": _TEXT, **_SEGMENT, "given_at": _SECONDS}),
     "metrics": pa.schema({**_SCORE, "low": pa.float64(), "high": pa.float64(), "recipe": _TEXT, "scored_at": _TIME}),
@@ -61,6 +66,14 @@ SCHEMAS = SHARDED | UNSHARDED
 
 def rows(table: str, records: Iterable[Mapping[str, Any]] = ()) -> pa.Table:
     return pa.Table.from_pylist(list(records), SCHEMAS[table])
+
+
+def completed(table: str, stored: pa.Table) -> pa.Table:
+    """With nulls in the columns that came after these rows were written."""
+    for field in SCHEMAS.get(table, ()):
+        if field.name not in stored.column_names:
+            stored = stored.append_column(field, pa.nulls(len(stored), field.type))
+    return stored
 
 
 def vector_column(vectors: np.ndarray) -> pa.Array:

@@ -18,7 +18,7 @@ from reelmill.data_catalog.errors import InputError
 from reelmill.data_catalog.filters import among, has_encoder
 from reelmill.data_catalog.location import Folder, modified_at, normalise
 from reelmill.data_catalog.recipe import EncoderSettings, Recipe
-from reelmill.data_catalog.schemas import FORMAT_VERSION, SCHEMAS, SHARDED, VECTOR_TABLES
+from reelmill.data_catalog.schemas import FORMAT_VERSION, SCHEMAS, SHARDED, VECTOR_TABLES, completed
 
 MANIFEST = "reelmill.json"
 SETTLED_NS = 2 * 10**9  # a second change within a clock tick may leave a time as it is
@@ -124,7 +124,8 @@ class Store:
 
     def read_shard(self, table: str, shard: str = FIRST_SHARD, columns: list[str] | None = None) -> pa.Table:
         try:
-            return self.open_shard(table, shard).read(columns, use_threads=False)
+            stored = self.open_shard(table, shard).read(columns, use_threads=False)
+            return stored if columns else completed(table, stored)
         except FileNotFoundError:
             if table not in SCHEMAS:
                 raise

@@ -13,7 +13,7 @@ from reelmill.data_catalog.errors import InputError
 from reelmill.data_catalog.filters import among, only, present, without
 from reelmill.data_catalog.lock import WRITERS, Lock
 from reelmill.data_catalog.recipe import Recipe
-from reelmill.data_catalog.schemas import IMPORTED, SCHEMAS
+from reelmill.data_catalog.schemas import FORMAT_VERSION, IMPORTED, SCHEMAS
 from reelmill.data_catalog.store import FIRST_SHARD, MANIFEST, Manifest, Store
 
 UNSETTLED = "_unsettled"  # names each shard that is being edited
@@ -153,6 +153,15 @@ def check_can_hold_catalog(store: Store) -> None:
         raise InputError(f"{store.url}: this is not a catalog, and not empty; give --catalog a new folder")
 
 
+def _migrate(writer: Writer) -> None:
+    """Version 2 added columns. Readers take a folder's schema from its first file, so that one gets them last."""
+    with writer.transaction():
+        for table in ("videos", "rejects"):
+            for shard in reversed(writer.store.shards(table)):
+                writer.put_rows(table, [writer.store.read_shard(table, shard)], shard)
+        writer.put_manifest(writer.store.manifest().but(format_version=FORMAT_VERSION))
+
+
 @contextmanager
 def open_writer(store: Store, *, create_with: Recipe | None = None) -> Iterator[Writer]:
     if create_with is None or store.exists():
@@ -162,6 +171,8 @@ def open_writer(store: Store, *, create_with: Recipe | None = None) -> Iterator[
         check_can_hold_catalog(store)
     with Lock(store.folder) as lock:
         writer = Writer(store, lock)
+        if store.exists() and store.manifest().format_version < FORMAT_VERSION:
+            _migrate(writer)
         if create_with:
             with writer.transaction():
                 if not store.exists():

@@ -13,6 +13,7 @@ from reelmill.data_catalog.location import normalise
 from reelmill.data_catalog.recipe import locate_recipe
 from reelmill.data_catalog.section import one_or_more
 from reelmill.data_catalog.writer import check_can_hold_catalog, open_writer
+from reelmill.models.runtime.machine import usable_cores
 from reelmill.scoring import Location
 from reelmill.tasks.ingest.discover import Selection, discover, distinct_sources, wants_images
 from reelmill.tasks.lifecycle import recipes
@@ -65,7 +66,7 @@ class Running(Handle):
             listings = [discover(path, images or wants_images(self._store, path)) for path in paths]
             encoders = list(to_extract(self._store, chosen))
             plan = make_plan(self._store, listings, encoders, selection, retry_rejects=retry_rejects)
-            return forecast(self._store, listings, plan, workers or os.cpu_count() or 1)
+            return forecast(self._store, listings, plan, workers or usable_cores())
 
         from reelmill.flows.runtime.launch import launch
 

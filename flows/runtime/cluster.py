@@ -13,7 +13,6 @@ from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
 import dask
-import dask.system
 import distributed
 import pynvml
 from prefect import Task
@@ -23,6 +22,7 @@ from prefect_dask import DaskTaskRunner
 from reelmill.data_catalog.errors import InputError, SurroundingsError
 from reelmill.flows.runtime import worker
 from reelmill.flows.runtime.interrupt import stop_if_interrupted
+from reelmill.models.runtime.machine import usable_cores
 
 T = TypeVar("T")
 CONNECT_S = 15
@@ -128,7 +128,7 @@ def connect(scheduler: str | None, workers: int | None, device: str, paths: list
 def _local_cluster(threads: int | None, device: str) -> distributed.LocalCluster:
     """One worker, in this process. The model and the decoders leave the GIL alone, so threads lose nothing, and
     they share one copy of the model, start at once, and can all work on one long video."""
-    threads, gpus = threads or dask.system.CPU_COUNT, 0 if device == "cpu" else _local_gpus()
+    threads, gpus = threads or usable_cores(), 0 if device == "cpu" else _local_gpus()
     quiet = {"distributed.worker.profile.enabled": False, "distributed.admin.tick.interval": "500ms"}
     # With a time to live, a laptop that wakes from sleep would give up its only worker.
     with dask.config.set({**quiet, "distributed.scheduler.worker-ttl": None}):

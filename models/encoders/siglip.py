@@ -8,12 +8,12 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import TYPE_CHECKING
 
 import numpy as np
-import psutil
 import safetensors
 import sentencepiece
 
 from reelmill.models.encoders.contract import EncoderId, ModelError, PictureModel, View
 from reelmill.models.runtime import cpu, hub
+from reelmill.models.runtime.machine import usable_cores
 
 if TYPE_CHECKING:
     import torch
@@ -76,7 +76,7 @@ class Siglip:
             row = functools.lru_cache(4096)(lambda token: table[token : token + 1].astype(np.float32))
             # A few sentences share the cores, for a quick answer. Of many, each core takes its own.
             many = len(sentences) >= MANY_SENTENCES
-            threads = 1 if many else min(psutil.cpu_count(logical=False) or 1, 4)
+            threads = 1 if many else min(usable_cores(physical=True), 4)
             with self._loading:
                 tower = self._text_tower("int8" if in_bulk else "fp32", threads)
 
@@ -86,7 +86,7 @@ class Siglip:
             if not many:
                 with self._answering:
                     return np.concatenate(list(map(encode, sentences)))
-            with ThreadPoolExecutor(psutil.cpu_count()) as pool:
+            with ThreadPoolExecutor(usable_cores()) as pool:
                 return np.concatenate(list(pool.map(encode, sentences)))
 
     def tokens(self, sentence: str) -> list[int]:

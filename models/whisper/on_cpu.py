@@ -6,13 +6,13 @@ from pathlib import Path
 
 import ctranslate2
 import numpy as np
-import psutil
 import tokenizers
 from numpy.lib.stride_tricks import sliding_window_view
 
 from reelmill.models.cache import made_once
 from reelmill.models.encoders.contract import EncoderId
 from reelmill.models.runtime import hub
+from reelmill.models.runtime.machine import usable_cores
 from reelmill.models.whisper.window import MOST_TOKENS, NO_SPEECH, RATE, WINDOW_S, Heard, Utterance, unknown_language
 
 FFT_SAMPLES, HOP_SAMPLES, TIMESTAMP_S = 400, 160, 0.02
@@ -27,7 +27,7 @@ class CpuWhisper:
         self._first_timestamp = self._tokenizer.get_vocab()["<|notimestamps|>"] + 1
         ctranslate2.set_log_level(ERROR)
         self._network = ctranslate2.models.Whisper(
-            str(folder), compute_type="auto", intra_threads=1, inter_threads=psutil.cpu_count() or 1
+            str(folder), compute_type="auto", intra_threads=1, inter_threads=usable_cores()
         )
 
     def log_mel(self, window: np.ndarray) -> np.ndarray:

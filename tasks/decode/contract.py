@@ -9,6 +9,7 @@ import numpy as np
 from reelmill.models.encoders.contract import View
 from reelmill.tasks.decode.stillness import Novelty
 
+DECODER_VERSION = 2  # raise it when some files come out differently, so that catalogs look for those
 IMAGE_SUFFIXES = (".jpg", ".jpeg", ".png", ".webp", ".bmp", ".tif", ".tiff", ".avif")
 
 MAX_PIXELS = 16384 * 8640  # twice 8K, each way
@@ -74,3 +75,7 @@ class VideoFacts:
     codec: str
     truncated: bool
     timecode: str | None
+    fps: float | None = None
+    captured_at: int | None = None  # nanoseconds since the epoch
+    track: int = 0  # which of the file's video tracks was read
+    tracks: int = 1  # how many of them hold footage

@@ -16,6 +16,7 @@ from reelmill.data_catalog.schemas import SCHEMAS, colour_grids, rows
 from reelmill.data_catalog.store import Store
 from reelmill.data_catalog.writer import ROWS_AT_ONCE, Edit, Writer
 from reelmill.models.flaws import flaws_of
+from reelmill.tasks.decode.contract import DECODER_VERSION
 from reelmill.tasks.ingest import checkpoints
 from reelmill.tasks.ingest.batches import OpenShard
 from reelmill.tasks.ingest.discover import SourceFile
@@ -128,6 +129,7 @@ def _video_row(video: Extracted) -> dict[str, Any]:
         **asdict(video.file),
         "video_id": video.video_id,
         "decoder": video.decoder,
+        "decoder_version": DECODER_VERSION,
         "encoders": [],
     }
 

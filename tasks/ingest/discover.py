@@ -2,7 +2,7 @@
 
 import fnmatch
 import os
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -37,6 +37,8 @@ class Listing:
     source: str
     files: list[SourceFile] = field(default_factory=list)
     unreadable: list[str] = field(default_factory=list)  # nothing is known of what lies under these
+    archived: set[str] = field(default_factory=set)  # of `files`, those in cold storage
+    passed_over: Counter[str] = field(default_factory=Counter)  # large files of other kinds, by suffix
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,6 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import TypeVar
 
 import numpy as np
-import psutil
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -19,6 +18,7 @@ from reelmill.data_catalog.schemas import IMPORTED
 from reelmill.data_catalog.store import Store
 from reelmill.data_catalog.stored_features import searchable
 from reelmill.models.ranking import pooling
+from reelmill.models.runtime.machine import available_memory_bytes
 from reelmill.models.vectors import evenly, spans, starts_of, widened
 from reelmill.tasks.search import index
 from reelmill.tasks.search.query import Hit, hit
@@ -88,7 +88,7 @@ class Corpus:
 
     def read_ahead(self) -> None:
         """Where memory allows. A query reads scattered vectors, and from a disk that takes ten times its own time."""
-        if sum(segment.vectors.nbytes for segment in self.segments) < psutil.virtual_memory().available / 2:
+        if sum(segment.vectors.nbytes for segment in self.segments) < available_memory_bytes() / 2:
             for segment in self.segments:
                 segment.vectors.view(np.uint8).ravel()[:: mmap.PAGESIZE].max()
 

@@ -7,10 +7,11 @@ from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 
-import psutil
 from threadpoolctl import ThreadpoolController
 
-CORES = min(psutil.cpu_count() or 1, 16)
+from reelmill.models.runtime.machine import usable_cores
+
+CORES = min(usable_cores(), 16)
 
 _libraries = functools.cache(ThreadpoolController)
 _lock, _limit, _searches = threading.Lock(), ExitStack(), 0
