@@ -106,7 +106,7 @@ class Lock:
             return False
         now = modified_at(listing[f"{self.id}.lock"])  # the store's clock, which every machine shares
         won = True
-        for other in {name.partition(".")[0] for name in listing} - {self.id, ""}:
+        for other in _writers_in(listing) - {self.id}:
             if _is_alive(other, listing, now):
                 won &= f"{other}.lock" not in listing
             else:
@@ -130,6 +130,16 @@ class Lock:
 def scratch_of(writer: str) -> str:
     """A folder that lasts as long as the writer does."""
     return f"{WRITERS}/{writer}.scratch"
+
+
+def live_writers(folder: Folder) -> set[str]:
+    """The ids of the writers that are alive now. Nothing is written."""
+    listing = folder.listing(WRITERS)
+    return {writer for writer in _writers_in(listing) if _is_alive(writer, listing, time.time())}
+
+
+def _writers_in(listing: dict[str, dict[str, Any]]) -> set[str]:
+    return {name.partition(".")[0] for name in listing} - {""}
 
 
 def _process_tag(process: psutil.Process) -> str:

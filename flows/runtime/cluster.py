@@ -20,7 +20,7 @@ from prefect.settings import get_current_settings
 from prefect_dask import DaskTaskRunner
 
 from reelmill.data_catalog.errors import InputError, SurroundingsError
-from reelmill.flows.runtime import worker
+from reelmill.flows.runtime import worker, worker_checks
 from reelmill.flows.runtime.interrupt import stop_if_interrupted
 from reelmill.models.runtime.machine import usable_cores
 
@@ -196,6 +196,6 @@ def _check_workers(client: distributed.Client, scheduler: str, paths: list[str])
                     f"worker {address} has {package} {theirs.get(package, 'not installed')}, and this machine has "
                     f"{ours[package]}; install the same on both"
                 )
-    for address, problem in client.run(worker.access_problem, paths, get_current_settings().api.url).items():
+    for address, problem in client.run(worker_checks.access_problem, paths, get_current_settings().api.url).items():
         if problem:
             raise SurroundingsError(f"worker {address} {problem}")

@@ -1,16 +1,11 @@
 """The Prefect tasks that run on Dask workers."""
 
-import asyncio
 import time
-import uuid
 from collections.abc import Callable
 from typing import Any, Generic, TypeVar
 
 import distributed
-import httpx
 
-from reelmill.data_catalog.location import Folder, filesystem
-from reelmill.data_catalog.lock import WRITERS
 from reelmill.data_catalog.model_store import Card
 from reelmill.data_catalog.recipe import Recipe
 from reelmill.data_catalog.store import open_store
@@ -89,26 +84,3 @@ def _cancellation() -> Callable[[], bool]:
         return state is None or state.state == "cancelled" or worker.status.name in ("closing", "closed")
 
     return is_cancelled
-
-
-async def access_problem(paths: list[str], prefect_url: str) -> str | None:
-    """The first of `paths` is the catalog, which must be writable too."""
-    return await asyncio.to_thread(_access_problem, paths, prefect_url)
-
-
-def _access_problem(paths: list[str], prefect_url: str) -> str | None:
-    for path in paths:
-        try:
-            fs, inner = filesystem(path)
-            fs.info(inner)
-            if path == paths[0]:
-                probe = f"{WRITERS}/.{uuid.uuid4().hex}"
-                Folder(path).write(probe)
-                Folder(path).delete(probe)
-        except Exception as error:  # each store's client has errors of its own
-            return f"cannot use {path} ({type(error).__name__}); give it the same mounts and credentials"
-    try:
-        httpx.get(f"{prefect_url}/health", timeout=10)
-    except httpx.TransportError:
-        return "cannot reach the Prefect server; set PREFECT_API_URL to one that every worker can reach"
-    return None

@@ -6,7 +6,7 @@ import pytest
 
 from reelmill.data_catalog import lock
 from reelmill.data_catalog.location import Folder
-from reelmill.data_catalog.lock import Lock, LockLostError
+from reelmill.data_catalog.lock import Lock, LockLostError, live_writers
 
 
 @pytest.fixture(params=["disk", "s3"])
@@ -57,3 +57,10 @@ def test_another_machines_lock_holds_while_its_heart_beats(tmp_path, monkeypatch
         os.utime(theirs, (time.time() - 61,) * 2)
         with mine.held():
             assert not theirs.exists()
+
+
+def test_a_writer_is_listed_as_live_until_it_leaves(place):
+    assert live_writers(place) == set()
+    with Lock(place) as mine:
+        assert live_writers(place) == {mine.id}
+    assert live_writers(place) == set()
