@@ -1,10 +1,8 @@
 """Sentences and pictures as vectors of a recipe's joint space, be it pretrained or trained in the catalog."""
 
 import functools
-import hashlib
 import threading
-import uuid
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
@@ -13,18 +11,17 @@ from reelmill.data_catalog.errors import InputError
 from reelmill.data_catalog.model_store import Card, find_model, read_weights
 from reelmill.data_catalog.recipe import EncoderSettings
 from reelmill.data_catalog.store import Store
-from reelmill.models.cache import cache_folder
 from reelmill.models.encoders import load_encoder
 from reelmill.models.encoders.contract import EncoderId, TextEncoder
 from reelmill.models.vectors import evenly, unit
 from reelmill.models.w2vvpp.space import W2vvSpace
+from reelmill.tasks.search import sentence_cache
 
 if TYPE_CHECKING:
     from reelmill.models.guided_dvtg.picker import Picker
 
 MAX_QUERY_CHARACTERS = 10_000
 CACHED_FROM = 64  # sentences at once: a file of captions, not a person's query
-CACHE_FILE_SENTENCES = 256
 BIAS_SAMPLE = 128
 
 _loading = threading.RLock()
@@ -75,7 +72,8 @@ def encode_texts(
         with _loading:
             encode = functools.partial(cast(Any, load_encoder(encoder)).encode_sentences, in_bulk=in_bulk)
         shelf = encoder.name + ("-int8" if in_bulk else "")
-        vectors = _remembered(shelf, encode, short) if cache and len(short) >= CACHED_FROM else encode(short)
+        worth_keeping = cache and len(short) >= CACHED_FROM
+        vectors = sentence_cache.cached(store, shelf, encode, short) if worth_keeping else encode(short)
         if in_bulk:  # half of the rounding error is the same for every sentence, and a model would learn it
             errors = evenly(vectors, BIAS_SAMPLE) - encode_texts(store, encoder, evenly(short, BIAS_SAMPLE))
             vectors = unit(vectors - errors.mean(axis=0))
@@ -113,23 +111,3 @@ def projected(store: Store, encoder: EncoderId, extracted: dict[EncoderId, np.nd
     return np.asarray(
         space.project(np.hstack([unit(projected(store, identity_of(f), extracted)) for f in card.features]))
     )
-
-
-def _remembered(shelf: str, encode: Callable[[Sequence[str]], np.ndarray], texts: list[str]) -> np.ndarray:
-    """A benchmark's captions are the same every night. The cache holds hashes, not the sentences."""
-    folder, keys = cache_folder() / "sentences" / shelf, [hashlib.sha256(t.encode()).hexdigest()[:32] for t in texts]
-    folder.mkdir(parents=True, exist_ok=True)
-    found, wanted = dict[str, np.ndarray](), set(keys)
-    for path in folder.glob("*.npz"):
-        with np.load(path) as file:
-            if not wanted.isdisjoint(stored := file["keys"].tolist()):
-                found.update(zip(stored, file["vectors"], strict=True))
-    lacking = [row for row, key in enumerate(keys) if key not in found]
-    for start in range(0, len(lacking), CACHE_FILE_SENTENCES):
-        rows = lacking[start : start + CACHE_FILE_SENTENCES]
-        new_keys, vectors = [keys[row] for row in rows], encode([texts[row] for row in rows])
-        with (staged := folder / uuid.uuid4().hex).open("wb") as out:
-            np.savez(out, keys=new_keys, vectors=vectors)
-        staged.rename(staged.with_suffix(".npz"))
-        found.update(zip(new_keys, vectors, strict=True))
-    return np.stack([found[key] for key in keys])
