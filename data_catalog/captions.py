@@ -63,7 +63,7 @@ def read_video_list(path: str, video_column: str | None = None) -> list[str]:
 def _caption(row: Row) -> Caption:
     if not row["video"]:
         raise row.error("it names no video; fill that in, or delete the row")
-    return Caption(row["video"], " ".join(row["text"].split()), *segment_of(row))
+    return Caption(row.file_name("video"), " ".join(row["text"].split()), *segment_of(row))
 
 
 def segment_of(row: Row) -> tuple[float | None, float | None]:

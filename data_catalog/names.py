@@ -43,8 +43,8 @@ class VideoNames:
 
     def find(self, name: str) -> str | None:
         """The video's id, or None. The closest kind of match wins, and a present file beats a missing one."""
-        if name in self._ids:
-            return name
+        if name.strip() in self._ids:
+            return name.strip()
         for copies in self._matches(name):
             if copies := [copy for copy in copies if not copy[2]] or copies:
                 distinct = {video_id: path for path, video_id, _ in copies}
@@ -57,7 +57,7 @@ class VideoNames:
     def require(self, name: str) -> str:
         """For a name that a person typed here, where a path to a file that exists means that file."""
         if video_id := self.find(name):
-            if "/" in name and os.path.isfile(name) and os.path.abspath(name) not in self._by_path:
+            if "/" in name and os.path.isfile(name) and not self._at(os.path.abspath(name)):
                 self._check_is_copy(name, video_id)
             return video_id
         close = difflib.get_close_matches(os.path.basename(name), {_file_name(c[0]) for c in self._copies[:5000]}, 1)
@@ -73,24 +73,28 @@ class VideoNames:
                 )
 
     def _matches(self, name: str) -> Iterator[list[Copy]]:
-        tail = _slashed(name).removeprefix("./")
-        leaf = _file_name(tail)
-        namesakes = self._by_loose_name.get(_loose(leaf), [])
+        tail = _tidy(name).removeprefix("./")
+        namesakes = self._by_loose_name.get(_loose(_file_name(tail)), [])
         if "/" in tail:
             absolute = name if is_url(name) else os.path.abspath(os.path.expanduser(name))
-            yield self._by_path.get(absolute, [])
+            yield self._at(absolute)
+            yield self._by_path.get(composed(absolute), [])
             namesakes = self._by_loose_ending.get(tuple(map(_loose, tail.split("/")[-2:])), [])
-        for fold in (str, _loose):
+        for fold in (str, composed, _tidy, _loose):
+            ending = f"/{fold(name).removeprefix('./')}"
             for form in (str, _without_suffix):
-                yield [c for c in namesakes if f"/{fold(form(_slashed(c[0])))}".endswith(f"/{fold(tail)}")]
+                yield [c for c in namesakes if f"/{fold(form(c[0]))}".endswith(ending)]
         if tail.isdecimal():  # a spreadsheet drops the zeros of 007
             yield namesakes
         if CONVERTED.search(tail):  # pictures are often converted after their captions are written
             yield [c for copies in self._matches(_without_suffix(tail)) for c in copies if CONVERTED.search(c[0])]
 
+    def _at(self, path: str) -> list[Copy]:
+        return [copy for copy in self._by_path.get(composed(path), []) if copy[0] == path]
+
     @functools.cached_property
     def _by_path(self) -> dict[str, list[Copy]]:
-        return self._grouped(lambda path: [path])
+        return self._grouped(lambda path: [composed(path)])
 
     @functools.cached_property
     def _by_loose_name(self) -> dict[str, list[Copy]]:
@@ -99,7 +103,7 @@ class VideoNames:
     @functools.cached_property
     def _by_loose_ending(self) -> dict[tuple[str, ...], list[Copy]]:
         """With the folder too, because cameras give the same file names in every folder."""
-        return self._grouped(lambda path: [(_loose(_file_name(os.path.dirname(path))), n) for n in _loose_names(path)])
+        return self._grouped(lambda path: [(_loose(_folder_name(path)), name) for name in _loose_names(path)])
 
     def _grouped(self, keys_of: Callable[[str], Iterable[Any]]) -> dict[Any, list[Copy]]:
         groups = defaultdict(list)
@@ -107,6 +111,11 @@ class VideoNames:
             for key in keys_of(copy[0]):
                 groups[key].append(copy)
         return groups
+
+
+def composed(text: str) -> str:
+    """macOS stores ü as u and a mark (NFD), and keyboards type it as one character (NFC)."""
+    return unicodedata.normalize("NFC", text)
 
 
 def _slashed(path: str) -> str:
@@ -117,13 +126,23 @@ def _file_name(path: str) -> str:
     return _slashed(path).rpartition("/")[2]
 
 
+def _folder_name(path: str) -> str:
+    return _file_name(_slashed(path).rpartition("/")[0])
+
+
 def _without_suffix(path: str) -> str:
     return os.path.splitext(path)[0]
 
 
-def _loose(text: str) -> str:
-    return (text.lstrip("0") or "0") if text.isdecimal() else unicodedata.normalize("NFC", text).casefold()
+def _tidy(path: str) -> str:
+    """Without what Windows, and the padding of a table's cells, do to a name."""
+    return "/".join(map(str.strip, _slashed(composed(path)).split("/")))
+
+
+def _loose(path: str) -> str:
+    tidy = _tidy(path)
+    return (tidy.lstrip("0") or "0") if tidy.isdecimal() else tidy.casefold()
 
 
 def _loose_names(path: str) -> set[str]:
-    return {_loose(_file_name(path)), _loose(_without_suffix(_file_name(path)))}
+    return {_loose(_file_name(path)), _loose(_file_name(_without_suffix(path)))}

@@ -29,6 +29,10 @@ class Row:
     cells: dict[str, str]
 
     def __getitem__(self, column: str) -> str:
+        return self.file_name(column).lstrip()
+
+    def file_name(self, column: str) -> str:
+        """With any spaces that it starts with, which may be part of it."""
         return self.cells.get(column, "")
 
     def error(self, problem: str) -> InputError:
@@ -75,7 +79,7 @@ def read_table(path: str, required: Aliases, optional: Aliases | None = None, *,
     if tables:
         return max(tables, key=len)
     wanted = " and ".join(f"one of {'/'.join(names)}" for names in required.values())
-    seen = ", ".join(map(_text, first_seen))[:120] or "nothing"
+    seen = ", ".join(_text(title).lstrip() for title in first_seen)[:120] or "nothing"
     raise NoHeaderError(f"{path}: no header row names the columns (found: {seen}); add one with {wanted}")
 
 
@@ -92,8 +96,9 @@ def _rows(path: str, header: Sequence[Any], columns: dict[str, int], lines: Iter
     for column in columns.values():
         if names.count(names[column]) > 1:
             raise InputError(f"{path}: two columns are called {header[column]}; rename one")
+    padded = {index for index, title in enumerate(header) if _text(title).startswith(" ")}  # as in `a, b, c`
     for number, values in lines:
-        cells = list(map(_text, values))
+        cells = [_text(value).lstrip() if index in padded else _text(value) for index, value in enumerate(values)]
         row = Row(path, number, {name: cells[index] for name, index in columns.items() if index < len(cells)})
         if any(cells[len(header) :]):
             raise row.error("it has more cells than the header; put quotes around text that holds the separator")
@@ -114,7 +119,7 @@ def _key(header: Any) -> str:
 def _text(value: Any) -> str:
     if value is None or (isinstance(value, float) and math.isnan(value)):
         return ""
-    return str(int(value) if isinstance(value, float) and value.is_integer() else value).strip()
+    return str(int(value) if isinstance(value, float) and value.is_integer() else value).rstrip()
 
 
 def _readings(path: str) -> Iterator[Iterator[Line]]:
@@ -139,6 +144,8 @@ def _separated(path: str, text: str, separator: str) -> Iterator[Line]:
         for cells in reader:
             if reader.line_num > start + 1 or '"' in lines[start]:
                 cells = _quoted_cells(lines[start : reader.line_num], dialect)
+            else:
+                cells = lines[start].split(separator)  # the reader drops the spaces that a cell starts with
             yield start + 1, cells
             start = reader.line_num
     except csv.Error as error:
@@ -147,6 +154,8 @@ def _separated(path: str, text: str, separator: str) -> Iterator[Line]:
 
 def _quoted_cells(lines: list[str], dialect: dict[str, Any]) -> list[str]:
     """Quotes that break the rules within a line were typed as text. Across lines, they would swallow rows."""
+    if not re.search(f'(^|[{dialect["delimiter"]}]) +"', "".join(lines)):  # only a quote needs its padding skipped
+        dialect = {**dialect, "skipinitialspace": False}
     try:
         return next(csv.reader(lines, strict=True, **dialect))
     except csv.Error:

@@ -8,7 +8,7 @@ from enum import Enum
 from typing import Any
 
 import reelmill
-from reelmill.cli.output import fail, say
+from reelmill.cli.output import fail, harmless, say
 from reelmill.flows.runtime.server import start_server_if_needed
 
 LOG_EVERY_S = 30
@@ -34,11 +34,12 @@ def run_flow(method: str, *, catalog: str, as_json: bool = False, **options: Any
 def showing(line: Callable[[], str]) -> Iterator[None]:
     from rich.console import Console
     from rich.live import Live
+    from rich.text import Text
 
     if sys.stderr.isatty():
         with Live(
             console=Console(stderr=True),
-            get_renderable=line,
+            get_renderable=lambda: Text(harmless(line())),  # a plain string would be read as markup
             refresh_per_second=2,
             transient=True,
             redirect_stdout=False,

@@ -8,6 +8,8 @@ from typing import Annotated, Any, NoReturn
 
 import typer
 
+UNSAFE = re.compile(r"[\x00-\x1f\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u206f\ud800-\udfff]")
+
 
 def option(metavar: str, help: str) -> Any:
     return typer.Option(metavar=metavar, help=help)
@@ -26,7 +28,7 @@ def print_json(value: Any) -> None:
 
 
 def say(text: str = "", *, error: bool = False) -> None:
-    print(_harmless(text), file=sys.stderr if error else sys.stdout)
+    print(harmless(text), file=sys.stderr if error else sys.stdout)
 
 
 def fail(message: str, status: int) -> NoReturn:
@@ -36,7 +38,7 @@ def fail(message: str, status: int) -> NoReturn:
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[object]], *, error: bool = False) -> None:
     """Never wraps or cuts a cell, so that a path can be copied."""
-    lines = [list(map(str, row)) for row in (header, *rows)]
+    lines = [[harmless(str(cell)) for cell in row] for row in (header, *rows)]
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
     for line in lines:
         say("  ".join(cell.ljust(width) for cell, width in zip(line, widths, strict=True)).rstrip(), error=error)
@@ -64,6 +66,6 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
-def _harmless(text: str) -> str:
-    """A file name may hold escape codes, which a terminal would obey."""
-    return re.sub("[\x00-\x1f\x7f-\x9f\ud800-\udfff]", lambda found: ascii(found[0])[1:-1], text)
+def harmless(text: str) -> str:
+    """A file name may hold escape codes, which a terminal would obey, or marks that reorder what it shows."""
+    return UNSAFE.sub(lambda found: ascii(found[0])[1:-1], text)

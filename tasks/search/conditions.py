@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 
 from reelmill.data_catalog.constants import CLIP_SECONDS
 from reelmill.data_catalog.errors import InputError
+from reelmill.data_catalog.names import composed
 from reelmill.models.vectors import spans
 from reelmill.models.words import words_of
 from reelmill.tasks.search.corpus import Corpus
@@ -23,13 +24,12 @@ def videos_admitted(corpus: Corpus, query: Query, *, relative: bool) -> np.ndarr
     """(videos,) bool. Any copy of a video may meet the filters."""
     if not (query.path or query.since or query.until):
         return np.asarray(corpus.is_live)
-    files = corpus.files
-    if not len(files):  # imported features have only their ids
-        files = pa.table({"below": corpus.video_ids, "path": corpus.video_ids, "video": np.arange(len(corpus.clips))})
-        if query.since or query.until:
-            raise InputError("imported features have no dates; search without since and until")
+    if (query.since or query.until) and not len(corpus.files):
+        raise InputError("imported features have no dates; search without since and until")
+    files = _files(corpus)
     if query.path:
-        pattern = re.sub(r"([%_\\])", r"\\\1", query.path).replace("**/", "*").replace("*", "%").replace("?", "_")
+        pattern = re.sub(r"([%_\\])", r"\\\1", composed(query.path))
+        pattern = pattern.replace("**/", "*").replace("*", "%").replace("?", "_")
         fits = [
             pc.match_like(files[name], f"%{pattern}%", ignore_case=True) for name in ("below", "path")[: 2 - relative]
         ]
@@ -38,6 +38,19 @@ def videos_admitted(corpus: Corpus, query: Query, *, relative: bool) -> np.ndarr
         if moment:
             files = files.filter(compare(files["mtime"].cast(pa.int64()).to_numpy() / 1e9, moment.timestamp()))
     return np.asarray(corpus.is_live & np.isin(np.arange(len(corpus.clips)), files["video"].to_numpy()))
+
+
+@functools.lru_cache(1)
+def _files(corpus: Corpus) -> pa.Table:
+    """With their paths in NFC."""
+    files = corpus.files
+    if not len(files):  # imported features have only their ids
+        files = pa.table({"below": corpus.video_ids, "path": corpus.video_ids, "video": np.arange(len(corpus.clips))})
+    for name in ("below", "path"):
+        if not pc.all(pc.string_is_ascii(files[name]), min_count=0).as_py():
+            paths = pa.array(map(composed, files[name].to_pylist()), pa.string())
+            files = files.set_column(files.column_names.index(name), name, paths)
+    return files
 
 
 def sureness(corpus: Corpus, step: QueryStep) -> np.ndarray:
