@@ -1,9 +1,12 @@
 """Listing the video files under a source."""
 
 import fnmatch
+import functools
 import os
+import re
 from collections import Counter, deque
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any
@@ -11,17 +14,34 @@ from typing import Any
 from reelmill.data_catalog.errors import InputError, SurroundingsError
 from reelmill.data_catalog.filters import only
 from reelmill.data_catalog.location import filesystem, is_url, modified_at, normalise
+from reelmill.data_catalog.names import composed
 from reelmill.data_catalog.schemas import IMPORTED
 from reelmill.data_catalog.store import MANIFEST, Store
 from reelmill.tasks.decode.contract import IMAGE_SUFFIXES, is_image
 from reelmill.tasks.ingest.stalls import Tick, with_stall_timeout
 
 VIDEO_SUFFIXES = frozenset(
-    ".264 .265 .3g2 .3gp .asf .av1 .avi .dav .divx .dv .f4v .flv .gxf .h264 .h265 .hevc .ivf .m1v .m2p .m2t .m2ts "
-    ".m2v .m4v .mjpeg .mjpg .mkv .mod .mov .mp4 .mpe .mpeg .mpg .mts .mxf .nut .ogm .ogv .qt .rm .rmvb .tod .ts "
-    ".vob .vro .webm .wmv .wtv .y4m".split()
+    ".264 .265 .360 .3g2 .3gp .3gp2 .3gpp .amv .asf .av1 .avi .dav .divx .dv .dvr-ms .f4v .flv .gxf .h264 .h265 .hevc "
+    ".insv .ivf .m1v .m2p .m2t .m2ts .m2v .m4v .mj2 .mjpeg .mjpg .mkv .mod .mov .mp4 .mpe .mpeg .mpg .mqv .mts .mxf "
+    ".nut .ogm .ogv .osv .qt .rm .rmvb .tod .trp .ts .vob .vro .webm .wmv .wtv .y4m".split()
 )
-SYSTEM_FOLDERS = {"@eaDir", "#recycle", "$RECYCLE.BIN", "System Volume Information", "__MACOSX", "lost+found"}
+# Counted at any size: raw footage that needs its maker's decoder, and cameras' proxies, which would double every hit.
+OTHER_FOOTAGE_SUFFIXES = frozenset(".ari .arx .braw .cine .crm .mlv .nev .r3d .zraw .glv .lrf .lrv".split())
+# Never counted: these lie beside videos in great numbers, and on a disk each size costs a call.
+SIDECAR_SUFFIXES = frozenset(
+    ".aae .ass .csv .heic .jpeg .jpg .json .md5 .nfo .png .srt .thm .txt .vtt .webp .xml .xmp".split()
+)
+LARGE_BYTES = 8 * 1024**2
+NO_SUFFIX = "(no suffix)"
+HIDDEN = re.compile(
+    r"""\..*  # also .snapshot, .zfs, .recycle and .Trash-1000
+    | [@\#]recycle | \$recycle\.bin | (?-i:RECYCLE[DR]) | (network\ )?recycle\ bin(\ \d+)? | network\ trash\ folder
+    | trashbox | _nas_recycle_.*
+    | [@\#~]snapshots? | @recently-snapshot | @sharesnap | @gmt-[\d.-]+
+    | @eadir | @__thumb | @transcode | @tmp | system\ volume\ information | dfsrprivate | __macosx | lost\+found""",
+    re.IGNORECASE | re.VERBOSE | re.DOTALL,
+)
+COLD_CLASSES = {"GLACIER", "DEEP_ARCHIVE", "ARCHIVE", "COLDARCHIVE", "DEEPCOLDARCHIVE"}
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,6 +59,10 @@ class Listing:
     unreadable: list[str] = field(default_factory=list)  # nothing is known of what lies under these
     archived: set[str] = field(default_factory=set)  # of `files`, those in cold storage
     passed_over: Counter[str] = field(default_factory=Counter)  # large files of other kinds, by suffix
+
+    def pass_over(self, suffix: str, size: Callable[[], int]) -> None:
+        if suffix in OTHER_FOOTAGE_SUFFIXES or (suffix not in SIDECAR_SUFFIXES and size() >= LARGE_BYTES):
+            self.passed_over[suffix if re.fullmatch(r"\.[\w-]{1,16}", suffix) else NO_SUFFIX] += 1
 
 
 @dataclass(frozen=True)
@@ -90,6 +114,11 @@ def discover(source: str, images: bool = False) -> Listing:
     if not listing.files:
         if not images and not listing.unreadable and lister(source, frozenset(IMAGE_SUFFIXES)).files:
             raise InputError(f"{source}: no video files here, only images; add --images to take each as one clip")
+        if listing.passed_over and not listing.unreadable:
+            kinds = ", ".join(f"{count:,} {suffix}" for suffix, count in listing.passed_over.most_common(5))
+            raise InputError(
+                f"{source}: no video files here, only other kinds ({kinds}); check the path, or export them as MP4"
+            )
         cause = f"cannot read {listing.unreadable[0]}" if listing.unreadable else "no video files here"
         raise InputError(f"{source}: {cause}; check the path, its permissions, and that it is mounted")
     listing.files.sort(key=lambda file: file.path)
@@ -101,6 +130,20 @@ def look_again(file: SourceFile) -> SourceFile:
         fs, path = filesystem(file.path)
         return _remote_file(file.source, file.path, fs.info(path))
     return with_stall_timeout(file.path, lambda _: _local_file(file.source, file.path))
+
+
+def is_restored(file: SourceFile) -> bool:
+    """Whether an archived object can be read now. Its listed class stays the same, so this asks for a byte of it."""
+    return not file.size or bool(first_bytes(file, 1))
+
+
+def first_bytes(file: SourceFile, count: int) -> bytes:
+    """Empty if it cannot be read."""
+    fs, path = filesystem(file.path)
+    try:
+        return bytes(fs.cat_file(path, start=0, end=min(count, file.size)))
+    except Exception:  # each store's client has errors of its own
+        return b""
 
 
 def _list_local(source: str, suffixes: frozenset[str]) -> Listing:
@@ -131,7 +174,7 @@ def _walk(source: str, suffixes: frozenset[str], tick: Tick) -> Listing:
             continue
         for entry in entries:
             tick()
-            if _is_hidden(entry.name):
+            if HIDDEN.fullmatch(entry.name):
                 continue
             try:
                 if entry.is_symlink():
@@ -139,7 +182,9 @@ def _walk(source: str, suffixes: frozenset[str], tick: Tick) -> Listing:
                 if entry.is_dir():
                     # Links wait their turn, so that a folder is known by its real path where it has one.
                     (waiting.append if entry.is_symlink() else waiting.appendleft)(entry.path)
-                elif _suffix(entry.name) in suffixes and entry.is_file():
+                elif (suffix := _suffix(entry.name)) not in suffixes:
+                    listing.pass_over(suffix, functools.partial(_size, entry))
+                elif entry.is_file():
                     listing.files.append(_local_file(source, entry.path))
             except OSError:
                 listing.unreadable.append(entry.path)
@@ -148,6 +193,8 @@ def _walk(source: str, suffixes: frozenset[str], tick: Tick) -> Listing:
 
 def _list_remote(source: str, suffixes: frozenset[str]) -> Listing:
     fs, root = filesystem(source)
+    if "abfs" in fs.protocol:
+        _list_azure_tiers()
     try:
         found = fs.find(root, detail=True)
     except FileNotFoundError as error:
@@ -158,11 +205,33 @@ def _list_remote(source: str, suffixes: frozenset[str]) -> Listing:
     listing = Listing(source)
     for path, info in found.items():
         below = path.removeprefix(root)
-        if not below or (
-            _suffix(path) in suffixes and not path.startswith(catalogs) and not any(map(_is_hidden, below.split("/")))
-        ):
-            listing.files.append(_remote_file(source, source + below, info))
+        if below and (path.startswith(catalogs) or any(map(HIDDEN.fullmatch, below.split("/")))):
+            continue
+        if below and (suffix := _suffix(below.rpartition("/")[2])) not in suffixes:
+            listing.pass_over(suffix, functools.partial(int, info["size"] or 0))
+            continue
+        listing.files.append(_remote_file(source, source + below, info))
+        if _is_archived(info):
+            listing.archived.add(source + below)
     return listing
+
+
+@functools.cache
+def _list_azure_tiers() -> None:
+    """Azure's listings give each blob's tier, but adlfs passes on only the properties that this list names."""
+    from adlfs.spec import FORWARDED_BLOB_PROPERTIES
+
+    FORWARDED_BLOB_PROPERTIES.append("blob_tier")
+
+
+def _is_archived(info: dict[str, Any]) -> bool:
+    return (info.get("StorageClass") or info.get("blob_tier") or "").upper() in COLD_CLASSES
+
+
+def _size(entry: os.DirEntry[str]) -> int:
+    with suppress(OSError):  # it is no video, so the listing is whole without it
+        return entry.stat().st_size
+    return 0
 
 
 def _local_file(source: str, path: str) -> SourceFile:
@@ -176,11 +245,7 @@ def _remote_file(source: str, path: str, info: dict[str, Any]) -> SourceFile:
 
 
 def _suffix(name: str) -> str:
-    return name[name.rfind(".") :].lower()
-
-
-def _is_hidden(name: str) -> bool:
-    return name.startswith(".") or name in SYSTEM_FOLDERS
+    return name[name.rfind(".") :].lower() if "." in name else ""
 
 
 def _matches(file: SourceFile, globs: Sequence[str]) -> bool:
@@ -189,5 +254,9 @@ def _matches(file: SourceFile, globs: Sequence[str]) -> bool:
     parts = file.path.removeprefix(file.source).lstrip("/").split("/")
     below = ["/".join(parts[: depth + 1]) for depth in range(len(parts))]  # each folder on the way, then the file
     names = {file.path, file.path.rpartition("/")[2], *parts, *below, *(f"{file.source}/{path}" for path in below)}
-    patterns = {form.lower().removeprefix("./").rstrip("/") for g in globs for form in (g, g.replace("**/", ""))}
-    return any(fnmatch.fnmatchcase(name.lower(), pattern) for name in names for pattern in patterns)
+    patterns = {_folded(form).removeprefix("./").rstrip("/") for g in globs for form in (g, g.replace("**/", ""))}
+    return any(fnmatch.fnmatchcase(name, pattern) for name in map(_folded, names) for pattern in patterns)
+
+
+def _folded(text: str) -> str:
+    return composed(text).lower()
