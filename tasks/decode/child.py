@@ -7,7 +7,7 @@ import sys
 import time
 
 from reelmill.tasks.decode.clips import read_clips
-from reelmill.tasks.decode.contract import DecoderCall, UnusableError
+from reelmill.tasks.decode.contract import DecoderCall, OfflineError, UnusableError
 
 SIGN_OF_LIFE_S = 0.5
 
@@ -36,7 +36,7 @@ def main() -> None:
                 continue
             for reply in read_clips(request, tick):
                 send(reply)
-        except (UnusableError, ImportError) as error:
+        except (UnusableError, OfflineError, ImportError) as error:
             send(error)
         except Exception as error:
             send(UnusableError("unreadable", f"decoding failed ({error}); check that it plays, or copy it again"))

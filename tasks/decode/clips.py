@@ -11,11 +11,11 @@ from PIL import Image
 from reelmill.data_catalog.constants import CLIP_SECONDS
 from reelmill.models import flaws
 from reelmill.models.ranking.colour import GRID
-from reelmill.tasks.decode import decord_frames
+from reelmill.tasks.decode import decord_frames, still
+from reelmill.tasks.decode.container import open_file
 from reelmill.tasks.decode.contract import Clip, Keyframe, Request, UnusableError, VideoFacts, is_image
 from reelmill.tasks.decode.frames import PyAvVideo, Timed
 from reelmill.tasks.decode.picture import Painter
-from reelmill.tasks.decode.still import read_still
 from reelmill.tasks.decode.stillness import Novelty, Stillness
 from reelmill.tasks.decode.timeline import clip_at
 
@@ -26,18 +26,20 @@ KEYFRAME_QUALITY = 75
 def read_clips(request: Request, tick: Callable[[], None] = lambda: None) -> Iterator[Clip | VideoFacts]:
     """The clips from `request.first_clip` on, then the facts, which only the whole reading settles."""
     if is_image(request.path):
-        frame, kind = read_still(request.path)
+        frame, kind = still.read_still(request.path)
+        with open_file(request.path) as file:
+            captured_at = still.captured_at(file)
         painter = Painter(frame, 1)
         yield from [_clip(request, painter, [(0, frame)], set(), 1)][request.first_clip :]
-        yield VideoFacts(CLIP_SECONDS, 1, painter.width, painter.height, kind, truncated=False, timecode=None)
+        yield VideoFacts(CLIP_SECONDS, 1, painter.width, painter.height, kind, False, None, captured_at=captured_at)
         return
 
     video = PyAvVideo(request.path, tick)
-    timeline, painter = video.timeline, Painter(video.first_frame, video.pixel_aspect)
+    timeline, painter = video.timeline, Painter.of(video.first_frame, video.display)
     expected_clips, key_times = timeline.clips, set[float]()
     if (run_length := max((view.frames for view in request.views), default=1)) > 1:
         frames, key_times = video.runs(request.first_clip, run_length)
-    elif request.decoder == "decord":
+    elif request.decoder == "decord" and decord_frames.can_read(video, painter):
         frames, painter.frames_are_upright = decord_frames.one_a_clip(request.path, timeline), True
     else:
         frames = video.one_a_clip(request.first_clip)
@@ -63,8 +65,19 @@ def read_clips(request: Request, tick: Callable[[], None] = lambda: None) -> Ite
     clips = last.index + 1 if lost_tail else expected_clips
     yield from shown_until(last, clips)
     duration_s = round(min(timeline.end_s, clips * CLIP_SECONDS), 6)
-    truncated = timeline.truncated or lost_tail
-    yield VideoFacts(duration_s, clips, painter.width, painter.height, timeline.codec, truncated, timeline.timecode)
+    yield VideoFacts(
+        duration_s,
+        clips,
+        painter.width,
+        painter.height,
+        timeline.codec,
+        truncated=video.truncated or lost_tail,
+        timecode=timeline.timecode,
+        fps=video.fps,
+        captured_at=video.captured_at,
+        track=video.choice.track,
+        tracks=video.choice.tracks,
+    )
 
 
 def _clip(request: Request, painter: Painter, frames: Iterable[Timed], key_times: Set[float], expected: int) -> Clip:
@@ -78,7 +91,7 @@ def _clip(request: Request, painter: Painter, frames: Iterable[Timed], key_times
     inputs = {view: painter.show(frame, view) for view in request.views if view not in runs}
     for view, run in runs.items():  # a slow video's frames are repeated
         inputs[view] = np.stack(run)[np.arange(view.frames) * len(run) // view.frames]
-    keyframe = painter.paint(frame, *painter.fitted(KEYFRAME_SIDE))
+    keyframe = painter.paint(frame, *painter.fitted(frame, KEYFRAME_SIDE))
     return Clip(clip_at(time_s), expected, max(time_s, 0), _look(keyframe), inputs)
 
 

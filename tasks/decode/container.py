@@ -1,73 +1,98 @@
 """Opening a video file safely, and reading its packets."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from typing import IO, cast
 
 import av
 from av.container import InputContainer
-from av.stream import Disposition, Stream
+from av.stream import Stream
 from av.video.stream import VideoStream
 
 from reelmill.tasks.decode.contract import MAX_PIXELS, UnusableError
+from reelmill.tasks.decode.tracks import Choice, candidates, choose
 
 # FFmpeg will show these as video: text files, playlists that name other files, and still images.
 NOT_VIDEO_FORMATS = {"tty", "concat", "hls", "dash", "image2", "bin", "xbin", "adf", "idf"}
+# These have no list of their tracks, so the picture may start after FFmpeg has stopped looking for one.
+OPEN_ENDED_FORMATS = {"mpegts", "mpeg", "flv"}
+LONG_PROBE = {"probesize": str(128 * 1024**2), "analyzeduration": str(3600 * 10**6), "scan_all_pmts": "1"}
 REMOTE_BLOCK_BYTES = 4 * 1024**2
 TOO_LARGE = f"its frames pass the limit of {MAX_PIXELS:,} pixels; scale it down"
 
 
-def open_file(path: str) -> IO[bytes]:
+def open_file(path: str, block_bytes: int = REMOTE_BLOCK_BYTES) -> IO[bytes]:
     if "://" not in path:
         return open(path, "rb")
     from reelmill.data_catalog.location import filesystem
 
     fs, inner = filesystem(path)
-    return cast(IO[bytes], fs.open(inner, block_size=REMOTE_BLOCK_BYTES))
+    return cast(IO[bytes], fs.open(inner, block_size=block_bytes))
 
 
 @contextmanager
 def open_video(path: str) -> Iterator[tuple[InputContainer, VideoStream]]:
-    with open_file(path) as file:
-        try:
-            # With no protocol allowed, a playlist in disguise cannot make FFmpeg open a file or a URL.
-            container = av.open(
-                file,
-                "r",
-                metadata_errors="replace",
-                container_options={"protocol_whitelist": "none"},
-                options={"max_pixels": str(MAX_PIXELS)},
-            )
-        except (av.FFmpegError, OSError) as error:
-            file.seek(0)
-            raise UnusableError("unreadable", _why_unreadable(file.read(12))) from error
-        with container:
-            yield container, _main_stream(container)
+    with open_file(path) as file, open_tracks(file) as (container, stream, _):
+        yield container, stream
+
+
+@contextmanager
+def open_tracks(file: IO[bytes]) -> Iterator[tuple[InputContainer, VideoStream, Choice]]:
+    """The container at its start, and the track to read."""
+    with ExitStack() as stack:
+        options: dict[str, str] = {}
+
+        def open_anew() -> InputContainer:
+            stack.close()
+            return stack.enter_context(_open(file, options))
+
+        container = open_anew()
+        if container.format.name in OPEN_ENDED_FORMATS and not _shows_a_picture(container):
+            options = LONG_PROBE
+            container = open_anew()
+        streams = candidates(container)
+        stream, tracks = choose(streams, packets(container)) if len(streams) > 1 else (streams[0], 1)
+        choice = Choice([s.index for s in container.streams.video].index(stream.index), tracks, len(streams) == 1)
+        if not choice.is_only:  # choosing may have used up packets
+            container = open_anew()
+            stream = container.streams.video[choice.track]
+        if stream.width * stream.height > MAX_PIXELS:
+            raise UnusableError("too_large", TOO_LARGE)
+        # Threads would hide truncation, and the other cores are busy with other videos.
+        stream.codec_context.thread_count = 1
+        yield container, stream, choice
 
 
 def packets(container: InputContainer, *streams: Stream) -> Iterator[av.Packet]:
     """Up to the end, or to damage that the demuxer cannot get past."""
     try:
         yield from (packet for packet in container.demux(*streams) if packet.size)
-    except av.FFmpegError:
+    except (av.FFmpegError, IndexError):  # after the last packet, PyAV trips over tracks that appeared mid-file
         return
 
 
-def _main_stream(container: InputContainer) -> VideoStream:
+def _open(file: IO[bytes], options: dict[str, str]) -> InputContainer:
+    file.seek(0)
+    try:
+        # With no protocol allowed, a playlist in disguise cannot make FFmpeg open a file or a URL.
+        container = av.open(
+            file,
+            "r",
+            metadata_errors="replace",
+            container_options={"protocol_whitelist": "none", **options},
+            options={"max_pixels": str(MAX_PIXELS)},
+        )
+    except (av.FFmpegError, OSError) as error:
+        file.seek(0)
+        raise UnusableError("unreadable", _why_unreadable(file.read(12))) from error
     if container.format.name in NOT_VIDEO_FORMATS or container.format.name.endswith("_pipe"):
+        container.close()
         raise UnusableError("unreadable", "it holds text or a still image, not video; move it out of the source")
-    streams = [s for s in container.streams.video if not s.disposition & Disposition.attached_pic]
-    if not streams:
-        raise UnusableError("no_video", "it has no video stream; move it out of the source")
-    streams = [s for s in streams if s.codec_context is not None]
-    if not streams:
-        raise UnusableError("unsupported", "FFmpeg has no decoder for its codec; convert it to H.264")
-    stream = max(streams, key=lambda s: (bool(s.disposition & Disposition.default), s.width * s.height))
-    if stream.width * stream.height > MAX_PIXELS:
-        raise UnusableError("too_large", TOO_LARGE)
-    # Threads would hide truncation, and the other cores are busy with other videos.
-    stream.codec_context.thread_count = 1
-    return stream
+    return container
+
+
+def _shows_a_picture(container: InputContainer) -> bool:
+    return any(stream.codec_context is not None and stream.width for stream in container.streams.video)
 
 
 def _why_unreadable(start: bytes) -> str:

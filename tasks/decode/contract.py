@@ -10,7 +10,7 @@ from reelmill.models.encoders.contract import View
 from reelmill.tasks.decode.stillness import Novelty
 
 DECODER_VERSION = 2  # raise it when some files come out differently, so that catalogs look for those
-IMAGE_SUFFIXES = (".jpg", ".jpeg", ".png", ".webp", ".bmp", ".tif", ".tiff", ".avif")
+IMAGE_SUFFIXES = (".jpg", ".jpeg", ".png", ".webp", ".bmp", ".tif", ".tiff", ".avif", ".heic", ".heif", ".hif")
 
 MAX_PIXELS = 16384 * 8640  # twice 8K, each way
 MAX_FRAMES = 25_000_000  # 48 hours at 144 frames a second
@@ -27,6 +27,10 @@ class UnusableError(Exception):
     def __init__(self, reason: str, message: str) -> None:
         super().__init__(reason, message)
         self.reason, self.message = reason, message
+
+
+class OfflineError(OSError):
+    """The store is at fault, and the file may be sound."""
 
 
 @dataclass(frozen=True)

@@ -5,9 +5,18 @@ from collections.abc import Iterator
 import numpy as np
 from av.video.frame import VideoFrame
 
+from reelmill.tasks.decode import alpha, matrices
 from reelmill.tasks.decode.contract import UnusableError
-from reelmill.tasks.decode.frames import Timed
+from reelmill.tasks.decode.frames import PyAvVideo, Timed
+from reelmill.tasks.decode.picture import Painter
 from reelmill.tasks.decode.timeline import TOLERANCE_S, Timeline, clip_at
+
+
+def can_read(video: PyAvVideo, painter: Painter) -> bool:
+    """decord chooses a track of its own, and knows nothing of crops, alpha or rare matrices."""
+    frame = video.first_frame
+    is_special = painter.crops(frame) or alpha.has_channel(frame) or matrices.is_refused(frame)
+    return video.choice.is_only and not is_special
 
 
 def one_a_clip(path: str, timeline: Timeline) -> Iterator[Timed]:

@@ -2,38 +2,48 @@
 
 import itertools
 from collections.abc import Callable, Generator, Iterator, Sequence
-from contextlib import closing, suppress
+from contextlib import closing
 
 import av
 import numpy as np
 from av.video.frame import VideoFrame
 
 from reelmill.data_catalog.constants import CLIP_SECONDS
-from reelmill.tasks.decode.container import open_video, packets
+from reelmill.tasks.decode import captured
+from reelmill.tasks.decode.container import open_file, open_tracks, open_video, packets
 from reelmill.tasks.decode.contract import UnusableError
-from reelmill.tasks.decode.timeline import TOLERANCE_S, clip_at, scan
+from reelmill.tasks.decode.decoder import Decoder
+from reelmill.tasks.decode.display import Display
+from reelmill.tasks.decode.endings import is_cut_short
+from reelmill.tasks.decode.timeline import TOLERANCE_S, clip_at, frame_rate, scan
 
 Timed = tuple[float, VideoFrame]
 
 # Leaving out frames that nothing refers to can be switched on and off mid-stream in these.
 SKIPS_SAFELY = {"h264", "hevc", "mpeg2video", "mpeg1video"}
+NO_FRAME = "not one of its frames can be decoded; copy it again"
 
 
 class PyAvVideo:
     def __init__(self, path: str, tick: Callable[[], None] = lambda: None) -> None:
         self._path, self._tick = path, tick
-        self.timeline = scan(path, tick)
-        with open_video(path) as (_, stream):
-            self.pixel_aspect = float(stream.sample_aspect_ratio or 1)
+        with open_file(path) as file, open_tracks(file) as (container, stream, self.choice):
+            self.fps = frame_rate(container, stream)
+            self.captured_at = captured.of_video(container)
             self._reorder_depth = stream.codec_context.reorder_depth
+            cut_short = is_cut_short(container, file)
+            self.display = Display.of(container, stream)
+            self.timeline = scan(container, stream, tick)
+            self.truncated = cut_short or self.timeline.truncated
         with closing(self._every_frame()) as frames:
             first = next(frames, None)
         if first is None:
-            raise UnusableError("unreadable", "not one of its frames can be decoded; copy it again")
+            raise UnusableError("unreadable", NO_FRAME)
+        self.display.refuse_dolby_only(first[1])
         self.timeline = self.timeline.from_zero(first[0])
         self.first_frame = first[1]
 
-    def one_a_clip(self, first_clip: int = 0) -> Iterator[Timed]:
+    def one_a_clip(self, first_clip: int = 0) -> Generator[Timed]:
         """A frame from each clip that has one, from the clip that is on screen as `first_clip` starts."""
         times, next_clip = self.timeline.times, self._clip_on_screen(first_clip)
         if self.timeline.ordered:
@@ -128,17 +138,17 @@ class PyAvVideo:
         """The wanted frames (or all), each with its packet's number as its `pts`."""
         keep = feed if wanted is None else np.isin(np.arange(len(feed)), wanted)
         with open_video(self._path) as (container, stream):
-            codec, may_skip = stream.codec_context, self.timeline.codec in SKIPS_SAFELY
+            decoder, may_skip = Decoder(stream), self.timeline.codec in SKIPS_SAFELY
+            codec = decoder.codec
 
             def frames_of(packet: av.Packet | None) -> list[VideoFrame]:
-                with suppress(av.FFmpegError):  # a damaged packet costs its own frame
-                    return [f for f in codec.decode(packet) if f.pts is None or keep[f.pts]]
-                return []
+                return [frame for frame in decoder.frames(packet) if frame.pts is None or keep[frame.pts]]
 
             last = np.flatnonzero(feed)[-1]
             for number, packet in zip(range(last + 1), packets(container, stream), strict=False):
                 self._tick()
-                if not feed[number]:
+                # Where the size or the aspect changes, the frames after it need this packet's new parameters.
+                if not feed[number] and not (packet.is_keyframe and packet.has_sidedata("new_extradata")):
                     continue
                 packet.pts = packet.dts = number
                 if may_skip:

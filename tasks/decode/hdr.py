@@ -6,19 +6,37 @@ REFERENCE_WHITE_NITS = 203  # BT.2408
 BT2020_TO_BT709 = np.array(  # BT.2407
     [[1.6605, -0.5876, -0.0728], [-0.1246, 1.1329, -0.0083], [-0.0182, -0.1006, 1.1187]], np.float32
 )
+HLG_A, HLG_B, HLG_C = 0.17883277, 0.28466892, 0.55991073
 KNEE = 0.75  # of reference white; brighter light is compressed rather than clipped
 
 
 def pq_to_sdr(signal: np.ndarray) -> np.ndarray:
-    power = signal ** (32 / 2523)
-    nits = 10000 * (np.maximum(power - 107 / 128, 0) / (2413 / 128 - 2392 / 128 * power)) ** (8192 / 1305)
-    return _to_sdr(nits)
+    return _to_sdr(10000 * pq_to_light(signal))
 
 
 def hlg_to_sdr(signal: np.ndarray) -> np.ndarray:
-    bright = (np.exp((signal - 0.55991073) / 0.17883277) + 0.28466892) / 12
-    scene = np.where(signal <= 0.5, signal**2 / 3, bright)
-    return _to_sdr(1000 * scene**1.2)  # on each channel rather than on luminance, which would pale the colours
+    # On each channel rather than on luminance, which would pale the colours.
+    return _to_sdr(1000 * hlg_to_light(signal) ** 1.2)
+
+
+def pq_to_light(signal: np.ndarray) -> np.ndarray:
+    power = signal ** (32 / 2523)
+    return (np.maximum(power - 107 / 128, 0) / (2413 / 128 - 2392 / 128 * power)) ** (8192 / 1305)
+
+
+def light_to_pq(light: np.ndarray) -> np.ndarray:
+    power = light ** (1305 / 8192)
+    return ((107 / 128 + 2413 / 128 * power) / (1 + 2392 / 128 * power)) ** (2523 / 32)
+
+
+def hlg_to_light(signal: np.ndarray) -> np.ndarray:
+    bright = (np.exp((signal - HLG_C) / HLG_A) + HLG_B) / 12
+    return np.where(signal <= 0.5, signal**2 / 3, bright)
+
+
+def light_to_hlg(light: np.ndarray) -> np.ndarray:
+    bright = HLG_A * np.log(np.maximum(12 * light, 1) - HLG_B) + HLG_C
+    return np.where(light <= 1 / 12, np.sqrt(3 * light), bright)
 
 
 def _to_sdr(nits: np.ndarray) -> np.ndarray:

@@ -9,6 +9,8 @@ from av.format import Flags
 from av.video.frame import VideoFrame
 
 from reelmill.tasks.decode.container import open_video, packets
+from reelmill.tasks.decode.decoder import Decoder
+from reelmill.tasks.decode.display import Display
 from reelmill.tasks.decode.frames import SKIPS_SAFELY, PyAvVideo, Timed
 from reelmill.tasks.decode.picture import Painter
 from reelmill.tasks.decode.timeline import TOLERANCE_S
@@ -33,6 +35,8 @@ class SpanReader(ExitStack):
         self._scanned: PyAvVideo | None = None
         self._container, self._stream = container, stream = self.enter_context(open_video(path))
         stream.codec_context.thread_count, stream.codec_context.thread_type = 0, "AUTO"
+        self._decoder = Decoder(stream)
+        display = Display.of(container, stream)
         may_jump = container.format.flags & cast(int, Flags.ts_discont.value)
         jumps = may_jump and abs((stream.duration or 0) * float(stream.time_base or 0) - duration_s) > CLOCK_AGREES_S
         seekable = container.format.name.split(",")[0] in SEEKABLE and not jumps
@@ -41,7 +45,8 @@ class SpanReader(ExitStack):
             self._scanned = PyAvVideo(path, tick)
             first = self._scanned.first_frame
         self._zero = first.pts or 0
-        self.painter = Painter(first, float(stream.sample_aspect_ratio or 1))
+        display.refuse_dolby_only(first)
+        self.painter = Painter.of(first, display)
 
     def between(self, spans: Sequence[Span]) -> Iterator[Timed]:
         """For ascending spans: every frame that starts in one, and the one on screen as each starts."""
@@ -63,6 +68,7 @@ class SpanReader(ExitStack):
                 self._container.seek(self._zero + int((start_s - back_s) / tick_s), stream=self._stream)
             except av.FFmpegError as error:
                 raise _CannotSeekError from error
+            self._decoder.codec.flush_buffers()
             on_screen, started = None, False
             for frame in self._decoded(self._zero + (start_s - SKIPS_UNTIL_S) / tick_s):
                 if frame.pts is None:
@@ -86,17 +92,15 @@ class SpanReader(ExitStack):
 
     def _decoded(self, skip_before: float | None) -> Iterator[VideoFrame]:
         """From where the container stands. Frames before `skip_before` that nothing leans on are left out."""
-        codec = self._stream.codec_context
+        codec = self._decoder.codec
         steady = codec.codec.canonical_name in SKIPS_SAFELY and skip_before is not None
         for packet in packets(self._container, self._stream):
             self._tick()
             if steady:
                 ends = (packet.pts or 0) + (packet.duration or float("inf"))
                 codec.skip_frame = "NONREF" if ends < cast(float, skip_before) else "DEFAULT"
-            with suppress(av.FFmpegError):
-                yield from codec.decode(packet)
-        with suppress(av.FFmpegError):
-            yield from codec.decode(None)
+            yield from self._decoder.frames(packet)
+        yield from self._decoder.frames(None)
 
 
 def _merged(spans: Sequence[Span]) -> list[Span]:

@@ -2,13 +2,10 @@
 
 import math
 from array import array
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import cast
 
-import av
-import av.logging
 import numpy as np
 from av.container import InputContainer
 from av.format import Flags
@@ -16,14 +13,15 @@ from av.video.stream import VideoStream
 
 from reelmill.data_catalog.constants import CLIP_SECONDS, MAX_HOURS
 from reelmill.models.vectors import starts_of
-from reelmill.tasks.decode.container import open_video, packets
+from reelmill.tasks.decode import ffmpeg_log
+from reelmill.tasks.decode.container import packets
 from reelmill.tasks.decode.contract import MAX_FRAMES, UnusableError
 
 TOLERANCE_S = 1e-4  # float error, far below any time base's tick
 SLIVER_S = 0.05  # a last frame that outstays its clip by less than this starts no new one
 JUMP_BACK_S, JUMP_FORWARD_S = 1, 10  # in a joinable format, a step past these is a join
 LONGEST_LAST_FRAME_S = 3600
-TS_PACKET_SIZES = (188, 192, 204)
+HIGHEST_FPS = 1000  # from here up, a header gives its clock's rate rather than the frames'
 TOO_LONG = f"it runs past the limit of {MAX_HOURS} hours or {MAX_FRAMES:,} frames; split it"
 
 
@@ -54,9 +52,17 @@ def clip_at(time_s: float) -> int:
     return int((time_s + TOLERANCE_S) // CLIP_SECONDS)
 
 
-def scan(path: str, tick: Callable[[], None] = lambda: None) -> Timeline:
+def frame_rate(container: InputContainer, stream: VideoStream) -> float | None:
+    """From the headers alone. Where the rate varies, it is the mean in MP4 and MOV, and the nominal one elsewhere."""
+    rates = [stream.average_rate, stream.guessed_rate]
+    if container.format.name == "avi" or container.format.flags & cast(int, Flags.no_timestamps.value):
+        rates.reverse()  # AVI's own counts empty chunks, and a raw stream's is a default
+    return next((float(rate) for rate in rates if rate and 0 < rate < HIGHEST_FPS), None)
+
+
+def scan(container: InputContainer, stream: VideoStream, tick: Callable[[], None]) -> Timeline:
     """Read every packet and decode none. `tick` is called now and then, as a sign of life."""
-    with _ffmpeg_errors() as log, open_video(path) as (container, stream):
+    with ffmpeg_log.errors() as log:
         rows, count, last_corrupt, cut_short = array("d"), 0, {}, False
         for packet in packets(container):
             last_corrupt[packet.stream_index] = packet.is_corrupt
@@ -126,19 +132,7 @@ def _close_jumps(times: np.ndarray, clock: np.ndarray, frame_s: float) -> np.nda
     return np.concatenate(parts)
 
 
-@contextmanager
-def _ffmpeg_errors() -> Iterator[list[tuple[int, str, str]]]:
-    level = av.logging.get_level()
-    av.logging.set_level(av.logging.ERROR)
-    av.logging.set_skip_repeated(False)
-    try:
-        with av.logging.Capture(local=False) as log:
-            yield log
-    finally:
-        av.logging.set_level(level)
-
-
-def _reports_early_end(log: list[tuple[int, str, str]]) -> bool:
+def _reports_early_end(log: ffmpeg_log.Log) -> bool:
     found = any("ended prematurely" in text or "partial file" in text for _, _, text in log)
     log.clear()
     return found
@@ -152,8 +146,6 @@ def _short_of_header(container: InputContainer, stream: VideoStream, timeline: T
             return len(timeline.times) < len(stream.index_entries)
         case "avi":
             return length_s < stream.frames * float(stream.time_base or 0) - 1
-        case "mxf":
+        case "mxf" | "ivf":
             return length_s < (stream.duration or 0) * float(stream.time_base or 0) - 1
-        case "mpegts":
-            return all((container.size or 0) % size for size in TS_PACKET_SIZES)
     return False

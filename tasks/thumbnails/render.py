@@ -11,13 +11,13 @@ from pathlib import Path
 import av
 import numpy as np
 from av.video.frame import PictureType, VideoFrame
-from av.video.reformatter import ColorPrimaries, ColorTrc, VideoReformatter
-from PIL import Image
+from av.video.reformatter import ColorPrimaries, ColorRange, ColorTrc, VideoReformatter
+from PIL import Image, ImageOps
 
 from reelmill.models.flaws import has_bars, passing_flaws
 from reelmill.tasks.decode.contract import UnusableError, is_image
 from reelmill.tasks.decode.frames import Timed
-from reelmill.tasks.decode.picture import Painter
+from reelmill.tasks.decode.picture import KEPT_SPACES, Painter
 from reelmill.tasks.decode.seeking import Span, SpanReader
 from reelmill.tasks.decode.still import read_still
 from reelmill.tasks.decode.timeline import TOLERANCE_S
@@ -51,12 +51,19 @@ def excerpt(path: str, duration_s: float, span: Span, *, tick: Callable[[], None
 
 def _encoded(painter: Painter, frames: Iterator[Timed], spans: Sequence[Span], kind: str, *, as_it_is: bool) -> bytes:
     longest, rate = FORMATS[kind]
-    width, height = painter.fitted(longest)
+    canvas: tuple[int, int] | None = None
 
     def paint(frame: VideoFrame) -> VideoFrame:
-        if kind == "mp4":
-            return painter.paint_yuv(frame, max(2, width // 2 * 2), max(2, height // 2 * 2))
-        return VideoFrame.from_ndarray(painter.paint(frame, width, height), "rgb24")
+        nonlocal canvas
+        width, height = painter.fitted(frame, longest)
+        size = (max(2, width // 2 * 2), max(2, height // 2 * 2)) if kind == "mp4" else (width, height)
+        canvas = canvas or size  # the first frame's, as the video's shape may change
+        if kind == "mp4" and size == canvas:
+            return painter.paint_yuv(frame, *size)
+        picture = painter.paint(frame, *size)
+        if size != canvas:
+            picture = np.asarray(ImageOps.pad(Image.fromarray(picture), canvas))
+        return VideoFrame.from_ndarray(picture, "rgb24")
 
     runs = _at_steady_rate(frames, spans, rate, paint)
     pictures = chain.from_iterable(runs if as_it_is else map(_without_flaws, runs))
@@ -100,10 +107,13 @@ def _mp4(pictures: Iterator[VideoFrame], rate: int) -> bytes:
         with av.open(str(path), "w", options={"movflags": "+faststart"}) as container:
             stream = container.add_stream("libx264", rate, {"crf": "26", "preset": "veryfast"})
             stream.width, stream.height, stream.pix_fmt = first.width, first.height, "yuv420p"
-            codec = stream.codec_context
+            codec, space = stream.codec_context, KEPT_SPACES[first.colorspace]
             codec.colorspace, codec.color_range, codec.thread_type = first.colorspace, first.color_range, "FRAME"
             codec.color_primaries, codec.color_trc = ColorPrimaries.BT709, ColorTrc.BT709
-            for number, frame in enumerate(chain([first], pictures)):
+            for number, picture in enumerate(chain([first], pictures)):
+                frame = picture.reformat(  # a change only for a frame of another shape, which comes as RGB
+                    format="yuv420p", dst_colorspace=space, dst_color_range=ColorRange.MPEG, threads=1
+                )
                 frame.pts, frame.time_base, frame.pict_type = number, Fraction(1, rate), PictureType.NONE
                 container.mux(stream.encode(frame))
             container.mux(stream.encode(None))

@@ -1,0 +1,40 @@
+"""From a track's packets to frames that keep their alpha and know their own pixel aspect."""
+
+from contextlib import suppress
+from typing import cast
+
+import av
+from av.video.codeccontext import VideoCodecContext
+from av.video.frame import PictureType, VideoFrame
+from av.video.stream import VideoStream
+
+# WebM keeps alpha beside each packet, where FFmpeg's own decoders do not look.
+ALPHA_DECODERS = {"vp8": "libvpx", "vp9": "libvpx-vp9"}
+
+
+class Decoder:
+    def __init__(self, stream: VideoStream) -> None:
+        self.codec = own = stream.codec_context
+        self._aspect: float | None = None
+        tags = {key.lower(): value for key, value in stream.metadata.items()}
+        if tags.get("alpha_mode") == "1" and (name := ALPHA_DECODERS.get(own.codec.canonical_name)):
+            self.codec = cast(VideoCodecContext, av.CodecContext.create(name, "r"))
+            for setting in ("thread_count", "colorspace", "color_range", "color_primaries", "color_trc"):
+                setattr(self.codec, setting, getattr(own, setting))
+
+    def frames(self, packet: av.Packet | None) -> list[VideoFrame]:
+        """None drains the decoder. A damaged packet costs its own frame."""
+        frames = []
+        with suppress(av.FFmpegError):
+            frames = self.codec.decode(packet)
+        for frame in frames:
+            # PyAV tells only the decoder's aspect, which runs ahead of the frames. It changes at an intra frame.
+            if self._aspect is None or frame.pict_type == PictureType.I:
+                self._aspect = float(self.codec.sample_aspect_ratio or 1)
+            frame.opaque = self._aspect
+        return frames
+
+
+def coded_aspect(frame: VideoFrame) -> float | None:
+    """The pixel aspect in the bitstream. None if the frame did not come from a `Decoder`."""
+    return cast(float | None, frame.opaque)

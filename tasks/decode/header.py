@@ -1,0 +1,136 @@
+"""For catalogs made by the first decoder: the facts that it did not store, and whether it read a file wrongly."""
+
+import io
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
+from itertools import islice
+from typing import IO, Any, cast
+
+from av.video.frame import VideoFrame
+
+from reelmill.tasks.decode import alpha, captured, matrices, still
+from reelmill.tasks.decode.container import open_file, open_tracks, packets
+from reelmill.tasks.decode.contract import OfflineError, UnusableError, is_image
+from reelmill.tasks.decode.decoder import Decoder
+from reelmill.tasks.decode.display import Display
+from reelmill.tasks.decode.endings import is_cut_short
+from reelmill.tasks.decode.frames import NO_FRAME, PyAvVideo
+from reelmill.tasks.decode.picture import Painter
+from reelmill.tasks.decode.timeline import frame_rate
+from reelmill.tasks.decode.tracks import candidates, prominence
+
+RANGE_BYTES = 64 * 1024
+SMALL_IMAGE_BYTES = 512 * 1024  # such as a logo: only its pixels tell whether it was lost on white
+MOST_PACKETS = 1000  # a capture may start long before its first keyframe
+
+
+@dataclass(frozen=True)
+class Header:
+    fps: float | None = None
+    captured_at: int | None = None
+    track: int = 0
+    tracks: int = 1
+    was_misread: bool = False  # it must be encoded again
+    truncated: bool = False  # False also where only the packets would tell
+
+
+def read_header(path: str, *, tick: Callable[[], None] = lambda: None) -> Header:
+    """Reads the headers and the first frame. Raises OSError if the file is offline, UnusableError if it is damaged."""
+    with _watched(path, tick) as file:
+        return _image_header(file) if is_image(path) else _video_header(file)
+
+
+def is_misread(path: str, *, tick: Callable[[], None] = lambda: None) -> bool:
+    """As `Header.was_misread`, but from every clip's frame. It may read the whole file."""
+    if is_image(path):
+        with _watched(path, tick) as file:
+            return still.melts_into_white(file)
+    if read_header(path, tick=tick).was_misread:
+        return True
+    try:
+        video = PyAvVideo(path, tick)
+        painter = Painter.of(video.first_frame, video.display)
+        with closing(video.one_a_clip()) as frames:
+            return any(_was_painted_wrongly(painter, frame) for _, frame in frames)
+    except OSError as error:
+        raise _offline(path, error) from error
+
+
+def _image_header(file: IO[bytes]) -> Header:
+    captured_at = still.captured_at(file)
+    is_small = file.seek(0, io.SEEK_END) <= SMALL_IMAGE_BYTES
+    file.seek(0)
+    is_jpeg = file.read(2) == b"\xff\xd8"
+    return Header(captured_at=captured_at, was_misread=is_small and not is_jpeg and still.melts_into_white(file))
+
+
+def _video_header(file: IO[bytes]) -> Header:
+    with open_tracks(file) as (container, stream, choice):
+        fps = frame_rate(container, stream)
+        captured_at = captured.of_video(container)
+        truncated = is_cut_short(container, file)
+        display = Display.of(container, stream)
+        decoder = Decoder(stream)
+        fed = islice(packets(container, stream), MOST_PACKETS)
+        first = next((frame for packet in fed for frame in decoder.frames(packet)), None)
+        if (first := first or next(iter(decoder.frames(None)), None)) is None:
+            raise UnusableError("unreadable", NO_FRAME)
+        was_misread = (
+            stream.index != max(candidates(container), key=prominence).index
+            or display.dolby_only_profile(first) is not None
+            or _was_painted_wrongly(Painter.of(first, display), first)
+        )
+        return Header(fps, captured_at, choice.track, choice.tracks, was_misread, truncated)
+
+
+def _was_painted_wrongly(painter: Painter, frame: VideoFrame) -> bool:
+    is_reshaped = painter.crops(frame) or painter.size_of(frame) != (painter.width, painter.height)
+    return is_reshaped or matrices.is_refused(frame) or alpha.is_transparent(frame)
+
+
+class _WatchedFile(io.RawIOBase):
+    """Keeps the store's failure, which FFmpeg and Pillow would report as damage, or as the file's end."""
+
+    def __init__(self, file: IO[bytes], tick: Callable[[], None]) -> None:
+        self._file, self._tick = file, tick
+        self.name = getattr(file, "name", "")  # FFmpeg's probe weighs the suffix
+        self.failure: Exception | None = None
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
+        return self._file.seek(offset, whence)
+
+    def readinto(self, buffer: Any) -> int:
+        self._tick()
+        try:
+            data = b"" if self.failure else self._file.read(len(buffer))
+        except Exception as error:  # botocore's and aiohttp's errors are no OSError
+            self.failure = error
+            return 0
+        buffer[: len(data)] = data
+        return len(data)
+
+
+@contextmanager
+def _watched(path: str, tick: Callable[[], None]) -> Iterator[IO[bytes]]:
+    try:
+        file = open_file(path, RANGE_BYTES)
+    except Exception as error:
+        raise _offline(path, error) from error
+    with file:
+        watched = _WatchedFile(file, tick)
+        try:
+            yield cast(IO[bytes], watched)
+        finally:
+            if watched.failure:
+                raise _offline(path, watched.failure) from watched.failure
+
+
+def _offline(path: str, error: Exception) -> OfflineError:
+    return OfflineError(f"{path}: it cannot be read now ({type(error).__name__}: {error}); bring it back online")
