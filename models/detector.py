@@ -13,6 +13,7 @@ from reelmill.models.runtime import convnet, cpu, hub
 
 FILES = ("config.json", "preprocessor_config.json", "model.safetensors")
 LONGEST_SIDE = 512  # a keyframe has 320; DETR finds more in a larger picture, and its cost grows with the area
+PROOF_SIDE = 96  # the least that leaves the last 3x3 convolutions a whole neighbourhood
 EDGES = ("left", "top", "right", "bottom")
 
 Find = Callable[[np.ndarray], Sequence[Any]]  # (height, width, 3) uint8 -> every guess's label, score and box
@@ -28,7 +29,7 @@ class Detector:
             self._find = _in_torch(folder, gpu=gpu)
             return
         name = f"{identity.name}.{'fp32' if exact else 'int8'}"
-        session = cpu.converted_session(name, lambda: _exported(folder, exact=exact))
+        session = cpu.converted_session(name, lambda: _exported(identity, exact=exact), proof_length=PROOF_SIDE)
         self._find = lambda pixels: session.run(None, {"input": pixels})
 
     def detect(self, picture: Image.Image, min_score: float) -> list[dict[str, Any]]:
@@ -73,9 +74,11 @@ def _in_torch(folder: str, *, gpu: bool) -> Find:
     return lambda pixels: network(torch.from_numpy(pixels))
 
 
-def _exported(folder: str, *, exact: bool) -> bytes:
+def _exported(identity: EncoderId, *, exact: bool) -> bytes:
     from reelmill.models.runtime.int8_backbone import quantised
 
+    hub.check_downloads(identity, FILES)
+    folder = hub.model_folder(identity.model, identity.revision, FILES)
     shape = LONGEST_SIDE // 2, LONGEST_SIDE, 3
     graph = convnet.exported(_network(folder, gpu=False), shape, dynamic_axes={"input": {0: "height", 1: "width"}})
     return graph if exact else quantised(graph, LONGEST_SIDE)

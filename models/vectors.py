@@ -1,10 +1,11 @@
 """Arithmetic on rows of vectors that models and search share."""
 
-import functools
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
 import numpy as np
+
+from reelmill.models.loading import loaded_once
 
 Sliceable = TypeVar("Sliceable", np.ndarray, range, list[Any])
 FEW_ROWS = 16
@@ -28,7 +29,7 @@ def widened(vectors: np.ndarray, rows: np.ndarray) -> np.ndarray:
     return np.asarray(_widening().run(None, {"vectors": vectors, "rows": rows.astype(np.int64, copy=False)})[0])
 
 
-@functools.cache
+@loaded_once()
 def _widening() -> Any:
     """numpy converts one half at a time, which takes five times as long."""
     from reelmill.models.runtime import cpu

@@ -1,7 +1,5 @@
 """One queue in front of a picture model, so that every decoder in the process fills the same batches."""
 
-import functools
-import os
 import queue
 import threading
 from collections.abc import Callable
@@ -12,6 +10,7 @@ import numpy as np
 
 from reelmill.models.encoders import load_encoder
 from reelmill.models.encoders.contract import EncoderId, PictureModel, View
+from reelmill.models.loading import loaded_once
 
 
 class Batcher:
@@ -48,16 +47,7 @@ class Batcher:
                     future.set_result(vector)
 
 
-_loading = threading.Lock()
-
-
+@loaded_once()
 def shared_batcher(identity: EncoderId, *, threads: int, gpu: bool, exact: bool) -> Batcher:
-    with _loading:  # functools.cache alone lets two threads load a model each
-        return _load(identity, threads, gpu, exact, os.getpid())
-
-
-@functools.cache
-def _load(identity: EncoderId, threads: int, gpu: bool, exact: bool, process: int) -> Batcher:
-    """A forked process needs its own, as it has none of its parent's threads."""
     encoder = load_encoder(identity)
     return Batcher(encoder.picture_model(threads=threads, gpu=gpu, exact=exact), encoder.view)

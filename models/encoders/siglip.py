@@ -1,18 +1,20 @@
-"""SigLIP 2 at a fixed resolution: pictures and sentences in one joint space."""
+"""SigLIP and SigLIP 2 at a fixed resolution: pictures and sentences in one joint space."""
 
 import functools
 import json
+import string
 import threading
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import TYPE_CHECKING
 
 import numpy as np
-import safetensors
 import sentencepiece
 
 from reelmill.models.encoders.contract import EncoderId, ModelError, PictureModel, View
+from reelmill.models.loading import loaded_once
 from reelmill.models.runtime import cpu, hub
+from reelmill.models.runtime.checkpoint import Checkpoint
 from reelmill.models.runtime.machine import usable_cores
 
 if TYPE_CHECKING:
@@ -27,7 +29,12 @@ DEFAULTS = {
     "num_attention_heads": 12,
     "image_size": 224,
     "max_position_embeddings": 64,
+    "hidden_act": "gelu_pytorch_tanh",
+    "layer_norm_eps": 1e-6,
 }
+TOKENIZER, SIGLIP_1_TOKENIZER = "tokenizer.model", "spiece.model"
+NO_PUNCTUATION = str.maketrans("", "", string.punctuation)
+MOST_PARAMETERS = 2**31 // 4  # of one tower in fp32: an ONNX graph is built as one message of at most 2 GiB
 MANY_SENTENCES = 32
 
 
@@ -42,11 +49,11 @@ class Siglip:
                 "name a fixed-resolution SigLIP 2 model, such as google/siglip2-base-patch16-224"
             )
         self._config = {tower: DEFAULTS | config.get(f"{tower}_config", {}) for tower in ("vision", "text")}
-        self._checkpoint = hub.model_file(identity, "model.safetensors")
-        self._tokenizer_file = hub.model_file(identity, "tokenizer.model")
-        self._text_tower, self._loading = functools.cache(self._converted_text_tower), threading.Lock()
+        self._weight_files = hub.weight_files(identity)
+        self._tokenizer_file = hub.first_file(identity, TOKENIZER, SIGLIP_1_TOKENIZER)
+        self._is_siglip_1 = self._tokenizer_file.name == SIGLIP_1_TOKENIZER
         self._answering = threading.Lock()  # one query already has the cores
-        self.view = View(self._config["vision"]["image_size"])
+        self.view = View(self._config["vision"]["image_size"], bicubic=self._is_siglip_1)
 
     def picture_model(self, *, threads: int, gpu: bool, exact: bool) -> PictureModel:
         if gpu:
@@ -66,53 +73,65 @@ class Siglip:
 
     def torch_tower(self, device: "torch.device", dtype: "torch.dtype") -> "Tower":
         transformers = hub.quiet_transformers()
-        model = transformers.SiglipVisionModel.from_pretrained(self._checkpoint.parent, dtype=dtype).to(device)
+        model = transformers.SiglipVisionModel.from_pretrained(self._weight_files[0].parent, dtype=dtype).to(device)
         return lambda pixels: model(pixel_values=pixels[:, 0] / 127.5 - 1).pooler_output
 
     def encode_sentences(self, sentences: Sequence[str], *, in_bulk: bool = False) -> np.ndarray:
         """`in_bulk` is for training: int8, with a cosine of about 0.996 to the true vector."""
-        with safetensors.safe_open(self._checkpoint, "numpy") as checkpoint:
-            table = checkpoint.get_slice("text_model.embeddings.token_embedding.weight")
-            row = functools.lru_cache(4096)(lambda token: table[token : token + 1].astype(np.float32))
-            # A few sentences share the cores, for a quick answer. Of many, each core takes its own.
-            many = len(sentences) >= MANY_SENTENCES
-            threads = 1 if many else min(usable_cores(physical=True), 4)
-            with self._loading:
-                tower = self._text_tower("int8" if in_bulk else "fp32", threads)
+        checkpoint = Checkpoint(hub.weight_files(self.identity))  # checked again, as the token table is read anew
+        positions = checkpoint.read("text_model.embeddings.position_embedding.weight")
+        # A few sentences share the cores, for a quick answer. Of many, each core takes its own.
+        many = len(sentences) >= MANY_SENTENCES
+        threads = 1 if many else min(usable_cores(physical=True), 4)
+        tower = self._text_tower("int8" if in_bulk else "fp32", threads)
 
-            def encode(sentence: str) -> np.ndarray:
-                return tower(np.concatenate([row(token) for token in self.tokens(sentence)])[None])
+        @functools.lru_cache(4096)
+        def embedding(token: int) -> np.ndarray:
+            return checkpoint.read("text_model.embeddings.token_embedding.weight", slice(token, token + 1))
 
-            if not many:
-                with self._answering:
-                    return np.concatenate(list(map(encode, sentences)))
-            with ThreadPoolExecutor(usable_cores()) as pool:
-                return np.concatenate(list(pool.map(encode, sentences)))
+        def encode(sentence: str) -> np.ndarray:
+            return tower((np.concatenate(list(map(embedding, self.tokens(sentence)))) + positions)[None])
+
+        if not many:
+            with self._answering:
+                return np.concatenate(list(map(encode, sentences)))
+        with ThreadPoolExecutor(usable_cores()) as pool:
+            return np.concatenate(list(pool.map(encode, sentences)))
 
     def tokens(self, sentence: str) -> list[int]:
         """Lower case, ended and padded to full length, as in training."""
-        length, tokenizer = self._config["text"]["max_position_embeddings"], self._tokenizer
-        ids = [*tokenizer.encode(" ".join(sentence.lower().split()))[: length - 1], tokenizer.eos_id()]
-        return ids + [tokenizer.pad_id()] * (length - len(ids))
+        length = self._config["text"]["max_position_embeddings"]
+        end = self._tokenizer.eos_id()
+        padding = end if self._is_siglip_1 else self._tokenizer.pad_id()
+        text = sentence.translate(NO_PUNCTUATION) if self._is_siglip_1 else sentence
+        ids = [*self._tokenizer.encode(" ".join(text.lower().split()))[: length - 1], end]
+        return ids + [padding] * (length - len(ids))
 
     @functools.cached_property
     def _tokenizer(self) -> sentencepiece.SentencePieceProcessor:
         return sentencepiece.SentencePieceProcessor(model_file=str(self._tokenizer_file))
 
-    def _converted_text_tower(self, precision: str, threads: int) -> cpu.Run:
+    @loaded_once()
+    def _text_tower(self, precision: str, threads: int) -> cpu.Run:
         name = f"{self.identity.name}.text.{precision}"
         return cpu.converted(name, lambda: self._graph("text", _plain_graph(precision)), threads=threads)
 
     def _graph(self, tower: str, graph: "Graph") -> bytes:
-        from reelmill.models.encoders.siglip_graph import picture_graph, text_graph
+        from reelmill.models.encoders.siglip_graph import ACTIVATIONS, picture_graph, text_graph
 
-        checkpoint, config = safetensors.safe_open(self._checkpoint, "numpy"), self._config[tower]
-        return {"vision": picture_graph, "text": text_graph}[tower](
-            graph,
-            lambda name: checkpoint.get_tensor(f"{tower}_model.{name}").astype(np.float32),
-            layers=config["num_hidden_layers"],
-            heads=config["num_attention_heads"],
-        )
+        hub.check_downloads(self.identity, [file.name for file in self._weight_files])
+        checkpoint = Checkpoint(self._weight_files)
+        if checkpoint.parameters(f"{tower}_model.encoder.") >= MOST_PARAMETERS:
+            raise ModelError(
+                f"{self.identity.model}: its {tower} tower is too large to convert for a CPU; "
+                "use a GPU, or a model no larger than google/siglip2-so400m-patch14-384"
+            )
+        if (activation := self._config[tower]["hidden_act"]) not in ACTIVATIONS:
+            raise ModelError(
+                f"{self.identity.model}: its activation is {activation}; name a model with {' or '.join(ACTIVATIONS)}"
+            )
+        build = {"vision": picture_graph, "text": text_graph}[tower]
+        return build(graph, lambda name: checkpoint.read(f"{tower}_model.{name}"), self._config[tower])
 
 
 def _plain_graph(precision: str) -> "Graph":

@@ -9,7 +9,8 @@ In fp32 they compute what transformers computes. Three things make the int8 pict
 """
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from typing import Any
 
 import numpy as np
 from onnx import TensorProto
@@ -17,11 +18,12 @@ from onnx import TensorProto
 from reelmill.models.runtime.onnx_graph import Graph
 
 Weights = Callable[[str], np.ndarray]
+Config = Mapping[str, Any]  # one tower's, as transformers names it
 Linear = Callable[[str, np.ndarray, np.ndarray], str]
 Affine = tuple[np.ndarray, np.ndarray]  # weight (out, in) and bias (out,)
 
 FLOAT, INT64 = TensorProto.FLOAT, TensorProto.INT64
-EPSILON = 1e-6
+ACTIVATIONS = {"gelu_pytorch_tanh": "com.microsoft:FastGelu", "gelu_new": "com.microsoft:FastGelu", "gelu": "Gelu"}
 BALANCE = 0.125
 # For each layer of the 12-layer, 196-token tower: the most tokens to merge away, and the highest cost to pay.
 # The cost limit spares detailed pictures, such as text. Layer 5 is left alone, because there the model picks
@@ -44,8 +46,13 @@ HEAD_GUIDES_FROM_LAYER = 9
 
 
 class _Tower:
-    def __init__(self, graph: Graph, weights: Weights, heads: int) -> None:
-        self.graph, self.weights, self.heads = graph, weights, heads
+    def __init__(self, graph: Graph, weights: Weights, config: Config) -> None:
+        self.graph = graph
+        self.weights = weights
+        self.layers = config["num_hidden_layers"]
+        self.heads = config["num_attention_heads"]
+        self.epsilon = config["layer_norm_eps"]
+        self.activation = ACTIVATIONS[config["hidden_act"]]
         self.positions = weights("embeddings.position_embedding.weight")  # (tokens, dim)
         self.dim = self.positions.shape[1]
 
@@ -53,14 +60,14 @@ class _Tower:
         return self.weights(f"{name}.weight"), self.weights(f"{name}.bias")
 
     def norm(self, x: str, name: str) -> str:
-        return self.graph("LayerNormalization", x, *self.affine(name), epsilon=EPSILON)
+        return self.graph("LayerNormalization", x, *self.affine(name), epsilon=self.epsilon)
 
     def norm_then_linear(self, x: str, norm: str, linear: Linear, weight: np.ndarray, bias: np.ndarray) -> str:
         # Channels that the layer weighs heavily are magnified before rounding, and their weights shrunk.
         gain = (np.square(weight).mean(axis=0) + 1e-12) ** BALANCE
         scale, shift = self.affine(norm)
         return linear(
-            self.graph("LayerNormalization", x, scale * gain, shift * gain, epsilon=EPSILON), weight / gain, bias
+            self.graph("LayerNormalization", x, scale * gain, shift * gain, epsilon=self.epsilon), weight / gain, bias
         )
 
     def linears(self, layer: int) -> tuple[Linear, Linear, Linear]:
@@ -87,41 +94,48 @@ class _Tower:
         g, name = self.graph, f"encoder.layers.{layer}"
         _, up, down = self.linears(layer)
         hidden = self.norm_then_linear(x, f"{name}.layer_norm2", up, *self.affine(f"{name}.mlp.fc1"))
-        hidden = g("com.microsoft:FastGelu", hidden)
+        hidden = g(self.activation, hidden)
         return g("Add", x, down(hidden, *self.affine(f"{name}.mlp.fc2")))
 
 
-def text_graph(g: Graph, weights: Weights, *, layers: int, heads: int) -> bytes:
-    """Takes looked-up token embeddings, (tokens, dim): the 256,000-row table stays on disk."""
-    tower = _Tower(g, weights, heads)
-    x = g("Add", "input", tower.positions)
-    for layer in range(layers):
+def text_graph(g: Graph, weights: Weights, config: Config) -> bytes:
+    """Takes token plus position embeddings, (tokens, dim): the 256,000-row table stays on disk.
+
+    Their number is free, so that a few can prove the weights in a fraction of a query's time.
+    """
+    tower = _Tower(g, weights, config)
+    x = "input"
+    for layer in range(tower.layers):
         x = tower.attention(x, layer)
-        if layer == layers - 1:
+        if layer == tower.layers - 1:
             x = g("Gather", x, np.array([-1]))  # only the last token is read out
         x = tower.mlp(x, layer)
     vector = g.linear(tower.norm(x, "final_layer_norm"), *tower.affine("head"))
-    return g.to_bytes("input", tower.positions, g("LpNormalization", vector))
+    return g.to_bytes("input", tower.positions, g("LpNormalization", vector), batched=True)
 
 
-def picture_graph(g: Graph, weights: Weights, *, layers: int, heads: int) -> bytes:
+def picture_graph(g: Graph, weights: Weights, config: Config) -> bytes:
     """Takes one picture, (1, side, side, 3) uint8."""
-    tower = _Tower(g, weights, heads)
+    tower = _Tower(g, weights, config)
     tokens = len(tower.positions)
     kernel, bias = tower.affine("embeddings.patch_embedding")
     patch, grid = kernel.shape[-1], round(tokens**0.5)
     # In boustrophedon order, even and odd tokens form a chessboard, so all four neighbours can merge.
     order = np.arange(tokens).reshape(grid, grid)
     order[1::2] = order[1::2, ::-1].copy()
-    patches = g("Transpose", g.reshape("input", grid, patch, grid, patch * 3), perm=[0, 2, 1, 3])
+    side = config["image_size"]
+    pixels = "input"
+    if side % patch:  # the strided convolution never reaches the last rows and columns
+        pixels = g("Slice", pixels, np.array([0, 0]), np.array([grid * patch] * 2), np.array([1, 2]))
+    patches = g("Transpose", g.reshape(pixels, grid, patch, grid, patch * 3), perm=[0, 2, 1, 3])
     patches = g("Cast", g("Gather", g.reshape(patches, tokens, -1), order.ravel()), to=FLOAT)
     kernel = kernel.transpose(0, 2, 3, 1).reshape(tower.dim, -1)
     offsets = bias - kernel.sum(axis=1) + tower.positions[order.ravel()]  # pixels map to [-1, 1]
     x = g.linear(patches, kernel / 127.5, offsets)
 
-    merges = MERGES.get((layers, tokens), {}) if g.int8 else {}
+    merges = MERGES.get((tower.layers, tokens), {}) if g.int8 else {}
     sizes = None  # (tokens, 1): how many patches each token stands for
-    for layer in range(layers):
+    for layer in range(tower.layers):
         x = tower.attention(x, layer, sizes)
         if layer in merges:
             sizes = sizes or g("Identity", np.ones((tokens, 1)))
@@ -133,7 +147,7 @@ def picture_graph(g: Graph, weights: Weights, *, layers: int, heads: int) -> byt
             x, sizes = _merge(g, x, sizes, worth, most, dearest * (DEARER_WITH_BLOCK_SCALES if g.scales_blocks else 1))
         x = tower.mlp(x, layer)
     vector = g("LpNormalization", _pool(tower, x, sizes))
-    return g.to_bytes("input", np.zeros((1, grid * patch, grid * patch, 3), np.uint8), vector)
+    return g.to_bytes("input", np.zeros((1, side, side, 3), np.uint8), vector)
 
 
 def _merge(g: Graph, x: str, sizes: str, worth: str, most: int, dearest: float) -> tuple[str, str]:
@@ -188,5 +202,5 @@ def _pool(tower: _Tower, x: str, sizes: str | None) -> str:
     values = g("Add", g.reshape(g("MatMul", g.reshape(pooled, tower.heads, 1, -1), per_head), 1, -1), bias)
     x = g.linear(values, *tower.affine("head.attention.out_proj"))
     normal = tower.norm(x, "head.layernorm")
-    hidden = g("com.microsoft:FastGelu", g.linear(normal, *tower.affine("head.mlp.fc1")))
+    hidden = g(tower.activation, g.linear(normal, *tower.affine("head.mlp.fc1")))
     return g("Add", x, g.linear(hidden, *tower.affine("head.mlp.fc2")))

@@ -42,6 +42,7 @@ class TimmModel:
 
         from reelmill.models.runtime.winograd import quicken
 
+        hub.check_downloads(self.identity, ["model.safetensors"])
         folder = hub.model_file(self.identity, "model.safetensors").parent
         network = timm.create_model(f"local-dir:{folder}", pretrained=True, num_classes=0, exportable=True)
         network.to(device, dtype).eval().requires_grad_(False)

@@ -1,5 +1,7 @@
 """Running a tower on the CPU with ONNX Runtime: converted once, and in int8 where that is faithful."""
 
+import hashlib
+import math
 import os
 import platform
 import time
@@ -9,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from reelmill.models.cache import made_once
+from reelmill.models.runtime.conversions import load_converted
 
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 import onnxruntime
@@ -18,6 +20,7 @@ Run = Callable[[np.ndarray], np.ndarray]  # (batch, ...) -> (batch, dim)
 
 GRAPH, WEIGHTS = "graph.onnx", "weights"
 FAITHFUL_COSINE = 0.97  # on made-up pictures: sound kernels give 0.99, saturating ones far less
+INPUT_TYPES = {"tensor(uint8)": np.uint8, "tensor(float16)": np.float16, "tensor(float)": np.float32}
 
 
 def session_of(graph: Path, *, threads: int = 1, arena: bool = True) -> onnxruntime.InferenceSession:
@@ -33,13 +36,29 @@ def write_graph(folder: Path, graph: bytes | memoryview, weights: bytes | memory
     (folder / WEIGHTS).write_bytes(weights)
 
 
-def converted_session(name: str, build: Callable[[], bytes], **options: Any) -> onnxruntime.InferenceSession:
-    def fill(folder: Path) -> None:
+def converted_session(
+    name: str, build: Callable[[], bytes], *, proof_length: int = 4, **options: Any
+) -> onnxruntime.InferenceSession:
+    """`proof_length` is how long the input that proves the model is, along each axis of free length."""
+
+    def convert(folder: Path) -> None:
         from reelmill.models.runtime.onnx_graph import weights_apart
 
         write_graph(folder, *weights_apart(build(), WEIGHTS))
 
-    return session_of(made_once(name, fill) / GRAPH, **options)
+    def answer(session: onnxruntime.InferenceSession) -> Any:
+        return session.run(None, {given.name: fixed_input(given, proof_length) for given in session.get_inputs()})
+
+    return load_converted(name, convert, lambda folder: session_of(folder / GRAPH, **options), answer)
+
+
+def fixed_input(given: onnxruntime.NodeArg, free_length: int = 1) -> np.ndarray:
+    """Noise that is the same on every machine, and is quicker to make than numpy's generators are to import."""
+    shape = [length if isinstance(length, int) else free_length for length in given.shape]
+    if given.type == "tensor(int64)":  # indices
+        return np.zeros(shape, np.int64)
+    noise = np.frombuffer(hashlib.shake_128().digest(math.prod(shape)), np.uint8).reshape(shape)
+    return (noise if given.type == "tensor(uint8)" else noise / 128 - 1).astype(INPUT_TYPES[given.type])
 
 
 def converted(name: str, build: Callable[[], bytes], *, threads: int = 1) -> Run:
@@ -68,7 +87,7 @@ def best_precision(name: str, load: Callable[[str], Run], side: int) -> str:
 
     features = np.show_config("dicts")["SIMD Extensions"].get("found", [])
     cpu = "-".join([platform.machine(), *features[-1:], onnxruntime.__version__])
-    return (made_once(f"{name}.{cpu}", trial) / "precision").read_text()
+    return load_converted(f"{name}.{cpu}", trial, lambda folder: (folder / "precision").read_text(), list)
 
 
 def made_up_pictures(side: int) -> np.ndarray:

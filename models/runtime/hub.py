@@ -1,17 +1,22 @@
 """Finding a model's files, in a folder or on the Hugging Face hub."""
 
+import functools
 import hashlib
+import json
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
 from reelmill.models.encoders.contract import EncoderId, ModelError
+from reelmill.models.runtime import receipts
 
 # The hub's client reads these as it is imported.
 os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
 os.environ.setdefault("HF_HUB_VERBOSITY", "error")
+
+WEIGHTS, WEIGHTS_INDEX = "model.safetensors", "model.safetensors.index.json"
 
 
 def current_revision(model: str, branch: str = "main", also: str | None = None) -> str:
@@ -47,6 +52,33 @@ def model_file(identity: EncoderId, name: str) -> Path:
     if not path.is_file():
         raise ModelError(f"{path}: no such file; the folder must hold the whole model, with its tokenizer")
     return path
+
+
+def first_file(identity: EncoderId, *names: str) -> Path:
+    """Of files that stand for one another. One that is on this machine comes before any download."""
+    errors = []
+    for name in sorted(names, key=lambda name: not _is_here(identity, name)):
+        try:
+            return model_file(identity, name)
+        except ModelError as error:
+            if _is_here(identity, name):
+                raise
+            errors.append(error)
+    raise errors[0]
+
+
+def weight_files(identity: EncoderId) -> list[Path]:
+    """The model's one safetensors file, or all its shards."""
+    if (file := first_file(identity, WEIGHTS, WEIGHTS_INDEX)).name == WEIGHTS:
+        return [file]
+    return [model_file(identity, name) for name in sorted(set(json.loads(file.read_text())["weight_map"].values()))]
+
+
+def check_downloads(identity: EncoderId, names: Iterable[str]) -> None:
+    """Read them whole, whatever their receipts say. What is made from damaged weights would pass every later check."""
+    if not os.path.isabs(identity.model):
+        for name in names:
+            _from_hub(identity.model, identity.revision, name, trust_receipt=False)
 
 
 def model_folder(model: str, revision: str | None, files: Sequence[str]) -> str:
@@ -88,16 +120,65 @@ def quiet_transformers() -> Any:
     return transformers
 
 
-def _from_hub(model: str, revision: str, name: str) -> Path:
+def _is_here(identity: EncoderId, name: str) -> bool:
+    if os.path.isabs(identity.model):
+        return Path(identity.model, name).is_file()
+    return _downloaded(identity.model, identity.revision, name) is not None
+
+
+def _downloaded(model: str, revision: str, name: str) -> Path | None:
     import huggingface_hub
 
     try:
         cached = huggingface_hub.try_to_load_from_cache(model, name, revision=revision)
-        if isinstance(cached, str):
-            return Path(cached)
-        return Path(huggingface_hub.hf_hub_download(model, name, revision=revision))
+    except (OSError, ValueError):  # such as a name that the hub does not allow, which the download then reports
+        return None
+    return Path(cached) if isinstance(cached, str) else None
+
+
+def _from_hub(model: str, revision: str, name: str, *, trust_receipt: bool = True) -> Path:
+    import huggingface_hub
+
+    download = functools.partial(huggingface_hub.hf_hub_download, model, name, revision=revision)
+    try:
+        path = _downloaded(model, revision, name) or Path(download())
     except Exception as error:  # the client raises its HTTP library's errors as well as its own
         raise ModelError(
             f"{model}: there is no such path, and reelmill could not download {name} from huggingface.co "
             f"({type(error).__name__}); check the name and the network, or copy the model to a folder and give that"
         ) from error
+    if _is_intact(path, trust_receipt=trust_receipt):
+        return path
+    damaged = f"{path}: this downloaded file is damaged"
+    try:
+        path = Path(download(force_download=True))
+    except Exception as error:
+        raise ModelError(
+            f"{damaged}, and reelmill could not download it again ({type(error).__name__}); "
+            "check the network and that the folder can be written, or copy the model there again"
+        ) from error
+    if not _is_intact(path, trust_receipt=False):
+        raise ModelError(f"{damaged}, and so is a new download; check the disk, and any proxy or mirror")
+    return path
+
+
+def _is_intact(path: Path, *, trust_receipt: bool) -> bool:
+    """The hub's cache links each file to one that is named by its checksum. A plain copy has none to compare."""
+    expected = path.readlink().name if path.is_symlink() else ""
+    if not re.fullmatch("[0-9a-f]{40}|[0-9a-f]{64}", expected):
+        return True
+    receipt = receipts.receipt_for([path])
+    if trust_receipt and receipts.exists(receipt):
+        return True
+    if intact := _matches(path, expected, receipt):
+        receipts.keep(receipt)
+    return intact
+
+
+@functools.cache
+def _matches(path: Path, expected: str, receipt: str) -> bool:
+    """With the receipt in the key, a process reads an unchanged file once for all its conversions."""
+    if len(expected) == 64:
+        return receipts.checksum(path) == expected
+    data = path.read_bytes()  # a small file, which git keeps itself
+    return hashlib.sha1(b"blob %d\0%b" % (len(data), data), usedforsecurity=False).hexdigest() == expected

@@ -9,11 +9,20 @@ import numpy as np
 import tokenizers
 from numpy.lib.stride_tricks import sliding_window_view
 
-from reelmill.models.cache import made_once
 from reelmill.models.encoders.contract import EncoderId
 from reelmill.models.runtime import hub
+from reelmill.models.runtime.conversions import load_converted
 from reelmill.models.runtime.machine import usable_cores
-from reelmill.models.whisper.window import MOST_TOKENS, NO_SPEECH, RATE, WINDOW_S, Heard, Utterance, unknown_language
+from reelmill.models.whisper.window import (
+    FILES,
+    MOST_TOKENS,
+    NO_SPEECH,
+    RATE,
+    WINDOW_S,
+    Heard,
+    Utterance,
+    unknown_language,
+)
 
 FFT_SAMPLES, HOP_SAMPLES, TIMESTAMP_S = 400, 160, 0.02
 
@@ -21,13 +30,11 @@ FFT_SAMPLES, HOP_SAMPLES, TIMESTAMP_S = 400, 160, 0.02
 class CpuWhisper:
     def __init__(self, identity: EncoderId, source: str) -> None:
         self._name = identity.model
-        folder = made_once(identity.name, lambda folder: _convert(source, folder))
-        self._mel_filters = np.load(folder / "mel_filters.npy")
         self._tokenizer = tokenizers.Tokenizer.from_file(f"{source}/tokenizer.json")
         self._first_timestamp = self._tokenizer.get_vocab()["<|notimestamps|>"] + 1
         ctranslate2.set_log_level(ERROR)
-        self._network = ctranslate2.models.Whisper(
-            str(folder), compute_type="auto", intra_threads=1, inter_threads=usable_cores()
+        self._network, self._mel_filters = load_converted(
+            identity.name, lambda folder: _convert(identity, source, folder), _load, lambda loaded: _answer(*loaded)
         )
 
     def log_mel(self, window: np.ndarray) -> np.ndarray:
@@ -77,7 +84,27 @@ class CpuWhisper:
             start_s, words = time_s, []
 
 
-def _convert(source: str, folder: Path) -> None:
+def _load(folder: Path) -> tuple[ctranslate2.models.Whisper, np.ndarray]:
+    network = ctranslate2.models.Whisper(
+        str(folder), compute_type="auto", intra_threads=1, inter_threads=usable_cores()
+    )
+    return network, np.load(folder / "mel_filters.npy")
+
+
+def _answer(network: ctranslate2.models.Whisper, mel_filters: np.ndarray) -> list[object]:
+    """It passes through the encoder and the decoder. The score is a share among all tokens, so it needs them all."""
+    levels = np.sin(np.arange(mel_filters.shape[1] * WINDOW_S * RATE // HOP_SAMPLES, dtype=np.float32))
+    mel = ctranslate2.StorageView.from_array(levels.reshape(1, mel_filters.shape[1], -1))
+    (result,) = network.generate(mel, [["<|startoftranscript|>"]], beam_size=1, max_length=8, return_scores=True)
+    return [mel_filters, result.sequences_ids, result.scores]
+
+
+def _convert(identity: EncoderId, source: str, folder: Path) -> None:
+    hub.check_downloads(identity, FILES)
     features = hub.quiet_transformers().WhisperFeatureExtractor.from_pretrained(source)
-    ctranslate2.converters.TransformersConverter(source).convert(str(folder), force=True)
+    # The converter deletes the folder that it is given, and `folder` holds the lock.
+    ctranslate2.converters.TransformersConverter(source).convert(str(made := folder / ".converting"), force=True)
+    for file in list(made.iterdir()):
+        file.rename(folder / file.name)
+    made.rmdir()
     np.save(folder / "mel_filters.npy", features.mel_filters.astype(np.float32))

@@ -7,16 +7,8 @@ import numpy as np
 
 from reelmill.models.encoders.contract import EncoderId
 from reelmill.models.runtime import hub
-from reelmill.models.whisper.window import RATE, SILENT_PEAK, WINDOW_S, Listen, Utterance
+from reelmill.models.whisper.window import FILES, RATE, SILENT_PEAK, WINDOW_S, Listen, Utterance
 
-FILES = (
-    "config.json",
-    "generation_config.json",
-    "preprocessor_config.json",
-    "tokenizer.json",
-    "tokenizer_config.json",
-    "model.safetensors",
-)
 LOWEST_LOG_PROBABILITY, MOST_REPETITIVE = -1.0, 2.4
 
 

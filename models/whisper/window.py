@@ -7,6 +7,14 @@ import numpy as np
 
 from reelmill.models.encoders.contract import ModelError
 
+FILES = (
+    "config.json",
+    "generation_config.json",
+    "preprocessor_config.json",
+    "tokenizer.json",
+    "tokenizer_config.json",
+    "model.safetensors",
+)
 RATE, WINDOW_S = 16_000, 30
 NO_SPEECH = 0.6  # a probability above which nothing is written out
 MOST_TOKENS = 224

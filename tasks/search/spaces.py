@@ -1,9 +1,8 @@
 """Sentences and pictures as vectors of a recipe's joint space, be it pretrained or trained in the catalog."""
 
 import functools
-import threading
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING, Any, cast
+from typing import Any, cast
 
 import numpy as np
 
@@ -13,18 +12,14 @@ from reelmill.data_catalog.recipe import EncoderSettings
 from reelmill.data_catalog.store import Store
 from reelmill.models.encoders import load_encoder
 from reelmill.models.encoders.contract import EncoderId, TextEncoder
+from reelmill.models.loading import loaded_once
 from reelmill.models.vectors import evenly, unit
 from reelmill.models.w2vvpp.space import W2vvSpace
 from reelmill.tasks.search import sentence_cache
 
-if TYPE_CHECKING:
-    from reelmill.models.guided_dvtg.picker import Picker
-
 MAX_QUERY_CHARACTERS = 10_000
 CACHED_FROM = 64  # sentences at once: a file of captions, not a person's query
 BIAS_SAMPLE = 128
-
-_loading = threading.RLock()
 
 
 def identity_of(settings: EncoderSettings) -> EncoderId:
@@ -32,13 +27,9 @@ def identity_of(settings: EncoderSettings) -> EncoderId:
     return EncoderId(settings.family, settings.model, settings.revision, settings.crops, settings.pca)
 
 
+@loaded_once(4)
 def trained(store: Store, model: EncoderId) -> tuple[Card, Any]:
-    with _loading:
-        return _trained(store, model)
-
-
-@functools.lru_cache(4)
-def _trained(store: Store, model: EncoderId) -> tuple[Card, "W2vvSpace | Picker"]:
+    """With its `W2vvSpace` or `Picker`."""
     card = find_model(store, model.model, model.revision)
     if card.kind == "w2vvpp":
         has_siglip = "siglip" in card.settings["text"]
@@ -69,8 +60,7 @@ def encode_texts(
     elif encoder.family != "siglip":
         vectors = cast(TextEncoder, trained(store, encoder)[1]).encode_sentences(short)
     else:
-        with _loading:
-            encode = functools.partial(cast(Any, load_encoder(encoder)).encode_sentences, in_bulk=in_bulk)
+        encode = functools.partial(cast(Any, load_encoder(encoder)).encode_sentences, in_bulk=in_bulk)
         shelf = encoder.name + ("-int8" if in_bulk else "")
         worth_keeping = cache and len(short) >= CACHED_FROM
         vectors = sentence_cache.cached(store, shelf, encode, short) if worth_keeping else encode(short)

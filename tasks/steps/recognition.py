@@ -1,9 +1,7 @@
 """The optional steps that fill `objects`, from the stored keyframes, and `speech`, from the source files."""
 
-import functools
 import io
 import tempfile
-import threading
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Any, TypeVar
@@ -18,14 +16,13 @@ from reelmill.data_catalog.recipe import ObjectSettings, Recipe, SpeechSettings
 from reelmill.data_catalog.schemas import rows
 from reelmill.data_catalog.store import Store
 from reelmill.models.encoders.contract import EncoderId
+from reelmill.models.loading import loaded_once
 from reelmill.tasks.decode.stillness import Novelty, Stillness
 from reelmill.tasks.ingest.originals import from_original
 from reelmill.tasks.steps import finished
 
 T = TypeVar("T")
 OBJECT_CLIPS_IN_A_BATCH, SPEECH_CLIPS_IN_A_BATCH = 64, 128
-
-_loading = threading.Lock()
 
 
 def outdated_objects(store: Store, recipe: Recipe) -> Iterator[finished.Batch]:
@@ -45,8 +42,8 @@ def find_objects(store: Store, recipe: Recipe, batch: finished.Batch) -> finishe
         for clip, jpeg in enumerate(jpegs):
             picture = Image.open(io.BytesIO(jpeg))
             if stillness.judge(clip, [np.asarray(picture)[None]]) is not Novelty.SEEN:
-                things = detector.detect(picture, settings.min_score)
-            found += [{"video_id": video_id, "clip": clip, **thing} for thing in things]
+                objects = detector.detect(picture, settings.min_score)
+            found += [{"video_id": video_id, "clip": clip, **each} for each in objects]
     return replace(batch, rows=rows("objects", found))
 
 
@@ -62,7 +59,7 @@ def transcribe(store: Store, recipe: Recipe, batch: finished.Batch) -> finished.
     from reelmill.tasks.decode.sound import write_sound
 
     assert recipe.speech
-    heard, problems = list[dict[str, Any]](), {}
+    utterances, problems = list[dict[str, Any]](), {}
     for video in only(store.read_shard("videos", batch.shard), "video_id", batch.video_ids).to_pylist():
         video_id = video["video_id"]
         with tempfile.TemporaryDirectory(prefix="reelmill-") as folder:
@@ -76,8 +73,8 @@ def transcribe(store: Store, recipe: Recipe, batch: finished.Batch) -> finished.
                 continue
             samples, model = np.memmap(f"{folder}/sound", np.int16, "r"), _model(Transcriber, recipe.speech, recipe)
             for start_s, end_s, text in model.transcribe(samples, recipe.speech.language):
-                heard.append({"video_id": video_id, "start_s": start_s, "end_s": end_s, "text": text})
-    return replace(batch, rows=rows("speech", heard), problems=problems)
+                utterances.append({"video_id": video_id, "start_s": start_s, "end_s": end_s, "text": text})
+    return replace(batch, rows=rows("speech", utterances), problems=problems)
 
 
 def _made_with(settings: ObjectSettings | SpeechSettings, options: str) -> list[str]:
@@ -86,12 +83,10 @@ def _made_with(settings: ObjectSettings | SpeechSettings, options: str) -> list[
 
 
 def _model(kind: Callable[..., T], settings: ObjectSettings | SpeechSettings, recipe: Recipe) -> T:
-    options = {"gpu": recipe.device == "gpu", "exact": settings.precision == "fp32"}
-    with _loading:
-        model: T = _loaded(kind, EncoderId("", settings.model, str(settings.revision)), **options)
-        return model
+    identity = EncoderId("", settings.model, str(settings.revision))
+    return _loaded(kind, identity, gpu=recipe.device == "gpu", exact=settings.precision == "fp32")
 
 
-@functools.lru_cache(2)
-def _loaded(kind: Any, identity: EncoderId, **options: bool) -> Any:
+@loaded_once(2)
+def _loaded(kind: Callable[..., T], identity: EncoderId, **options: bool) -> T:
     return kind(identity, **options)

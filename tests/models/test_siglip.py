@@ -7,10 +7,10 @@ import skimage.data
 import torch
 import transformers
 from PIL import Image
+from support.tiny_model import write_tiny_model
 
 from reelmill import ModelError
 from reelmill.data_catalog.recipe import DEFAULT_MODEL, DEFAULT_REVISION
-from reelmill.models.cache import made_once
 from reelmill.models.encoders import load_encoder
 from reelmill.models.encoders.batcher import Batcher
 from reelmill.models.encoders.contract import EncoderId, PictureModel, View
@@ -27,7 +27,7 @@ def photographs(side):
 
 
 def reference(folder, pictures, token_ids):
-    model = transformers.SiglipModel.from_pretrained(folder)
+    model = transformers.SiglipModel.from_pretrained(folder, dtype=torch.float32)
     with torch.inference_mode():
         output = model(
             input_ids=torch.tensor(token_ids), pixel_values=torch.tensor(pictures[:, 0]).permute(0, 3, 1, 2) / 127.5 - 1
@@ -37,7 +37,11 @@ def reference(folder, pictures, token_ids):
 
 @pytest.fixture
 def small(tiny):
-    folder = str(tiny.with_suffix(""))
+    return encoder_of(tiny)
+
+
+def encoder_of(recipe):
+    folder = str(recipe.with_suffix(""))
     return load_encoder(EncoderId("siglip", folder, hub.current_revision(folder)))
 
 
@@ -68,6 +72,44 @@ def test_every_runtime_computes_the_same_tower(small):
     np.testing.assert_allclose(small.cpu_tower("fp32")(pictures), picture_vectors, atol=1e-5)
     in_half = cuda.lane(small.torch_tower(device, torch.float16), device, torch.float16)
     np.testing.assert_allclose(in_half(pictures), picture_vectors, atol=0.01)
+
+
+@pytest.mark.parametrize(
+    "differences",
+    [
+        {"side": 38, "vision": {"patch_size": 7}},
+        {"vision": {"hidden_size": 144, "intermediate_size": 538}, "text": {"projection_size": 144}},
+        {"vision": {"num_attention_heads": 4, "num_hidden_layers": 2}, "text": {"num_attention_heads": 1}},
+        {"vision": {"hidden_act": "gelu", "layer_norm_eps": 0.01}, "text": {"layer_norm_eps": 0.001}},
+        {"max_shard_size": "100KB"},
+        {"dtype": torch.bfloat16},
+        {"dtype": torch.float16},
+    ],
+    ids=["side no multiple of the patch", "widths", "heads", "activation and epsilon", "shards", "bf16", "fp16"],
+)
+def test_siglips_of_other_shapes_and_formats_agree_with_transformers(tmp_path, monkeypatch, differences):
+    encoder = encoder_of(write_tiny_model(tmp_path / "model", 2, **differences))
+    pictures = photographs(differences.get("side", 32))
+    picture_vectors, sentence_vectors = reference(encoder.identity.model, pictures, [encoder.tokens("a red dog")])
+    np.testing.assert_allclose(encoder.encode_sentences(["a red dog"]), sentence_vectors, atol=1e-5)
+    np.testing.assert_allclose(encoder.cpu_tower("fp32")(pictures), picture_vectors, atol=1e-5)
+    device = torch.device("cpu")
+    in_torch = cuda.lane(encoder.torch_tower(device, torch.float32), device, torch.float32)
+    np.testing.assert_allclose(in_torch(pictures), picture_vectors, atol=1e-5)
+    for own_kernel in {False, linear.is_supported()}:
+        monkeypatch.setattr(linear, "is_fastest", own_kernel.__bool__)
+        assert (encoder.cpu_tower("int8")(pictures) * picture_vectors).sum(axis=1).min() > 0.99
+
+
+def test_siglip_1_reads_sentences_as_its_own_tokenizer_does(tmp_path):
+    recipe = write_tiny_model(tmp_path / "model", 3)
+    spiece = hub.model_file(EncoderId("siglip", "google/siglip-base-patch16-224", "main"), "spiece.model")
+    (tmp_path / "model" / "tokenizer.model").unlink()
+    (tmp_path / "model" / "spiece.model").write_bytes(spiece.read_bytes())
+    sentences = ["A cat.", "Zoë's 3 CAFÉS,  well-lit!", "(a dog)", "word " * 100]
+    tokenizer = transformers.SiglipTokenizer(str(spiece))
+    expected = tokenizer(sentences, padding="max_length", max_length=16, truncation=True).input_ids
+    assert list(map(encoder_of(recipe).tokens, sentences)) == expected
 
 
 @pytest.mark.skipif(
@@ -113,13 +155,3 @@ def test_batches_fill_from_whatever_is_waiting_and_answers_find_their_askers():
 def test_a_model_folder_that_changed_is_refused(small):
     with pytest.raises(ModelError, match="files changed"):
         load_encoder(replace(small.identity, revision="0" * 40))
-
-
-def test_a_converted_model_that_lost_a_file_is_made_again():
-    def fill(folder):
-        made.append([(folder / name).write_text(name) for name in ("graph", "weights")])
-
-    made = []
-    (made_once("cleaned", fill) / "weights").unlink()
-    assert (made_once("cleaned", fill) / "weights").read_text() == "weights"
-    assert (made_once("cleaned", fill).name, len(made)) == ("cleaned", 2)

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from reelmill.models.cache import made_once
 from reelmill.models.runtime import cpu
+from reelmill.models.runtime.conversions import load_converted
 from reelmill.models.runtime.kernel.linear import Linear
 
 if TYPE_CHECKING:
@@ -16,12 +16,12 @@ if TYPE_CHECKING:
 
 
 def converted(name: str, build: Callable[["Graph"], bytes]) -> cpu.Run:
-    def fill(folder: Path) -> None:
+    def convert(folder: Path) -> None:
         from reelmill.models.runtime.kernel.staged_graph import StagedGraph
 
         (graph := StagedGraph()).write_stages(folder, build(graph))
 
-    return cpu.item_by_item(_Stages(made_once(name, fill)))
+    return cpu.item_by_item(load_converted(name, convert, _Stages, _Stages.answer))
 
 
 class _Stage:
@@ -39,6 +39,9 @@ class _Stages:
         for file in sorted(folder.glob("*.onnx"), reverse=True):
             self._stages.insert(0, _Stage(file, self._stages[0] if self._stages else None))
         self._layers = [Linear(np.load(file, mmap_mode="r")) for file in sorted(folder.glob("*.npy"))]
+
+    def answer(self) -> np.ndarray:
+        return self(cpu.fixed_input(self._stages[0].session.get_inputs()[0]))
 
     def __call__(self, x: np.ndarray) -> np.ndarray:
         values: dict[str, np.ndarray] = {}
