@@ -5,27 +5,25 @@ Runs work side by side and hold the lock only while they commit. Each announces 
 and `<id>.staged` the file that it is about to put in place. A bid wins when no other live bid is listed.
 """
 
-import hashlib
 import json
 import random
-import socket
 import threading
 import time
-import uuid
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from typing import IO, Any, Self
 
-import psutil
-
 from reelmill.data_catalog.errors import SurroundingsError
+from reelmill.data_catalog.liveness import Heartbeat, has_exited, new_writer_id
 from reelmill.data_catalog.location import Folder, modified_at
 
 WRITERS = "_writers"
 HEARTBEAT_S = 10
 DEAD_AFTER_S = 60
 PATIENCE_S = 900
-_HOST = hashlib.sha256(socket.gethostname().encode()).hexdigest()[:8]
+WATCHED_BEATS = 2.5
+
+Listing = dict[str, dict[str, Any]]
 
 
 class LockLostError(SurroundingsError):
@@ -36,11 +34,12 @@ class LockLostError(SurroundingsError):
 class Lock:
     def __init__(self, folder: Folder) -> None:
         self._folder, self._leaving = folder, threading.Event()
-        self.id = f"{_HOST}-{_process_tag(psutil.Process())}-{uuid.uuid4().hex[:8]}"
+        self.id = new_writer_id()
+        self._first_seen: dict[tuple[str, Heartbeat], float] = {}
         self._heart = threading.Thread(target=self._beat, daemon=True, name="reelmill-heartbeat")
 
     def __enter__(self) -> Self:
-        self._folder.write(self._file("alive"))
+        self._folder.write(self._file("alive"), Heartbeat.now())
         self._heart.start()
         return self
 
@@ -107,11 +106,15 @@ class Lock:
         now = modified_at(listing[f"{self.id}.lock"])  # the store's clock, which every machine shares
         won = True
         for other in _writers_in(listing) - {self.id}:
-            if _is_alive(other, listing, now):
+            if _is_alive(self._folder, other, listing, now, self._may_beat_again):
                 won &= f"{other}.lock" not in listing
             else:
                 self._evict(other)
         return won
+
+    def _may_beat_again(self, writer: str, beat: Heartbeat) -> bool:
+        first_seen = self._first_seen.setdefault((writer, beat), time.monotonic())
+        return time.monotonic() - first_seen < WATCHED_BEATS * HEARTBEAT_S
 
     def _evict(self, writer: str) -> None:
         for kind in ("lock", "staged", "claims", "alive"):
@@ -121,7 +124,7 @@ class Lock:
     def _beat(self) -> None:
         while not self._leaving.wait(HEARTBEAT_S):
             with suppress(Exception):  # a missed beat is safe, and the next commit reports the cause
-                self._folder.write(self._file("alive"), str(time.time()).encode())
+                self._folder.write(self._file("alive"), Heartbeat.now())
 
     def _file(self, kind: str) -> str:
         return f"{WRITERS}/{self.id}.{kind}"
@@ -135,25 +138,28 @@ def scratch_of(writer: str) -> str:
 def live_writers(folder: Folder) -> set[str]:
     """The ids of the writers that are alive now. Nothing is written."""
     listing = folder.listing(WRITERS)
-    return {writer for writer in _writers_in(listing) if _is_alive(writer, listing, time.time())}
+    return {writer for writer in _writers_in(listing) if _is_alive(folder, writer, listing, time.time())}
 
 
-def _writers_in(listing: dict[str, dict[str, Any]]) -> set[str]:
+def _writers_in(listing: Listing) -> set[str]:
     return {name.partition(".")[0] for name in listing} - {""}
 
 
-def _process_tag(process: psutil.Process) -> str:
-    return f"{process.pid}-{process.create_time():.0f}"
-
-
-def _is_alive(writer: str, listing: dict[str, dict[str, Any]], now: float) -> bool:
+def _is_alive(
+    folder: Folder, writer: str, listing: Listing, now: float, watch: Callable[[str, Heartbeat], bool] | None = None
+) -> bool:
+    """`watch` decides for another machine's bid, when the files' times cannot be trusted."""
     signs = [listing[name] for kind in ("alive", "lock") if (name := f"{writer}.{kind}") in listing]
-    if now - max(map(modified_at, signs), default=0) > DEAD_AFTER_S:
+    if not signs or has_exited(writer):
         return False
-    if not writer.startswith(f"{_HOST}-"):
+    silent_s = now - max(map(modified_at, signs))
+    if abs(silent_s) <= DEAD_AFTER_S:
         return True
-    try:
-        process = psutil.Process(int(writer.split("-")[1]))
-        return f"-{_process_tag(process)}-" in writer and process.status() != psutil.STATUS_ZOMBIE
-    except psutil.Error as error:
-        return isinstance(error, psutil.AccessDenied)
+    # It has fallen silent, or the store's clock was set.
+    with suppress(FileNotFoundError):
+        if beat := Heartbeat.parse(folder.read(f"{WRITERS}/{writer}.alive")):
+            if (age_s := beat.age_s()) is not None:
+                return age_s <= DEAD_AFTER_S
+            if watch and f"{writer}.lock" in listing:
+                return watch(writer, beat)
+    return silent_s < 0
