@@ -4,14 +4,13 @@ import functools
 import itertools
 import threading
 from collections.abc import Iterator, Sequence
-from typing import Any
 
 import numpy as np
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from reelmill.data_catalog.filters import only
-from reelmill.data_catalog.store import Store
+from reelmill.data_catalog.store import Store, again_if_replaced
 
 OPEN_SHARDS = 256
 
@@ -33,28 +32,42 @@ class KeyframeReader:
     """Single keyframes, each for the price of one small row group. Make a new one when the catalog changes."""
 
     def __init__(self, store: Store) -> None:
-        self._store, self._lock = store, threading.Lock()
-        self._opened = functools.lru_cache(OPEN_SHARDS)(self._open)
+        self._lock = threading.Lock()
+        # Not a bound method, whose cycle would keep a dropped reader's files open until a full collection.
+        self._opened = functools.lru_cache(OPEN_SHARDS)(functools.partial(_OpenShard, store))
 
     def keyframe(self, shard: str, video_id: str, clip: int) -> bytes | None:
-        try:
+        def read() -> bytes | None:
             with self._lock:
-                file, firsts, group_starts, reading = self._opened(shard)
+                opened = self._opened(shard)
+            try:
+                return opened.keyframe(video_id, clip)
+            except OSError:
+                self._opened.cache_clear()
+                raise
+
+        try:
+            return again_if_replaced(read)
         except FileNotFoundError:  # imported features have no pictures
             return None
-        if video_id not in firsts:
-            return None
-        group = int(np.searchsorted(group_starts, row := firsts[video_id] + clip, side="right")) - 1
-        with reading:
-            return bytes(
-                file.read_row_group(group, ["jpeg"], use_threads=False)["jpeg"][row - group_starts[group]].as_py()
-            )
 
-    def _open(self, shard: str) -> tuple[pq.ParquetFile, dict[str, int], np.ndarray, Any]:
-        folder = self._store.folder
-        file = pq.ParquetFile(folder.fs.open(folder.path(f"keyframes/{shard}.parquet"), cache_type="none"))
-        sizes = [file.metadata.row_group(group).num_rows for group in range(file.num_row_groups)]
+
+class _OpenShard:
+    def __init__(self, store: Store, shard: str) -> None:
+        self._file = pq.ParquetFile(store.open_in_place("keyframes", shard))
+        self._reading = threading.Lock()
+        sizes = [self._file.metadata.row_group(group).num_rows for group in range(self._file.num_row_groups)]
+        self._group_starts = np.cumsum([0, *sizes])
         # `clips` has the same rows, but may be an edit ahead or behind, so the file's own ids are read.
-        ids = file.read(["video_id"], use_threads=False)["video_id"]
-        firsts = dict(zip((distinct := ids.unique()).to_pylist(), pc.index_in(distinct, ids).to_pylist(), strict=True))
-        return file, firsts, np.cumsum([0, *sizes]), threading.Lock()
+        ids = self._file.read(["video_id"], use_threads=False)["video_id"]
+        distinct = ids.unique()
+        self._first_rows = dict(zip(distinct.to_pylist(), pc.index_in(distinct, ids).to_pylist(), strict=True))
+
+    def keyframe(self, video_id: str, clip: int) -> bytes | None:
+        if video_id not in self._first_rows:
+            return None
+        row = self._first_rows[video_id] + clip
+        group = int(np.searchsorted(self._group_starts, row, side="right")) - 1
+        with self._reading:
+            jpegs = self._file.read_row_group(group, ["jpeg"], use_threads=False)["jpeg"]
+        return bytes(jpegs[row - self._group_starts[group]].as_py())

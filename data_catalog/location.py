@@ -2,6 +2,8 @@
 
 import os
 import re
+import shutil
+import time
 import uuid
 from contextlib import suppress
 from dataclasses import dataclass
@@ -11,6 +13,11 @@ from typing import Any
 import fsspec
 
 from reelmill.data_catalog.errors import InputError
+
+AZURE_CONTAINER = re.compile(r"^((?:abfss?|wasbs?|az)://)[\w$-]{1,63}@")  # where other URLs have a user's name
+RANGE_BYTES = 16 * 1024**2
+EXCLUSIVE_TRIES = 6
+CONFLICT, PRECONDITION_FAILED, NOT_IMPLEMENTED = 409, 412, 501
 
 
 def is_url(location: str) -> bool:
@@ -24,7 +31,7 @@ def normalise(location: str | os.PathLike[str]) -> str:
         raise InputError("a path is empty; if it comes from a shell variable, check that the variable is set")
     if not is_url(location):
         return os.path.abspath(os.path.expanduser(location))
-    if re.search(r"://([^/]*@|[^/]*:[^@]*@|.*\?.*=)", location):
+    if re.search(r"://([^/]*@|[^/]*:[^@]*@|.*\?.*=)", AZURE_CONTAINER.sub(r"\1", location)):
         raise InputError(
             f"a {location.partition('://')[0]}:// URL holds credentials, which would be logged and stored; "
             "give the bare URL, and put them in the environment (AWS_ACCESS_KEY_ID, AWS_SECRET_ACCESS_KEY)"
@@ -35,11 +42,37 @@ def normalise(location: str | os.PathLike[str]) -> str:
 def filesystem(location: str) -> tuple[fsspec.AbstractFileSystem, str]:
     if not is_url(location):
         return fsspec.filesystem("file", auto_mkdir=True), location
+    # Another run may write at any time, so no listing can be kept.
+    options: dict[str, Any] = {"use_listings_cache": False}
+    if _is_s3(location):
+        options["max_concurrency"] = 1  # or s3fs reads a large object in parts, which may be of different versions
+    scheme, separator, key = location.rpartition("://")
     try:
-        # Another run may write at any time, so no listing can be kept.
-        return fsspec.url_to_fs(location, use_listings_cache=False)
+        # To fsspec, `::` chains two URLs, even within a key.
+        fs, path = fsspec.url_to_fs(scheme + separator + key.replace("::", "\0"), **options)
+        return fs, path.replace("\0", "::")
     except (ImportError, ValueError) as error:
         raise InputError(f"{location}: {error}; check the URL, and install the fsspec package for it") from error
+
+
+def download(location: str, to: str) -> None:
+    """From S3 in ranges, each tried again if its connection drops, and all of one version, or else an OSError."""
+    fs, path = filesystem(location)
+    if not _is_s3(location):
+        fs.get_file(path, to)
+        return
+    with fs.open(path, cache_type="none") as source, open(to, "wb") as copy:
+        shutil.copyfileobj(source, copy, RANGE_BYTES)
+
+
+def _is_s3(location: str) -> bool:
+    return location.startswith(("s3://", "s3a://"))
+
+
+def _http_status(error: OSError) -> int | None:
+    """Servers agree on the status, and not on the code and message by which s3fs chooses its exception."""
+    response = getattr(error.__cause__, "response", None)
+    return response.get("ResponseMetadata", {}).get("HTTPStatusCode") if isinstance(response, dict) else None
 
 
 def modified_at(info: dict[str, Any]) -> float:
@@ -73,7 +106,29 @@ class Folder:
         return bytes(self.fs.cat_file(self.path(name)))
 
     def write(self, name: str, data: bytes = b"", *, exclusive: bool = False) -> None:
-        with self.fs.open(self.path(name), "xb" if exclusive else "wb") as file:
+        """If `exclusive`, FileExistsError says that the file is there to be read.
+
+        Where a server cannot write on a condition, two writers that come at the same moment may both succeed.
+        """
+        if not exclusive:
+            self._write(name, data, "wb")
+            return
+        for tried in range(1, EXCLUSIVE_TRIES + 1):
+            if self.exists(name):
+                raise FileExistsError(f"{self.url}/{name}")
+            try:
+                self._write(name, data, "xb")
+                return
+            except OSError as error:
+                if (status := _http_status(error)) == NOT_IMPLEMENTED:
+                    self._write(name, data, "wb")
+                    return
+                if status not in (CONFLICT, PRECONDITION_FAILED) or tried == EXCLUSIVE_TRIES:
+                    raise
+            time.sleep(0.05 * 2**tried)  # after a conflict, the other write has yet to land, and may fail
+
+    def _write(self, name: str, data: bytes, mode: str) -> None:
+        with self.fs.open(self.path(name), mode) as file:
             file.write(data)
 
     def write_whole(self, name: str, data: bytes) -> None:

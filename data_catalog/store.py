@@ -1,13 +1,14 @@
 """Reading a catalog. Needs no lock: every file is replaced whole, and `videos` says what is committed."""
 
+import errno
 import functools
 import hashlib
 import json
 import os
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -20,9 +21,13 @@ from reelmill.data_catalog.location import Folder, modified_at, normalise
 from reelmill.data_catalog.recipe import EncoderSettings, Recipe
 from reelmill.data_catalog.schemas import FORMAT_VERSION, SCHEMAS, SHARDED, VECTOR_TABLES, completed
 
+T = TypeVar("T")
 MANIFEST = "reelmill.json"
 SETTLED_NS = 2 * 10**9  # a second change within a clock tick may leave a time as it is
 FIRST_SHARD = "000000"  # also the one file of an unsharded table
+# What reading a file that was replaced gives: over NFS; from S3, as s3fs's FileExpired or as the bare refusal.
+REPLACED = (errno.ESTALE, errno.EBUSY, errno.EINVAL)
+READ_TRIES = 4
 
 
 class Manifest(BaseModel):
@@ -105,26 +110,38 @@ class Store:
         return [*SHARDED, *(f"{kind}/{name}" for kind, name in folders if not name.startswith("."))]
 
     def open_shard(self, table: str, shard: str) -> pq.ParquetFile:
-        """Raises FileNotFoundError if there is none. Later writes do not disturb the open file."""
+        """Raises FileNotFoundError if there is none. Only over NFS can a later write disturb the open file."""
         name = f"{table}/{shard}.parquet"
         try:
-            return pq.ParquetFile(self.map(name))
+            return pq.ParquetFile(self.map(name), pre_buffer=False)
         except pa.ArrowInvalid as error:
             raise InputError(f"{self.url}/{name}: the file is damaged; restore it from a backup") from error
 
     def row_count(self, table: str, shard: str) -> int:
         """From the file's footer alone."""
-        with self.folder.fs.open(self.folder.path(f"{table}/{shard}.parquet")) as file:
-            return int(pq.read_metadata(file).num_rows)
+
+        def count() -> int:
+            with self.open_in_place(table, shard) as file:
+                return int(pq.read_metadata(file).num_rows)
+
+        return again_if_replaced(count)
+
+    def open_in_place(self, table: str, shard: str) -> Any:
+        """A shard's file, of which only what is read is fetched."""
+        name = f"{table}/{shard}.parquet"
+        if os.path.isabs(self.url):
+            return self.map(name)
+        return self.folder.fs.open(self.folder.path(name), cache_type="none")
 
     def map(self, name: str) -> pa.NativeFile:
+        """For reading at any offset. Not by mmap, which ends the process if another NFS client replaces the file."""
         if os.path.isabs(self.url):
-            return pa.memory_map(self.folder.path(name))
+            return pa.OSFile(self.folder.path(name))
         return pa.BufferReader(self.folder.read(name))
 
     def read_shard(self, table: str, shard: str = FIRST_SHARD, columns: list[str] | None = None) -> pa.Table:
         try:
-            stored = self.open_shard(table, shard).read(columns, use_threads=False)
+            stored = again_if_replaced(lambda: self.open_shard(table, shard).read(columns, use_threads=False))
             return stored if columns else completed(table, stored)
         except FileNotFoundError:
             if table not in SCHEMAS:
@@ -133,8 +150,12 @@ class Store:
 
     def read_videos(self, table: str, shard: str, video_ids: Any, columns: list[str]) -> pa.Table:
         """The row groups of a shard that hold these videos."""
-        file = self.open_shard(table, shard)
-        return file.read_row_groups(self.row_groups(file, video_ids), columns, use_threads=False)
+
+        def read() -> pa.Table:
+            file = self.open_shard(table, shard)
+            return file.read_row_groups(self.row_groups(file, video_ids), columns, use_threads=False)
+
+        return again_if_replaced(read)
 
     @staticmethod
     def row_groups(file: pq.ParquetFile, video_ids: Any) -> list[int]:
@@ -154,6 +175,17 @@ class Store:
             with ThreadPoolExecutor(8) as pool:
                 list(pool.map(refresh, stale))
         return pa.concat_tables(self._kept[table, shard][1] for shard in shards)
+
+
+def again_if_replaced(read: Callable[[], T]) -> T:
+    """`read` must open its file anew each time."""
+    for _ in range(READ_TRIES - 1):
+        try:
+            return read()
+        except OSError as error:
+            if error.errno not in REPLACED:
+                raise
+    return read()
 
 
 @functools.lru_cache(4)

@@ -30,8 +30,8 @@ _rendering, _in_line = threading.Semaphore(RENDERS_AT_ONCE), threading.Semaphore
 @router.get("/keyframes/{clip}")
 def keyframe(visit: Visiting, video_id: str, clip: Annotated[int, Path(ge=0)]) -> Response:
     video = _video(visit, video_id)
-    shard, keyframes = visit.corpus.videos["shard"][video].as_py(), visit.site.keyframes(visit.corpus)
-    if clip >= visit.corpus.clips[video] or not (jpeg := keyframes.keyframe(shard, video_id, clip)):
+    shard = visit.corpus.videos["shard"][video].as_py()
+    if clip >= visit.corpus.clips[video] or not (jpeg := visit.site.keyframes.keyframe(shard, video_id, clip)):
         raise HTTPException(404, "the catalog has no such keyframe")
     return Response(jpeg, media_type="image/jpeg", headers=KEPT)
 

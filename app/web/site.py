@@ -1,6 +1,5 @@
 """What the routes share: the catalog as it is now, and the tasks under way."""
 
-import functools
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -25,8 +24,8 @@ class Site:
     def __init__(self, store: Store, tasks: TaskRegistry) -> None:
         self.store, self.tasks = store, tasks
         self._corpus, self._lock, self._opener = open_corpus(store), threading.Lock(), ThreadPoolExecutor(1)
+        self.keyframes = KeyframeReader(store)
         self._look, self._looked_at = self._opener.submit(self._reopen), time.monotonic()
-        self.keyframes = functools.lru_cache(1)(lambda corpus: KeyframeReader(store))
 
     def corpus(self) -> Corpus:
         """While a run's new shards are being indexed, requests go on with the old."""
@@ -39,7 +38,9 @@ class Site:
         return self._corpus
 
     def _reopen(self) -> None:
-        self._corpus = open_corpus(self.store)
+        if (corpus := open_corpus(self.store)) is not self._corpus:
+            self.keyframes = KeyframeReader(self.store)  # first, so that it is never older than a request's corpus
+            self._corpus = corpus
 
     def without_locations(self, text: str) -> str:
         """For a guest, who is not told where the catalog and the sources are."""

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import PurePath
 
-from reelmill.data_catalog.location import filesystem, is_url
+from reelmill.data_catalog.location import download, is_url
 from reelmill.tasks.ingest.stalls import Tick, with_stall_timeout
 
 ID_LENGTH = 32
@@ -19,11 +19,10 @@ def local_copy(path: str) -> Iterator[str]:
     if not is_url(path):
         yield path
         return
-    fs, inner = filesystem(path)
     folder = tempfile.mkdtemp(prefix="reelmill-")
     try:
-        copy = f"{folder}/video{PurePath(inner).suffix}"
-        fs.get_file(inner, copy)
+        copy = f"{folder}/video{PurePath(path).suffix}"
+        download(path, copy)
         yield copy
     finally:
         shutil.rmtree(folder, ignore_errors=True)
