@@ -33,7 +33,9 @@ WATCHED = ("videos", "files", "objects", "speech", "given_sentences")
 
 
 class Segment:
-    def __init__(self, arrays: index.Arrays) -> None:
+    def __init__(self, opened: index.Opened) -> None:
+        arrays = opened.arrays
+        self._file = opened.file
         self.video_ids, self.clips, self.shots = (
             arrays["video_ids"],
             *(arrays[n].to_numpy() for n in ("clips", "shots")),
@@ -50,6 +52,9 @@ class Segment:
             self.estimate = lambda queries, out: np.stack([wide @ query for query in queries], out=out)
             self.vectors = wide
 
+    def is_intact(self) -> bool:
+        return not (self._file and self._file.was_overwritten())
+
 
 class Corpus:
     def __init__(self, store: Store, earlier: "Corpus | None") -> None:
@@ -60,9 +65,9 @@ class Corpus:
         store.check_nothing_lost([name])
 
         def opened(file: str, shards: list[str]) -> Segment | None:
-            if earlier and file in earlier._files:
-                return earlier._files[file]
-            return Segment(arrays) if (arrays := index.read_segment(store, name, file, shards)) else None
+            if earlier and file in earlier._files and ((kept := earlier._files[file]) is None or kept.is_intact()):
+                return kept
+            return Segment(read) if (read := index.read_segment(store, name, file, shards)).arrays else None
 
         files = index.segments(store, name)
         self._files: dict[str, Segment | None] = dict(
@@ -81,7 +86,8 @@ class Corpus:
         self.video_of = np.repeat(np.arange(len(self.clips), dtype=np.int32), self.clips)
 
     def is_current(self) -> bool:
-        return self._mark == self._present_mark() and self.store.manifest().active == self.recipe
+        is_unchanged = self._mark == self._present_mark() and self.store.manifest().active == self.recipe
+        return is_unchanged and all(segment.is_intact() for segment in self.segments)
 
     def _present_mark(self) -> object:
         return self.store.change_mark([*WATCHED, f"features/{self.encoder.name}"])

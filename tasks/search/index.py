@@ -7,10 +7,13 @@ for the present state makes its own.
 import hashlib
 import os
 import shutil
+import socket
+import tempfile
 import uuid
 from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
 from typing import IO
 
@@ -18,9 +21,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from reelmill.data_catalog.location import download
+from reelmill.data_catalog.mounts import is_on_own_disk
 from reelmill.data_catalog.recipe import Recipe
 from reelmill.data_catalog.schemas import COLOUR_BYTES, colour_grids, vector_matrix
-from reelmill.data_catalog.store import Store
+from reelmill.data_catalog.store import Store, again_if_replaced
 from reelmill.data_catalog.writer import INDEX, Writer, index_segment_of
 from reelmill.models.cache import cache_folder
 from reelmill.models.ranking import colour
@@ -33,6 +38,29 @@ VERSION = 3
 CODES_FROM_CLIPS = 16_384  # fewer are scanned exactly, in about as long
 
 Arrays = dict[str, pa.Array]
+
+
+@dataclass(frozen=True)
+class Opened:
+    """A segment's arrays, with the file that they are mapped from, if another program can reach it."""
+
+    arrays: Arrays
+    file: "MappedFile | None" = None
+
+
+@dataclass(frozen=True)
+class MappedFile:
+    path: Path
+    status: os.stat_result
+
+    def was_overwritten(self) -> bool:
+        """In place, as `cp` restores a backup. A mapping outlasts its file's deletion or replacement, but not that."""
+        try:
+            now = os.stat(self.path)
+        except OSError:
+            return False
+        has_changed = (now.st_size, now.st_mtime_ns) != (self.status.st_size, self.status.st_mtime_ns)
+        return has_changed and os.path.samestat(now, self.status)
 
 
 def build_index(writer: Writer, recipe: Recipe) -> None:
@@ -55,36 +83,52 @@ def segments(store: Store, encoder: str) -> dict[str, list[str]]:
     return {f"{INDEX}/{encoder}/{name}/{stamp(shards)}.arrow": shards for name, shards in groups.items()}
 
 
-def read_segment(store: Store, encoder: str, name: str, shards: Sequence[str]) -> Arrays:
-    """Mapped from the catalog, or else from this machine's cache, where it is first copied or built."""
-    local, kept = _cached(store) / name, None
+def read_segment(store: Store, encoder: str, name: str, shards: Sequence[str]) -> Opened:
+    """Mapped from a catalog on this machine's own disk, or else from its cache, where it is first copied or built."""
+    # In a home folder on NFS, each machine keeps its own copies, so that none deletes what another has mapped.
+    cached = _cached(store) / ("" if is_on_own_disk(cache_folder()) else socket.gethostname()) / name
+    kept = None
     try:
-        for path in [Path(store.url, name), local] if os.path.isabs(store.url) else [local]:
-            with suppress(FileNotFoundError, pa.ArrowInvalid):
-                return _mapped(kept := path)
-        return _fetched_or_built(store, encoder, name, shards, kept := local)
+        for path in [Path(store.url, name), cached] if is_on_own_disk(store.url) else [cached]:
+            with suppress(OSError, pa.ArrowInvalid):
+                file = MappedFile(kept := path, path.stat())
+                return Opened(_mapped(path), file)
+        return _fetched_or_built(store, encoder, name, shards, kept := cached)
     finally:
-        for outdated in set(local.parent.glob("*.arrow")) - {kept}:
-            outdated.unlink(missing_ok=True)
+        with suppress(OSError):  # the cache may be read-only
+            for outdated in set(cached.parent.glob("*.arrow")) - {kept}:
+                outdated.unlink(missing_ok=True)
 
 
-def _fetched_or_built(store: Store, encoder: str, name: str, shards: Sequence[str], local: Path) -> Arrays:
-    local.parent.mkdir(parents=True, exist_ok=True)
-    staged = local.with_name(uuid.uuid4().hex)
+def _fetched_or_built(store: Store, encoder: str, name: str, shards: Sequence[str], cached: Path) -> Opened:
+    staged = _new_file(cached.parent)
     try:
         try:
-            store.folder.fs.get_file(store.folder.path(name), str(staged))
+            again_if_replaced(lambda: download(f"{store.url}/{name}", str(staged)))
             arrays = _mapped(staged)
         except (FileNotFoundError, pa.ArrowInvalid):
             if "codes" not in (arrays := _built(store, encoder, shards)):  # too small to be worth a file
-                return arrays
+                return Opened(arrays)
             with staged.open("wb") as file:
                 _write(arrays, file)
             arrays = _mapped(staged)
-        staged.replace(local)
-        return arrays
+        if staged.parent != cached.parent:
+            return Opened(arrays)
+        status = staged.stat()
+        return Opened(arrays, MappedFile(staged.replace(cached), status))
     finally:
         staged.unlink(missing_ok=True)
+
+
+def _new_file(folder: Path) -> Path:
+    """In `folder` if that can be written. Else a temporary one, which lasts as long as it is mapped."""
+    name = f"reelmill-{uuid.uuid4().hex}"
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        (path := folder / name).touch()
+    except OSError:
+        (path := Path(tempfile.gettempdir(), name)).touch(0o600, exist_ok=False)
+    return path
 
 
 def forget_cached(store: Store) -> None:
