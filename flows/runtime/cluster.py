@@ -15,7 +15,7 @@ from typing import Any, TypeVar
 import dask
 import distributed
 import pynvml
-from prefect import Task
+from prefect import Task, get_run_logger
 from prefect.settings import get_current_settings
 from prefect_dask import DaskTaskRunner
 
@@ -31,6 +31,7 @@ RESULT_WITHIN_S = 900
 WORKERS_MAY_BE_AWAY_S = 120
 # A task takes only a sliver of a GPU, so that a worker runs one on each thread and they all feed its model.
 GPU_SHARE = 1 / 1024
+ENCRYPTED = ("tls://", "wss://", "inproc://")
 MUST_MATCH = ("reelmill", "av", "prefect")
 
 
@@ -118,6 +119,7 @@ def connect(scheduler: str | None, workers: int | None, device: str, paths: list
         runner = stack.enter_context(DaskTaskRunner(address=address, client_kwargs={"set_as_default": False}))
         if scheduler:
             _check_workers(runner.client, scheduler, paths)
+            _warn_of_exposed_key([runner.client.scheduler.address, *_workers(runner.client)])
         has_gpu = any(w["resources"].get("GPU") for w in _workers(runner.client).values())
         if device == "gpu" and not has_gpu:
             remedy = 'start a worker with --resources "GPU=1"' if scheduler else "check the NVIDIA driver"
@@ -130,6 +132,8 @@ def _local_cluster(threads: int | None, device: str) -> distributed.LocalCluster
     they share one copy of the model, start at once, and can all work on one long video."""
     threads, gpus = threads or usable_cores(), 0 if device == "cpu" else _local_gpus()
     quiet = {"distributed.worker.profile.enabled": False, "distributed.admin.tick.interval": "500ms"}
+    # Dask's own probe of the GPUs raises under MIG, after a driver upgrade, and with CUDA_VISIBLE_DEVICES=-1.
+    quiet["distributed.diagnostics.nvml"] = False
     # With a time to live, a laptop that wakes from sleep would give up its only worker.
     with dask.config.set({**quiet, "distributed.scheduler.worker-ttl": None}):
         return distributed.LocalCluster(
@@ -173,6 +177,20 @@ def _workers(client: distributed.Client) -> dict[str, Any]:
     return dict(client.scheduler_info(n_workers=-1)["workers"])
 
 
+def _warn_of_exposed_key(addresses: list[str]) -> None:
+    """Prefect sends its settings, secrets included, with each task, and a worker uses those in place of its own."""
+    api = get_current_settings().api
+    unencrypted = [address for address in addresses if not address.startswith(ENCRYPTED)]
+    if unencrypted and (api.key or api.auth_string):
+        warning = (
+            f"{unencrypted[0]}: Prefect sends {'PREFECT_API_KEY' if api.key else 'PREFECT_API_AUTH_STRING'} with each "
+            "task, and this connection is not encrypted; run the scheduler and its workers on tls://, and let only "
+            "those who may hold that secret reach them"
+        )
+        get_run_logger().warning(warning)
+        warnings.warn(warning, stacklevel=1)  # a terminal shows none of Prefect's log
+
+
 def _check_workers(client: distributed.Client, scheduler: str, paths: list[str]) -> None:
     try:
         client.wait_for_workers(1, timeout=WORKERS_MAY_BE_AWAY_S / 4)
@@ -196,6 +214,7 @@ def _check_workers(client: distributed.Client, scheduler: str, paths: list[str])
                     f"worker {address} has {package} {theirs.get(package, 'not installed')}, and this machine has "
                     f"{ours[package]}; install the same on both"
                 )
-    for address, problem in client.run(worker_checks.access_problem, paths, get_current_settings().api.url).items():
+    api = worker_checks.address_of(get_current_settings().api)
+    for address, problem in client.run(worker_checks.access_problem, paths, api).items():
         if problem:
             raise SurroundingsError(f"worker {address} {problem}")

@@ -1,20 +1,30 @@
 """What a worker of an existing cluster must prove before it is given work."""
 
 import asyncio
+import ssl
 import uuid
+from typing import Any
 
 import httpx
+from prefect.client.orchestration import SyncPrefectClient
+from prefect.settings import temporary_settings
+from prefect.settings.models.api import APISettings
 
 from reelmill.data_catalog.location import Folder, filesystem
 from reelmill.data_catalog.lock import WRITERS
 
 
-async def access_problem(paths: list[str], prefect_url: str) -> str | None:
+def address_of(api: APISettings) -> dict[str, Any]:
+    """How a task will reach Prefect: by the settings of the run, not the worker's. They hold no secret."""
+    return {f"api.{name}": getattr(api, name) for name in ("url", "ssl_cert_file", "tls_insecure_skip_verify")}
+
+
+async def access_problem(paths: list[str], api: dict[str, Any]) -> str | None:
     """The first of `paths` is the catalog, which must be writable too."""
-    return await asyncio.to_thread(_access_problem, paths, prefect_url)
+    return await asyncio.to_thread(_access_problem, paths, api)
 
 
-def _access_problem(paths: list[str], prefect_url: str) -> str | None:
+def _access_problem(paths: list[str], api: dict[str, Any]) -> str | None:
     for path in paths:
         try:
             fs, inner = filesystem(path)
@@ -25,8 +35,18 @@ def _access_problem(paths: list[str], prefect_url: str) -> str | None:
                 Folder(path).delete(probe)
         except Exception as error:  # each store's client has errors of its own
             return f"cannot use {path} ({type(error).__name__}); give it the same mounts and credentials"
+    return _prefect_problem(api)
+
+
+def _prefect_problem(api: dict[str, Any]) -> str | None:
+    settings: dict[Any, Any] = {**api, "client.max_retries": 0, "client.server_version_check_enabled": False}
     try:
-        httpx.get(f"{prefect_url}/health", timeout=10)
-    except httpx.TransportError:
-        return "cannot reach the Prefect server; set PREFECT_API_URL to one that every worker can reach"
-    return None
+        with temporary_settings(settings), SyncPrefectClient(api["api.url"], httpx_settings={"timeout": 10}) as client:
+            error = client.api_healthcheck()
+    except (FileNotFoundError, PermissionError, ssl.SSLError):
+        return f"cannot read the certificates in {api['api.ssl_cert_file']}; put that file on every worker"
+    if not isinstance(error, httpx.TransportError):  # a refusal for want of the key is still an answer
+        return None
+    if "CERTIFICATE_VERIFY_FAILED" in str(error):
+        return "does not trust the Prefect server; set PREFECT_API_SSL_CERT_FILE to a file that every worker has"
+    return "cannot reach the Prefect server; set PREFECT_API_URL to one that every worker can reach"

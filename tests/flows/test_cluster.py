@@ -2,6 +2,8 @@
 
 import os
 import signal
+import subprocess
+import sys
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -9,7 +11,7 @@ import distributed
 import fsspec
 import pytest
 from support.media import write_video
-from support.processes import BIN, free_port, started, wait_until
+from support.processes import BIN, cli, free_port, started, wait_until
 from support.tables import counts, every_table, read
 
 import reelmill
@@ -114,3 +116,26 @@ def test_source_and_catalog_work_on_s3_with_each_file_fetched_once(
     assert remote.verify() == {"ok": True, "videos": 2, "uncommitted_rows": 0, "problems": []}
     secret = os.environ["AWS_SECRET_ACCESS_KEY"].encode()
     assert not any(secret in data for data in s3.cat(s3.find(f"{bucket}/in/catalog")).values())
+
+
+def test_a_run_warns_that_prefects_secret_goes_to_workers_unencrypted(cluster, folder, archive, tiny):
+    address, add_worker, _ = cluster
+    add_worker()
+    secret = {"PREFECT_API_KEY": "pnu_made_up"}
+    done = cli("run", archive, "--catalog", folder, "--recipe", tiny, "--scheduler", address, env=os.environ | secret)
+    assert all(words in " ".join(done.stderr.split()) for words in ("PREFECT_API_KEY", "tls://"))
+    assert "pnu_made_up" not in done.stdout + done.stderr
+
+
+def test_the_local_cluster_starts_whatever_nvml_answers():
+    script = """
+import pynvml
+def mismatch():
+    raise pynvml.NVMLError(pynvml.NVML_ERROR_LIB_RM_VERSION_MISMATCH)
+pynvml.nvmlInit = mismatch
+from reelmill.flows.runtime.cluster import connect
+with connect(None, 2, "auto", []) as cluster:
+    print(cluster.slots(), cluster.gpu, cluster.client.submit(abs, -7).result())
+"""
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, timeout=120)
+    assert done.stdout == "2 False 7\n", done.stderr
