@@ -86,41 +86,41 @@ class Bench:
         os.sync()
         self.open(with_truth=False)
         texts, rank = self.texts, self.searcher.rank
-        self.timed("top 1000", lambda n: rank(Query(q=texts[n], top=TOP)))
-        self.timed(
-            "temporal", lambda n: rank(Query(steps=[{"text": texts[n]}, {"text": texts[n - 1]}], top=TOP)), warm=4
-        )
+        self.timed("top 1000", lambda n: rank(Query.plain(texts[n], top=TOP)))
+        self.timed("temporal", lambda n: rank(Query.plain(texts[n], texts[n - 1], top=TOP)), warm=4)
         print_memory(psutil.Process())
         shutil.rmtree(self.catalog)
 
     def engine(self) -> None:
         self.open()
         corpus, engine, texts = self.corpus, self.searcher, self.texts
-        self.timed("top 1000", lambda n: engine.rank(Query(q=texts[n], top=TOP))[0], self.truths)
-        self.timed("top 100", lambda n: engine.rank(Query(q=texts[n], top=RECALL_AT))[0], self.truths)
-        self.timed("top 1000 as results", lambda n: engine.search(Query(q=texts[n], top=TOP)))
-        self.timed("3 a video, 1 a shot", lambda n: engine.rank(Query(q=texts[n], top=TOP, per_video=3, per_shot=1)))
-        self.timed("10 videos", lambda n: engine.rank(Query(q=texts[n], by="video")))
+        self.timed("top 1000", lambda n: engine.rank(Query.plain(texts[n], top=TOP))[0], self.truths)
+        self.timed("top 100", lambda n: engine.rank(Query.plain(texts[n], top=RECALL_AT))[0], self.truths)
+        self.timed("top 1000 as results", lambda n: engine.search(Query.plain(texts[n], top=TOP)))
+        self.timed(
+            "3 a video, 1 a shot", lambda n: engine.rank(Query.plain(texts[n], top=TOP, per_video=3, per_shot=1))
+        )
+        self.timed("10 videos", lambda n: engine.rank(Query.plain(texts[n], by="video")))
         chains = [
             best_of(temporal.chain(1 + self.exact[[n, n - 1]], corpus.clips_after, temporal.CONTEXT, [False] * 2))
             for n in range(len(texts))
         ]
         self.timed(
             "temporal",
-            lambda n: engine.rank(Query(steps=[{"text": texts[n]}, {"text": texts[n - 1]}], top=TOP))[0],
+            lambda n: engine.rank(Query.plain(texts[n], texts[n - 1], top=TOP))[0],
             chains,
         )
-        shown = [engine.search(Query(q=text, top=64)) for text in texts]
+        shown = [engine.search(Query.plain(text, top=64)) for text in texts]
         rounds = [[{"liked": hits[20:23], "shown": hits}] for hits in shown]
-        self.timed("feedback", lambda n: engine.rank(Query(q=texts[n], top=TOP, feedback=rounds[n])))
-        self.timed("map", lambda n: engine.map(Query(q=texts[n])))
-        self.timed("sketch", lambda n: engine.rank(Query(q=f"{texts[n]} colour:red@top-left", top=TOP)))
+        self.timed("feedback", lambda n: engine.rank(Query.plain(texts[n], top=TOP, feedback=rounds[n])))
+        self.timed("map", lambda n: engine.map(Query.plain(texts[n])))
+        self.timed("sketch", lambda n: engine.rank(Query(q="colour:red@top-left", steps=[{"text": texts[n]}], top=TOP)))
 
     def peers(self) -> None:
         from peers import vector_indexes
 
         self.open()
-        self.timed("reelmill", lambda n: self.searcher.rank(Query(q=self.texts[n], top=TOP))[0], self.truths)
+        self.timed("reelmill", lambda n: self.searcher.rank(Query.plain(self.texts[n], top=TOP))[0], self.truths)
         for name, settings, search in vector_indexes.each(self.folder, self.corpus):
             for setting in settings:
                 if (
@@ -139,7 +139,7 @@ class Bench:
 
             def ask(text):
                 began = time.perf_counter()
-                status = client.get("/api/search", params={"q": text, "top": TOP}).status_code
+                status = client.post("/api/search", json={"steps": [{"text": text}], "top": TOP}).status_code
                 return 1000 * (time.perf_counter() - began), status != 200
 
             ask("a first query, which waits for the model")

@@ -92,7 +92,9 @@ class Engine:
         from reelmill.tasks.search.keywords import keywords
 
         words = [word for word in keywords(self.corpus) if word.startswith(start.strip().lower())][:PROMPTS]
-        return [{"word": word, "hits": self.search(Query(q=word, top=PROMPT_PICTURES, per_video=1))} for word in words]
+        return [
+            {"word": word, "hits": self.search(Query.plain(word, top=PROMPT_PICTURES, per_video=1))} for word in words
+        ]
 
     def _ranker(self, query: Query, picture: bytes | None) -> Ranker:
         if len(picture or b"") > MAX_PICTURE_BYTES:

@@ -1,5 +1,6 @@
 """What can be asked of the engine, and what it answers. docs/search.md describes the syntax."""
 
+import itertools
 import re
 from datetime import datetime
 from typing import Annotated, Any, Literal, TypedDict
@@ -14,6 +15,7 @@ from reelmill.models.ranking import temporal
 from reelmill.models.ranking.feedback import SIGMA
 from reelmill.tasks.search.leaders import MAX_TOP
 from reelmill.tasks.search.spaces import MAX_QUERY_CHARACTERS
+from reelmill.tasks.search.syntax import split_operators, split_steps
 
 MOST_ROUNDS = 20
 
@@ -24,7 +26,6 @@ Box = tuple[float, float, float, float]  # left, top, right and bottom, as share
 
 MAX_STEPS = 8
 WHOLE: Box = (0, 0, 1, 1)
-_OPERATOR = re.compile(r'(?<!\S)(object|said|colou?r|like):(?:["“]([^"”]*)["”]|([^\s@"“]+))(?:@(\S+))?', re.IGNORECASE)
 _PLACES = {"left": (0, 0), "right": (0, 2), "top": (1, 0), "bottom": (1, 2), "centre": (-1, 1), "center": (-1, 1)}
 
 
@@ -122,27 +123,31 @@ class Query(Section):
             raise InputError(f"the query passes the limit of {MAX_QUERY_CHARACTERS:,} characters; shorten it")
         return cls.checked({"q": text, **options}, "the search")
 
-    def parsed(self, *, has_picture: bool = False) -> list[QueryStep]:
-        """No step at all if nothing is asked."""
-        parts = [""]
-        for number, piece in enumerate(re.split(r'("[^"]*")', self.q)):  # >> within quotes is text
-            first, *later = [piece] if number % 2 else piece.split(">>")
-            parts[-1:] = [parts[-1] + first, *later]
+    @classmethod
+    def plain(cls, *sentences: str, **options: Any) -> "Query":
+        """A step for each sentence, in which nothing is an operator."""
+        return cls(steps=tuple(QueryStep(text=sentence) for sentence in sentences), **options)
+
+    def parsed(self, *, has_picture: bool = False, strict: bool = True) -> list[QueryStep]:
+        """No step at all if nothing is asked. Unless `strict`, an unknown operator is text."""
+        parts = split_steps(self.q)
         if len(parts) > MAX_STEPS:
             raise InputError(f"the query has {len(parts)} steps, and the limit is {MAX_STEPS}; leave some out")
-        count = max(len(parts), len(self.steps))
-        steps = list(map(_step, parts + [""] * (count - len(parts)), [*self.steps, *[QueryStep()] * count]))
-        if count > 1 and QueryStep() in steps[has_picture:]:
+        pairs = itertools.zip_longest(parts, self.steps)
+        steps = [_step(text or "", more or QueryStep(), strict) for text, more in pairs]
+        if len(steps) > 1 and QueryStep() in steps[has_picture:]:
             raise InputError("a step of the query is empty; describe a scene on each side of >>")
         return [] if steps == [QueryStep()] and not has_picture else steps
 
 
-def _step(text: str, more: QueryStep) -> QueryStep:
+def _step(text: str, more: QueryStep, strict: bool) -> QueryStep:
     step = {name: list(getattr(more, name)) for name in ("like", "objects", "sketch")}
     said = [more.said]
-    for operator, quoted, bare, place in _OPERATOR.findall(text):
-        value, where = quoted or bare, {"box": place} if place else {}
-        match operator.lower():
+    sentence, operators = split_operators(text, strict=strict)
+    for operator in operators:
+        value, place = operator.value, operator.place
+        where = {"box": place} if place else {}
+        match operator.name:
             case "object":
                 step["objects"].append({"label": value, **where})
             case "said":
@@ -151,5 +156,5 @@ def _step(text: str, more: QueryStep) -> QueryStep:
                 step["like"].append(f"{value}@{place}" if place else value)
             case _:
                 step["sketch"].append({"colour": value, **where})
-    words = " ".join(f"{_OPERATOR.sub(' ', text)} {more.text}".split())
+    words = " ".join(f"{sentence} {more.text}".split())
     return QueryStep.checked({**step, "text": words, "said": " ".join(said).strip()}, "the query")

@@ -14,7 +14,7 @@ from reelmill.tasks.evaluate import recall
 from reelmill.tasks.evaluate.statistics import interval, paired_p
 from reelmill.tasks.search.corpus import Corpus
 from reelmill.tasks.search.engine import Engine
-from reelmill.tasks.search.query import Query, QueryStep
+from reelmill.tasks.search.query import Query
 from reelmill.tasks.search.spaces import encode_texts
 from reelmill.tasks.study.attempt import LOGGED_RANKS, ranks_of
 from reelmill.tasks.study.scenes import Scene
@@ -105,8 +105,7 @@ class Analysis:
         cases = dict.fromkeys(
             (Scene(row.video_id, int(row.start_s // CLIP_SECONDS), int(row.end_s // CLIP_SECONDS)), texts)
             for row in temporal.itertuples()
-            if (texts := tuple(step.text for step in Query.model_validate(json.loads(row.query)).parsed()))
-            and corpus.find_video(row.video_id) is not None
+            if (texts := _logged_sentences(row.query)) and corpus.find_video(row.video_id) is not None
         )
         chosen = evenly(list(cases), REPLAYED_QUERIES)
         sentences = sorted({text for _, texts in chosen for text in texts})
@@ -116,9 +115,9 @@ class Analysis:
         engine, ranks = Engine(corpus, vectors=vectors), defaultdict(list)
         for scene, texts in chosen:
             for name, (context, filtered) in RANKINGS.items():
-                steps = tuple(QueryStep(text=text) for text in (texts if context else texts[:1]))
-                query = Query(
-                    steps=steps, top=LOGGED_RANKS, context=context or 1, per_video=3 * filtered, per_shot=int(filtered)
+                steps = texts if context else texts[:1]
+                query = Query.plain(
+                    *steps, top=LOGGED_RANKS, context=context or 1, per_video=3 * filtered, per_shot=int(filtered)
                 )
                 for wanted, rank in ranks_of(corpus, scene, engine.rank(query)[0]).items():
                     ranks[wanted.removesuffix("_rank"), name].append(rank or math.inf)
@@ -130,6 +129,11 @@ class Analysis:
             ],
             columns=["wanted", "ranking", "queries", "rank", "recall"],
         )
+
+
+def _logged_sentences(query: str) -> tuple[str, ...]:
+    """A log may hold a `word:value` that was searched as text."""
+    return tuple(step.text for step in Query.model_validate(json.loads(query)).parsed(strict=False))
 
 
 def _share_interval(outcomes: np.ndarray, scenes: list[str]) -> tuple[float, float]:

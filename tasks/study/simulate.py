@@ -17,7 +17,7 @@ from reelmill.data_catalog.store import Store, open_store
 from reelmill.data_catalog.text_file import read_bytes
 from reelmill.tasks.search.corpus import Corpus, open_corpus
 from reelmill.tasks.search.engine import Engine
-from reelmill.tasks.search.query import MOST_ROUNDS, Query, QueryStep, Round
+from reelmill.tasks.search.query import MOST_ROUNDS, Query, Round
 from reelmill.tasks.search.spaces import encode_texts
 from reelmill.tasks.study.attempt import LOGGED_RANKS, Attempt
 from reelmill.tasks.study.likeness import Likeness
@@ -157,7 +157,7 @@ class _User:
             texts = next(self._wordings)[: 1 if move == "text" else 2]
             options = strategy.model_dump(include={"per_video", "per_shot", "context", "sigma"})
             top = max(LOGGED_RANKS, strategy.depth * self._steps)
-            self._ask(Query(steps=tuple(QueryStep(text=text) for text in texts), top=top, **options))
+            self._ask(Query.plain(*texts, top=top, **options))
         elif move == "feedback" and len(self._seen):
             # What was overlooked is not liked either.
             others = self._seen[~np.isin(self._seen, self._scene.rows(self._corpus))]

@@ -7,6 +7,7 @@ import { play } from "./player.js";
 import { drawSketch, onSketch } from "./sketch.js";
 import { isAsking, isSketched, query, readAddress, state, writeAddress } from "./state.js";
 import { loadStatus } from "./status.js";
+import { operator } from "./syntax.js";
 import { logAction, onTasks, openTaskId, submit } from "./task.js";
 
 const PAGE = 48;
@@ -197,8 +198,8 @@ $("add-step").onclick = () => {
   drawSketch();
   $("q").focus();
 };
-$("add-object").onclick = () => addToQuery(`object:"${$("object").value}"${$("place").value && `@${$("place").value}`}`);
-$("add-said").onclick = () => $("said").value.trim() && addToQuery(`said:"${$("said").value.replaceAll('"', "")}"`);
+$("add-object").onclick = () => addToQuery(operator("object", $("object").value, $("place").value));
+$("add-said").onclick = () => $("said").value.trim() && addToQuery(operator("said", $("said").value));
 $("said").onkeydown = ({ key }) => void (key === "Enter" && $("add-said").click());
 $("picture").onchange = ({ target }) => target.files[0] && usePicture(target.files[0]).then(() => (target.value = ""));
 onSketch(() => change({ feedback: [] }));

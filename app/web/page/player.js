@@ -4,6 +4,7 @@ import { fetched, get, keyframeUrl, videoPath } from "./api.js";
 import { card } from "./cards.js";
 import { $, clock, el, tell } from "./dom.js";
 import { state } from "./state.js";
+import { sentenceOf } from "./syntax.js";
 import { logAction } from "./task.js";
 
 const EXCERPT_S = 10;
@@ -78,7 +79,7 @@ $("show-summary").onclick = () => {
 };
 
 $("show-thumbnail").onclick = () => {
-  const words = state.q.replace(/(object|said|colou?r|like):("[^"]*")?\S*|>>/gi, " ").trim();
+  const words = sentenceOf(state.q);
   const path = (kind) => `${videoPath(current)}/thumbnail.${kind}?${new URLSearchParams({ q: words })}`;
   const stem = current.path.split("/").pop().replace(/\.[^.]*$/, "");
   const link = (kind) => el("a", { className: "button", href: `api/${path(kind)}`, download: `${stem}-thumbnail.${kind}` }, `Download ${kind}`);

@@ -1,5 +1,7 @@
 // What is being asked. All of it but an uploaded picture stands in the address, so a search can be shared.
 
+import { stepsOf } from "./syntax.js";
+
 const PLAIN = ["q", "path", "since", "until", "per_video", "per_shot", "context", "like", "view"];
 const NESTED = ["sketches", "feedback"];
 const GRID = 8;
@@ -29,7 +31,7 @@ export function writeAddress() {
   history[address.href === location.href ? "replaceState" : "pushState"]({ picture: state.picture }, "", address);
 }
 
-export const stepCount = () => state.q.replace(/"[^"]*"/g, "").split(">>").length;
+export const stepCount = () => stepsOf(state.q).length;
 export const isSketched = () => state.sketches.slice(0, stepCount()).some((cells) => Object.keys(cells ?? {}).length);
 export const isAsking = () => Boolean(state.q.trim() || state.like || state.picture || state.feedback.length || isSketched());
 

@@ -1,0 +1,19 @@
+// What the page must know of a query's syntax. tasks/search/syntax.py is the authority.
+
+const QUOTED = /(?<![\p{L}\p{N}_])["“][^"“”]*["”](?![\p{L}\p{N}_])/gu;
+const OPERATOR = /(?<!\S)(?:object|said|colou?r|like):(?:["“][^"“”]*["”])?\S*/u;
+const TERM = new RegExp(`(${QUOTED.source})|${OPERATOR.source}`, "giu");
+
+export function stepsOf(query) {
+  const parts = [""];
+  query.split(new RegExp(`(${QUOTED.source})`, "u")).forEach((piece, number) => {
+    const [first, ...later] = number % 2 ? [piece] : piece.split(">>");
+    parts.push(parts.pop() + first, ...later);
+  });
+  return parts;
+}
+
+export const sentenceOf = (query) =>
+  stepsOf(query).map((step) => step.replace(TERM, (_, quoted) => quoted ?? " ")).join(" ").replace(/\s+/g, " ").trim();
+
+export const operator = (name, value, place = "") => `${name}:"${value.replace(/["“”]/g, "")}"${place && `@${place}`}`;
