@@ -2,6 +2,7 @@
 
 import json
 import os
+import secrets
 import signal
 import socket
 import subprocess
@@ -30,8 +31,11 @@ def running(command, **options):
 @contextmanager
 def served(catalog):
     """A client, whose `server_pid` is the server's."""
-    with running([*REELMILL, "serve", "--catalog", catalog, "--port", 0, "--json"], stdout=subprocess.PIPE) as server:
-        client = httpx.Client(base_url=json.loads(server.stdout.readline())["url"], timeout=120, trust_env=False)
+    token = secrets.token_hex()
+    command = [*REELMILL, "serve", "--catalog", catalog, "--port", 0, "--json"]
+    with running(command, stdout=subprocess.PIPE, env=os.environ | {"REELMILL_TOKEN": token}) as server:
+        url = json.loads(server.stdout.readline())["url"]
+        client = httpx.Client(base_url=url, headers={"authorization": f"Bearer {token}"}, timeout=120, trust_env=False)
         client.server_pid = server.pid
         yield client
 

@@ -43,6 +43,7 @@ def home(tmp_path_factory, tiny, prefect_server):
     with pytest.MonkeyPatch.context() as patch:
         patch.chdir(home)
         patch.setenv("HOME", str(home))
+        patch.delenv("XDG_STATE_HOME", raising=False)
         patch.setitem(recipe.BUILT_IN, "default", tiny)
         for number, name in enumerate(NAMES):
             write_video(home / "videos" / f"{name}.mp4", range(3 * number, 3 * number + 3))

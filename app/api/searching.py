@@ -73,15 +73,25 @@ class Searching(Handle):
         host: str = "127.0.0.1",
         port: int = 8765,
         token: str | None = None,
+        no_token: bool = False,
+        hide_paths: bool = False,
         tasks: Location | None = None,
         log_searches: bool = False,
-        ready: Callable[[dict[str, str]], None] = lambda address: print(address["url"]),
+        ready: Callable[[dict[str, str]], None] = lambda address: print(address["url"], flush=True),
     ) -> None:
-        """Serve the search page until interrupted. `ready` is given its `url` and `token`."""
+        """Serve the search page until interrupted. `ready` is given its `url` and, unless `no_token`, its `token`."""
         from reelmill.web.server import serve
 
         serve(
-            self._store, host=host, port=port, token=token, tasks=path_of(tasks), log_searches=log_searches, ready=ready
+            self._store,
+            host=host,
+            port=port,
+            token=token,
+            no_token=no_token,
+            hide_paths=hide_paths,
+            tasks=path_of(tasks),
+            log_searches=log_searches,
+            ready=ready,
         )
 
     def _engine(self) -> "Engine":

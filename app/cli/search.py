@@ -111,8 +111,12 @@ def prompts(
 def serve(
     catalog: CatalogOption = "catalog",
     port: Annotated[int, option("N", "0 takes any free one.")] = 8765,
-    host: Annotated[str, option("ADDRESS", "On any but loopback, every request needs the token.")] = "127.0.0.1",
-    token: Annotated[str | None, typer.Option(envvar="REELMILL_TOKEN", help="Default: a random one.")] = None,
+    host: Annotated[str, option("ADDRESS", "Listen on this address.")] = "127.0.0.1",
+    token: Annotated[
+        str | None, typer.Option(envvar="REELMILL_TOKEN", help="Default: a random one, kept for you.")
+    ] = None,
+    no_token: Annotated[bool, typer.Option("--no-token", help="Let in anyone on this machine. Loopback only.")] = False,
+    hide_paths: Annotated[bool, typer.Option("--hide-paths", help="Show everyone paths below their source.")] = False,
     tasks: Annotated[str | None, option("FILE", "Captions, as hints for known-item tasks.")] = None,
     log_searches: Annotated[bool, typer.Option("--log-searches", help="Log ordinary searches too.")] = False,
     as_json: JsonOption = False,
@@ -124,15 +128,22 @@ def serve(
 
     def ready(address: dict[str, str]) -> None:
         if as_json:
-            print_json(address if token is None else {"url": address["url"].partition("?")[0]})
+            print_json(address if token is None else {"url": address["url"]})
         else:
-            say(f"Serving at {address['url'].partition('?')[0] if token else address['url']} (Ctrl-C stops it)")
-            if token is None and "?" not in address["url"]:
-                say(f"Through a proxy, add ?token={address['token']}")
+            say(f"Serving at {address['url']} (Ctrl-C stops it)")
+            if token:
+                say("The page asks for the token that you gave.")
         sys.stdout.flush()
 
     reelmill.Catalog(catalog).serve(
-        host=host, port=port, token=token, tasks=tasks, log_searches=log_searches, ready=ready
+        host=host,
+        port=port,
+        token=token,
+        no_token=no_token,
+        hide_paths=hide_paths,
+        tasks=tasks,
+        log_searches=log_searches,
+        ready=ready,
     )
 
 

@@ -1,7 +1,5 @@
 """The FastAPI application, and serving it."""
 
-import re
-import secrets
 import socket
 import threading
 from collections.abc import Callable
@@ -24,14 +22,15 @@ from reelmill.tasks.search.query import Query
 from reelmill.tasks.study.scenes import described_scenes
 from reelmill.tasks.study.task_registry import TaskRegistry
 from reelmill.web import media_routes, search_routes, task_routes
-from reelmill.web.guard import Guard, is_loopback
+from reelmill.web.access_token import choose_token
+from reelmill.web.guard import Access, Guard, is_loopback
 from reelmill.web.site import Site
 
 
-def create_app(site: Site, token: str, *, on_loopback: bool) -> FastAPI:
+def create_app(site: Site, access: Access) -> FastAPI:
     app = FastAPI(openapi_url=None)  # its pages of documentation come from a CDN
     app.state.site = site
-    app.add_middleware(Guard, token=token, on_loopback=on_loopback)
+    app.add_middleware(Guard, access=access)
     for routes in (search_routes, media_routes, task_routes):
         app.include_router(routes.router)
     for kind in (InputError, ModelError, SurroundingsError, OSError, HTTPException, RequestValidationError):
@@ -46,28 +45,27 @@ def serve(
     host: str,
     port: int,
     token: str | None,
+    no_token: bool,
+    hide_paths: bool,
     tasks: str | None,
     log_searches: bool,
     ready: Callable[[dict[str, str]], None],
 ) -> None:
-    if token is not None and not re.fullmatch(r"[A-Za-z0-9._~-]+", token):
-        raise InputError("the token must be letters, digits, dots and hyphens; or give none, and one is made")
-    captions, token = CaptionFile(tasks) if tasks else None, token or secrets.token_urlsafe(24)
+    captions = CaptionFile(tasks) if tasks else None
     site = Site(store, TaskRegistry(store, captions, log_searches=log_searches))
     if captions:
         described_scenes(site.corpus(), captions)
-    try:
-        listener = socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
-    except (OSError, OverflowError) as error:
-        raise InputError(f"cannot listen on {host}:{port} ({error}); choose another --port or --host") from error
-    with listener:
+    required = choose_token(token, no_token=no_token)
+    with _listen(host, port, only_loopback=no_token) as listener:
         listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         address, port = listener.getsockname()[:2]
         shown = socket.gethostname() if address in ("0.0.0.0", "::") else f"[{address}]" if ":" in address else address
-        app = create_app(site, token, on_loopback=is_loopback(address))
+        app = create_app(site, Access(required, is_loopback(address), hide_paths))
         for warm_up in (site.corpus().read_ahead, lambda: _first_query(site)):
             threading.Thread(target=warm_up, daemon=True).start()
-        ready({"url": f"http://{shown}:{port}/" + ("" if is_loopback(address) else f"?token={token}"), "token": token})
+        # The link is printed, and may end in a log. Whoever gave a token knows it already.
+        link = f"http://{shown}:{port}/" + (f"?token={required}" if required and not token else "")
+        ready({"url": link, "token": required} if required else {"url": link})
         # An access log would hold every query and the token. The guard itself reads a proxy's headers.
         config = uvicorn.Config(
             app,
@@ -80,6 +78,15 @@ def serve(
         )
         with suppress(KeyboardInterrupt):
             uvicorn.Server(config).run([listener])
+
+
+def _listen(host: str, port: int, *, only_loopback: bool) -> socket.socket:
+    if only_loopback and not is_loopback(host):
+        raise InputError(f"--no-token would open every video to whoever reaches {host}; leave out it or --host")
+    try:
+        return socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
+    except (OSError, OverflowError) as error:
+        raise InputError(f"cannot listen on {host}:{port} ({error}); choose another --port or --host") from error
 
 
 def _first_query(site: Site) -> None:

@@ -5,6 +5,7 @@ export async function fetched(path, options) {
     throw error.name === "AbortError" ? error : new Error("The server does not answer. Is reelmill serve running?");
   });
   if (response.ok) return response;
+  if (response.status === 401) location.reload(); // the server then asks for its token, and returns to this search
   const { error } = await response.json().catch(() => ({}));
   throw new Error(error ?? `The server failed (${response.status}).`, { cause: response.status });
 }

@@ -1,4 +1,5 @@
 import json
+import os
 import subprocess
 from contextlib import contextmanager
 from types import SimpleNamespace
@@ -14,12 +15,19 @@ TOKEN = "a-token-for-tests"
 
 
 @contextmanager
+def announced(folder, *options, **settings):
+    """A server, and what it prints. `settings` are added to its environment."""
+    command = BIN / "reelmill", "serve", "--catalog", folder, "--port", 0, "--json", *options
+    with started(*command, stdout=subprocess.PIPE, env=os.environ | settings) as server:
+        yield json.loads(server.stdout.readline())
+
+
+@contextmanager
 def serving(folder, *options):
-    command = BIN / "reelmill", "serve", "--catalog", folder, "--port", 0, "--token", TOKEN, "--json", *options
-    with started(*command, stdout=subprocess.PIPE) as server:
-        url = json.loads(server.stdout.readline())["url"]
-        with httpx.Client(base_url=url, timeout=60, trust_env=False) as client:
-            yield url, client
+    with announced(folder, "--token", TOKEN, *options) as address:
+        headers = {"authorization": f"Bearer {TOKEN}"}
+        with httpx.Client(base_url=address["url"], headers=headers, timeout=60, trust_env=False) as client:
+            yield address["url"], client
 
 
 @pytest.fixture(scope="module")
@@ -33,4 +41,4 @@ def site(tmp_path_factory, tiny, prefect_server):
     (root / "hints.csv").write_text("video,caption,start,end\nold,first hint,4,8\nold,second hint,4,8\n")
     catalog.run(archive, recipe=tiny)
     with serving(root / "catalog", "--tasks", root / "hints.csv") as (url, client):
-        yield SimpleNamespace(**locals(), token=TOKEN, serving=serving, folder=root / "catalog")
+        yield SimpleNamespace(**locals(), token=TOKEN, serving=serving, announced=announced, folder=root / "catalog")

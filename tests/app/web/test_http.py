@@ -42,6 +42,7 @@ def test_keyframes_originals_excerpts_and_uploads(site):
     [
         ("/api/search", 400),
         ("/api/search?q=a&top=0", 400),
+        ("/api/search?q=a+man+rights:cleared", 400),
         ("/api/search?q=a&top=10001", 400),
         ("/api/search?q=a&since=yesterday", 400),
         ("/api/search?q=" + "a" * 10_001, 400),
@@ -92,7 +93,7 @@ def test_another_host_or_a_proxy_needs_the_token_and_sees_no_location(site, head
         "/api/summary?video=old",
         "/api/search?q=like:x",
     ]
-    assert {site.client.get(path, headers=headers).status_code for path in paths} == {status}
+    assert {site.client.get(path, headers={"authorization": ""} | headers).status_code for path in paths} == {status}
     guest = headers | {"authorization": f"Bearer {site.token}"}
     assert not [path for path in paths if str(site.root) in site.client.get(path, headers=guest).text]
     found = site.client.get("/api/search?q=a&by=video", headers=guest).json()
@@ -108,11 +109,12 @@ def test_an_address_other_than_loopback_needs_the_token_even_from_this_machine(s
     from fastapi.testclient import TestClient
 
     from reelmill.tasks.study.task_registry import TaskRegistry
+    from reelmill.web.guard import Access
     from reelmill.web.server import create_app
     from reelmill.web.site import Site
 
     store = site.catalog._store
-    app = create_app(Site(store, TaskRegistry(store, None, log_searches=True)), "secret", on_loopback=False)
+    app = create_app(Site(store, TaskRegistry(store, None, log_searches=True)), Access("secret", on_loopback=False))
     client = TestClient(app, "http://localhost", client=("127.0.0.1", 1))
     assert client.get("/api/search?q=a").status_code == 401
     assert str(client.get("/?q=a+dog&token=secret").url) == "http://localhost/?q=a+dog"
@@ -121,7 +123,10 @@ def test_an_address_other_than_loopback_needs_the_token_even_from_this_machine(s
 
 
 def test_a_busy_port_is_explained(site):
-    assert "--port" in cli("serve", "--catalog", site.folder, "--port", site.client.base_url.port, status=2).stderr
+    assert (
+        "--port"
+        in cli("serve", "--no-token", "--catalog", site.folder, "--port", site.client.base_url.port, status=2).stderr
+    )
 
 
 def test_a_task_hides_its_answer_judges_submissions_and_is_analysed(site):

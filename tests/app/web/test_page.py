@@ -24,6 +24,7 @@ def page(browser, site):
     page.on("pageerror", lambda error: mishaps.append(error))
     page.on("dialog", lambda dialog: mishaps.append(dialog))
     page.on("request", lambda request: request.url.startswith((site.url, "data:")) or mishaps.append(request.url))
+    page.goto(f"/?token={site.token}")
     yield page
     page.close()
     assert not mishaps
@@ -36,6 +37,30 @@ def clips_shown(page):
 
 def names(hits):
     return [f"{hit['video_id']}#{hit['clip']}" for hit in hits]
+
+
+def test_a_shared_search_asks_for_the_token_and_then_shows_its_results(page, site):
+    page.goto("/?q=a+%22dog%22+<b>&per_video=1")
+    page.locator("#results .card").first.press("l")
+    page.keyboard.press("f")
+    expect(page.locator("#chips")).to_contain_text("1 round of feedback")
+    shared, expected = page.url, clips_shown(page)
+    page.context.clear_cookies()
+    page.click("#show-status")
+    page.get_by_label("Token").fill("wrong")
+    page.keyboard.press("Enter")
+    expect(page.get_by_role("alert")).to_contain_text("not this server's token")
+    page.get_by_label("Token").fill(f"{site.token} ")
+    page.keyboard.press("Enter")
+    assert (clips_shown(page), page.url) == (expected, shared)
+
+
+def test_the_page_reads_quotes_and_operators_as_the_server_does(page):
+    page.goto("/?q=a+man+rights:cleared")
+    expect(page.locator("#message")).to_contain_text('put it in quotes: "rights:cleared"')
+    query = 'a sign “like:this >> that” object:"stop sign"@left >>said:hi a 5" nail >> unlike:a 6" one'
+    read_it = "async (q) => { const s = await import('./syntax.js'); return [s.stepsOf(q).length, s.sentenceOf(q)]; }"
+    assert page.evaluate(read_it, query) == [3, 'a sign “like:this >> that” a 5" nail unlike:a 6" one']
 
 
 def test_a_newcomer_searches_likes_and_shares_by_keyboard(page, site):
