@@ -16,7 +16,7 @@ LONGEST_SIDE = 512  # a keyframe has 320; DETR finds more in a larger picture, a
 PROOF_SIDE = 96  # the least that leaves the last 3x3 convolutions a whole neighbourhood
 EDGES = ("left", "top", "right", "bottom")
 
-Find = Callable[[np.ndarray], Sequence[Any]]  # (height, width, 3) uint8 -> every guess's label, score and box
+Detect = Callable[[np.ndarray], Sequence[Any]]  # (height, width, 3) uint8 -> every detection's label, score and box
 
 
 class Detector:
@@ -26,22 +26,22 @@ class Detector:
         config = json.loads(Path(folder, "config.json").read_text())
         self._names = config.get("id2label", {})
         if gpu or config["model_type"] != "detr":  # another kind may not survive being traced at one size
-            self._find = _in_torch(folder, gpu=gpu)
+            self._detect = _in_torch(folder, gpu=gpu)
             return
         name = f"{identity.name}.{'fp32' if exact else 'int8'}"
         session = cpu.converted_session(name, lambda: _exported(identity, exact=exact), proof_length=PROOF_SIDE)
-        self._find = lambda pixels: session.run(None, {"input": pixels})
+        self._detect = lambda pixels: session.run(None, {"input": pixels})
 
     def detect(self, picture: Image.Image, min_score: float) -> list[dict[str, Any]]:
         """Each object's label, score, and edges as shares of the picture."""
-        guesses = self._find(np.array(ImageOps.contain(picture, (LONGEST_SIDE, LONGEST_SIDE))))
+        detections = self._detect(np.array(ImageOps.contain(picture, (LONGEST_SIDE, LONGEST_SIDE))))
         return [
             {
                 "label": self._names.get(str(label), f"label_{label}").lower(),
                 "score": score,
                 **dict(zip(EDGES, box, strict=True)),
             }
-            for label, score, box in zip(*(part.tolist() for part in guesses), strict=True)
+            for label, score, box in zip(*(part.tolist() for part in detections), strict=True)
             if score > min_score
         ]
 
@@ -52,22 +52,23 @@ def _network(folder: str, *, gpu: bool) -> Callable[[Any], tuple[Any, ...]]:
     from reelmill.models.runtime.cuda import usable_device
 
     torch.set_num_threads(1)  # a worker runs a batch on each core
-    transformers, device = hub.quiet_transformers(), usable_device(gpu=gpu)
+    transformers = hub.quiet_transformers()
+    device = usable_device(gpu=gpu)
     processor = transformers.AutoImageProcessor.from_pretrained(folder)
     model = transformers.AutoModelForObjectDetection.from_pretrained(folder, dtype=torch.float32)
     model.to(device).eval().requires_grad_(False)
     scaling = (processor.image_mean, processor.image_std) if processor.do_normalize else ([0.0] * 3, [1.0] * 3)
     mean, std = (255 * torch.tensor(values, device=device) for values in scaling)
 
-    def find(pixels: Any) -> tuple[Any, ...]:
-        guesses = model(pixel_values=((pixels.to(device) - mean) / std).permute(2, 0, 1)[None])
-        (found,) = processor.post_process_object_detection(guesses, -1)
+    def detect(pixels: Any) -> tuple[Any, ...]:
+        detections = model(pixel_values=((pixels.to(device) - mean) / std).permute(2, 0, 1)[None])
+        (found,) = processor.post_process_object_detection(detections, -1)
         return found["labels"], found["scores"], found["boxes"].clamp(0, 1)
 
-    return find
+    return detect
 
 
-def _in_torch(folder: str, *, gpu: bool) -> Find:
+def _in_torch(folder: str, *, gpu: bool) -> Detect:
     import torch
 
     network = _network(folder, gpu=gpu)

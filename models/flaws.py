@@ -9,14 +9,21 @@ from PIL import Image
 # The worse ones are chosen last.
 SEVERITY = {"": 0, "blurred": 1, "faded": 1, "flash": 2, "bars": 3, "blank": 3}
 
-BLANK_SPREAD, FADED_SPREAD = 20, 45  # of grey levels, from the darkest detail to the brightest
-FADED_SHARE, SAME_SCENE = 0.6, 0.9
-FLASH_LEVELS, FLASH_BRIGHTNESS = 50, 175
+BLANK_SPREAD = 20  # of grey levels, from the darkest detail to the brightest
+FADED_SPREAD = 45
+FADED_SHARE = 0.6
+SAME_SCENE = 0.9
+FLASH_LEVELS = 50
+FLASH_BRIGHTNESS = 175
 FLASH_DARKEST = 70  # a white title card has darker letters than this
-FLAT_SHARE, BRIEF_SHARE = 0.4, 0.25
-BLURRED, BLURRED_SHARE = 0.18, 0.45
-STILL_LEVELS, STILL_COSINE = 3, 0.97  # in every cell
-REPEAT_LEVELS, REPEAT_COSINE = 8, 0.95  # in the average cell
+FLAT_SHARE = 0.4
+BRIEF_SHARE = 0.25
+BLURRED = 0.18
+BLURRED_SHARE = 0.45
+STILL_LEVELS = 3  # in every cell
+STILL_COSINE = 0.97
+REPEAT_LEVELS = 8  # in the average cell
+REPEAT_COSINE = 0.95
 
 
 class Measures(NamedTuple):
@@ -38,13 +45,16 @@ def measure(picture: Image.Image) -> Measures:
 
 def flaws_of(colours: np.ndarray, measures: np.ndarray) -> list[str]:
     """For the pictures of one video, in order: (pictures, cells) colours, and a row of `Measures` for each."""
-    (brightness, darkest, spread, sharpness), bars = measures.T[:4], measures.T[4] > 0
+    brightness, darkest, spread, sharpness = measures.T[:4]
+    bars = measures.T[4] > 0
     pattern = colours.astype(np.float32)
     pattern -= pattern.mean(axis=1, keepdims=True)
     contrast = np.linalg.norm(pattern, axis=1) + 1e-6
     blank = spread < BLANK_SPREAD
-    faded, outshines = spread < min(FADED_SPREAD, FADED_SHARE * spread.max()), brightness > FLASH_BRIGHTNESS
-    places, last = np.arange(len(colours)), len(colours) - 1
+    faded = spread < min(FADED_SPREAD, FADED_SHARE * spread.max())
+    outshines = brightness > FLASH_BRIGHTNESS
+    places = np.arange(len(colours))
+    last = len(colours) - 1
     recurs = np.zeros(len(colours), bool)
     for step in (-1, 1):
         other = np.abs(last - np.abs(last - places - step)) % len(places)  # at either end, its one neighbour
@@ -61,7 +71,8 @@ def flaws_of(colours: np.ndarray, measures: np.ndarray) -> list[str]:
 
 def passing_flaws(frames: np.ndarray) -> np.ndarray:
     """(frames, height, width) grey levels of one clip -> which are a dip to black or white, or a flash."""
-    brightness, contrast = frames.mean(axis=(1, 2)), frames.std(axis=(1, 2))
+    brightness = frames.mean(axis=(1, 2))
+    contrast = frames.std(axis=(1, 2))
     flat = contrast < np.minimum(FLAT_SHARE * contrast.max(), FADED_SPREAD / 3)
     flash = brightness > np.median(brightness[~flat]) + FLASH_LEVELS
     return np.asarray(flat | (flash & (flash.mean() < BRIEF_SHARE) & ~(flash[-3:].all() | flash[:3].all())))
@@ -89,6 +100,7 @@ def has_bars(picture: Image.Image) -> bool:
     stripes = np.median(upper, axis=0)
     if (np.abs(upper - stripes).max(axis=2) < 16).mean() < 0.8:
         return False
-    high, low = stripes.max(axis=1, keepdims=True), stripes.min(axis=1, keepdims=True)
+    high = stripes.max(axis=1, keepdims=True)
+    low = stripes.min(axis=1, keepdims=True)
     pure = ((high - low) > 120)[:, 0] & (np.minimum(high - stripes, stripes - low).max(axis=1) < 45)
     return len(np.unique((stripes > (high + low) / 2)[pure], axis=0)) >= 5

@@ -23,7 +23,8 @@ class Dropout(torch.nn.Module):
 
     def __init__(self, share: float) -> None:
         super().__init__()
-        self.share, self.random = share, np.random.default_rng(0)
+        self.share = share
+        self.random = np.random.default_rng(0)
 
     def forward(self, x: torch.Tensor) -> torch.Tensor:
         if not (self.training and self.share):

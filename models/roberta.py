@@ -21,7 +21,8 @@ CPU_SENTENCES_AT_ONCE = 32  # of like length: padding is half the work in a batc
 class Roberta(torch.nn.Module):
     def __init__(self, network: Any, tokenizer_json: str) -> None:
         super().__init__()
-        self.network, self.dim = network, int(network.config.hidden_size)
+        self.network = network
+        self.dim = int(network.config.hidden_size)
         self._tokenizer = tokenizers.Tokenizer.from_str(tokenizer_json)
         self._tokenizer.enable_padding(pad_id=network.config.pad_token_id)
         self._tokenizer.enable_truncation(min(MAX_TOKENS, network.config.max_position_embeddings - 2))
@@ -44,11 +45,13 @@ class Roberta(torch.nn.Module):
 
     def forward(self, sentences: Sequence[str]) -> tuple[torch.Tensor, torch.Tensor]:
         """(batch, tokens, dim), and the (batch, tokens) mask of what is no padding."""
-        encoded, device = self._tokenizer.encode_batch(list(sentences)), self.network.device
+        encoded = self._tokenizer.encode_batch(list(sentences))
+        device = self.network.device
         ids = torch.tensor([sentence.ids for sentence in encoded], device=device)
         mask = torch.tensor([sentence.attention_mask for sentence in encoded], device=device)
         lengths, order = mask.sum(dim=1).sort(stable=True)
-        at_once, read = CPU_SENTENCES_AT_ONCE if device.type == "cpu" else len(order), []
+        at_once = CPU_SENTENCES_AT_ONCE if device.type == "cpu" else len(order)
+        read = []
         for rows, longest in zip(order.split(at_once), (int(part[-1]) for part in lengths.split(at_once)), strict=True):
             tokens = self.network(ids[rows, :longest], mask[rows, :longest]).last_hidden_state
             read.append(torch.nn.functional.pad(tokens, (0, 0, 0, ids.shape[1] - longest)))

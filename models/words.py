@@ -24,7 +24,8 @@ def words_of(sentence: str) -> list[str]:
 
 class Vocabulary:
     def __init__(self, words: Sequence[str]) -> None:
-        self.words, self._numbers = list(words), {word: number for number, word in enumerate(words)}
+        self.words = list(words)
+        self._numbers = {word: number for number, word in enumerate(words)}
 
     @classmethod
     def counted(cls, sentences: Iterable[str], min_count: int, *, stop_words: bool) -> "Vocabulary":

@@ -5,8 +5,10 @@ import numpy as np
 VERSION = 2  # raise it when the choice changes, so that stored thumbnails are made again
 NEIGHBOURS = 4
 LIKENESS_SCALE = 0.15
-MARGIN, COST_OF_A_JUMP = 0.035, 0.02
-FAR_BEHIND, SAME_SET_LEVELS = 0.06, 12
+MARGIN = 0.035
+COST_OF_A_JUMP = 0.02
+FAR_BEHIND = 0.06
+SAME_SET_LEVELS = 12
 SAMPLE_CLIPS = 512
 ALREADY_SHOWN = 0.002
 
@@ -20,7 +22,8 @@ def for_sentence(
     they look alike. A clip far from the best must match more closely, since a preview should hang together.
     """
     cosines = vectors @ sentence / scale
-    total, weight = cosines.copy(), np.ones(len(vectors))
+    total = cosines.copy()
+    weight = np.ones(len(vectors))
     for step in range(1, min(NEIGHBOURS + 1, len(vectors))):
         alike = np.exp((np.einsum("cd,cd->c", vectors[step:], vectors[:-step]) - 1) / LIKENESS_SCALE)
         for here, there in ((slice(step, None), slice(-step)), (slice(-step), slice(step, None))):

@@ -15,7 +15,8 @@ from reelmill.models.loading import loaded_once
 
 class Batcher:
     def __init__(self, model: PictureModel, view: View) -> None:
-        self.model, self.view = model, view
+        self.model = model
+        self.view = view
         # Bounded, so that decoding waits for the model and memory stays flat.
         self._waiting: queue.Queue[tuple[np.ndarray, Future[np.ndarray]]] = queue.Queue(
             max(8, 2 * model.batch_size * len(model.lanes))

@@ -131,7 +131,8 @@ def _read_pca(path: str, dim: int, device: "torch.device") -> tuple["torch.Tenso
 
     try:
         with h5py.File(path) as file:
-            mean, axes = file["data/x_mean"][:].reshape(dim), file["data/U"][:, :PCA_DIM]
+            mean = file["data/x_mean"][:].reshape(dim)
+            axes = file["data/U"][:, :PCA_DIM]
     except (OSError, KeyError, ValueError) as error:
         raise ModelError(f"{path}: this is no PCA of fc6; give ActivityNet's PCA_activitynet_v1-3.hdf5") from error
     return torch.tensor(mean).float().to(device), torch.tensor(axes).float().to(device)

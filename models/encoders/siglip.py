@@ -32,7 +32,8 @@ DEFAULTS = {
     "hidden_act": "gelu_pytorch_tanh",
     "layer_norm_eps": 1e-6,
 }
-TOKENIZER, SIGLIP_1_TOKENIZER = "tokenizer.model", "spiece.model"
+TOKENIZER = "tokenizer.model"
+SIGLIP_1_TOKENIZER = "spiece.model"
 NO_PUNCTUATION = str.maketrans("", "", string.punctuation)
 MOST_PARAMETERS = 2**31 // 4  # of one tower in fp32: an ONNX graph is built as one message of at most 2 GiB
 MANY_SENTENCES = 32
@@ -66,7 +67,8 @@ class Siglip:
     def cpu_tower(self, precision: str) -> cpu.Run:
         from reelmill.models.runtime.kernel import linear, stages
 
-        name, build = f"{self.identity.name}.pictures", functools.partial(self._graph, "vision")
+        name = f"{self.identity.name}.pictures"
+        build = functools.partial(self._graph, "vision")
         if precision == "int8" and linear.is_fastest():
             return stages.converted(f"{name}.avx2", build)
         return cpu.converted(f"{name}.{precision}", lambda: build(_plain_graph(precision)))

@@ -22,7 +22,8 @@ Config = Mapping[str, Any]  # one tower's, as transformers names it
 Linear = Callable[[str, np.ndarray, np.ndarray], str]
 Affine = tuple[np.ndarray, np.ndarray]  # weight (out, in) and bias (out,)
 
-FLOAT, INT64 = TensorProto.FLOAT, TensorProto.INT64
+FLOAT = TensorProto.FLOAT
+INT64 = TensorProto.INT64
 ACTIVATIONS = {"gelu_pytorch_tanh": "com.microsoft:FastGelu", "gelu_new": "com.microsoft:FastGelu", "gelu": "Gelu"}
 BALANCE = 0.125
 # For each layer of the 12-layer, 196-token tower: the most tokens to merge away, and the highest cost to pay.
@@ -41,7 +42,7 @@ MERGES = {
         11: (24, np.inf),
     }
 }
-DEARER_WITH_BLOCK_SCALES = 1.1  # their finer rounding leaves room for it
+BLOCK_SCALES_COST_FACTOR = 1.1  # their finer rounding leaves room for it
 HEAD_GUIDES_FROM_LAYER = 9
 
 
@@ -79,7 +80,9 @@ class _Tower:
         return g.heavy_linear, g.heavy_linear, functools.partial(g.heavy_linear, after_gelu=True)
 
     def attention(self, x: str, layer: int, sizes: str | None = None) -> str:
-        g, name, width = self.graph, f"encoder.layers.{layer}", self.dim // self.heads
+        g = self.graph
+        name = f"encoder.layers.{layer}"
+        width = self.dim // self.heads
         parts = zip(*(self.affine(f"{name}.self_attn.{part}_proj") for part in "qkv"), strict=True)
         qkv = self.norm_then_linear(x, f"{name}.layer_norm1", self.linears(layer)[0], *map(np.concatenate, parts))
         q, k, v = g.multi("Split", 3, g.reshape(qkv, -1, 3 * self.heads, width), axis=1, num_outputs=3)
@@ -91,7 +94,8 @@ class _Tower:
         return g("Add", x, g.heavy_linear(mixed, *self.affine(f"{name}.self_attn.out_proj")))
 
     def mlp(self, x: str, layer: int) -> str:
-        g, name = self.graph, f"encoder.layers.{layer}"
+        g = self.graph
+        name = f"encoder.layers.{layer}"
         _, up, down = self.linears(layer)
         hidden = self.norm_then_linear(x, f"{name}.layer_norm2", up, *self.affine(f"{name}.mlp.fc1"))
         hidden = g(self.activation, hidden)
@@ -119,7 +123,8 @@ def picture_graph(g: Graph, weights: Weights, config: Config) -> bytes:
     tower = _Tower(g, weights, config)
     tokens = len(tower.positions)
     kernel, bias = tower.affine("embeddings.patch_embedding")
-    patch, grid = kernel.shape[-1], round(tokens**0.5)
+    patch = kernel.shape[-1]
+    grid = round(tokens**0.5)
     # In boustrophedon order, even and odd tokens form a chessboard, so all four neighbours can merge.
     order = np.arange(tokens).reshape(grid, grid)
     order[1::2] = order[1::2, ::-1].copy()
@@ -143,14 +148,14 @@ def picture_graph(g: Graph, weights: Weights, config: Config) -> bytes:
             if layer >= HEAD_GUIDES_FROM_LAYER:
                 wanted = g("ReduceMean", _pooling_weights(tower, x, sizes), np.array([0]))
                 worth = g("Sqrt", g("Mul", g.reshape(wanted, -1, 1), sizes))
-            most, dearest = merges[layer]
-            x, sizes = _merge(g, x, sizes, worth, most, dearest * (DEARER_WITH_BLOCK_SCALES if g.scales_blocks else 1))
+            most, max_cost = merges[layer]
+            x, sizes = _merge(g, x, sizes, worth, most, max_cost * (BLOCK_SCALES_COST_FACTOR if g.scales_blocks else 1))
         x = tower.mlp(x, layer)
     vector = g("LpNormalization", _pool(tower, x, sizes))
     return g.to_bytes("input", np.zeros((1, side, side, 3), np.uint8), vector)
 
 
-def _merge(g: Graph, x: str, sizes: str, worth: str, most: int, dearest: float) -> tuple[str, str]:
+def _merge(g: Graph, x: str, sizes: str, worth: str, most: int, max_cost: float) -> tuple[str, str]:
     """Fold the even tokens that cost least (Ward's criterion) into their nearest odd tokens."""
     tokens = g("Shape", x, end=1)
     even, odd = (g("Range", np.int64(first), g("Squeeze", tokens), np.int64(2)) for first in (0, 1))
@@ -162,7 +167,7 @@ def _merge(g: Graph, x: str, sizes: str, worth: str, most: int, dearest: float) 
     distances = g("Sub", pairwise(g("ReduceSumSquare", x, np.array([1]))), products)
     costs = g("Div", distances, pairwise(g("Reciprocal", worth)))  # (even, odd)
     cheapest = g("ReduceMin", costs, np.array([1]), keepdims=0)
-    affordable = g("ReduceSum", g("Cast", g("Less", cheapest, np.float32(dearest)), to=INT64))
+    affordable = g("ReduceSum", g("Cast", g("Less", cheapest, np.float32(max_cost)), to=INT64))
     count = g("Min", g("Max", affordable, np.int64(1)), np.int64(most), g("Div", tokens, np.int64(3)))
     leaving = g.multi("TopK", 2, cheapest, count, largest=0)[1]
     partners = g("Gather", odd, g("Gather", g("ArgMin", costs, axis=1, keepdims=0), leaving))
@@ -186,7 +191,8 @@ def _head_projections(tower: _Tower) -> list[Affine]:
 
 def _pooling_weights(tower: _Tower, x: str, sizes: str | None) -> str:
     """How much each of the head's attention heads takes from each token, (heads, tokens)."""
-    g, (query, key, _) = tower.graph, _head_projections(tower)
+    g = tower.graph
+    query, key, _ = _head_projections(tower)
     probe = (query[0] @ tower.weights("head.probe").ravel() + query[1]).reshape(tower.heads, -1)
     keys = key[0].reshape(tower.heads, -1, tower.dim)
     folded = np.einsum("hw,hwd->dh", probe, keys) * probe.shape[1] ** -0.5

@@ -24,7 +24,8 @@ class TimmModel:
             raise ModelError(
                 f"{identity.model}: this is no timm model of square input; name one like timm/resnet50.a1_in1k"
             )
-        side, share = settings["input_size"][1], settings.get("crop_pct", OVERSAMPLING_SHARE)
+        side = settings["input_size"][1]
+        share = settings.get("crop_pct", OVERSAMPLING_SHARE)
         self.view = View(
             side,
             scaled_to=int(side / (min(share, OVERSAMPLING_SHARE) if identity.crops > 1 else share)),
@@ -40,14 +41,14 @@ class TimmModel:
         import timm
         import torch
 
-        from reelmill.models.runtime.winograd import quicken
+        from reelmill.models.runtime.winograd import use_winograd
 
         hub.check_downloads(self.identity, ["model.safetensors"])
         folder = hub.model_file(self.identity, "model.safetensors").parent
         network = timm.create_model(f"local-dir:{folder}", pretrained=True, num_classes=0, exportable=True)
         network.to(device, dtype).eval().requires_grad_(False)
         if device.type == "cpu":
-            quicken(network)
+            use_winograd(network)
         mean, std = (255 * torch.tensor(self._settings[key]).view(3, 1, 1).to(device, dtype) for key in ("mean", "std"))
         return lambda pixels: network((pixels.flatten(0, 1) - mean) / std).view(*pixels.shape[:2], -1).mean(dim=1)
 

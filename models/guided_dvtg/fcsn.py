@@ -17,8 +17,12 @@ from reelmill.models.guided_dvtg.sentence import SelfAttention
 from reelmill.models.layers import Dropout, masked_mean
 
 BLOCKS = ((2, 64), (2, 128), (3, 256), (3, 512), (3, 512))  # convolutions, and their width
-FC_WIDTH, FC6_KERNEL, FIRST_PADDING = 4096, 7, 100
-SKIP_BLOCK, SKIP_CROP, OUTPUT_CROP = 3, 5, 27
+FC_WIDTH = 4096
+FC6_KERNEL = 7
+FIRST_PADDING = 100
+SKIP_BLOCK = 3
+SKIP_CROP = 5
+OUTPUT_CROP = 27
 
 
 @dataclass(frozen=True)
@@ -49,21 +53,26 @@ class Fcsn(nn.Module):
         self.shape = shape = SHAPES[variant]
         self.register_buffer("sizes", torch.tensor([clip_dim, word_dim, width], dtype=torch.float64))
         self.register_buffer("centre", torch.zeros(clip_dim))
-        self.blocks, channels = nn.ModuleList(), clip_dim + word_dim * shape.concat
+        self.blocks = nn.ModuleList()
+        channels = clip_dim + word_dim * shape.concat
         for convolutions, full_width in BLOCKS:
             widths = [channels] + [channels := math.ceil(full_width * width)] * convolutions
             self.blocks.append(nn.ModuleList(nn.Conv1d(i, channels, 3, padding=1) for i in widths[:-1]))
-        self._skip_width, fc_width = channels, math.ceil(FC_WIDTH * width)
-        self.fc6, self.fc7 = nn.Conv1d(channels, fc_width, FC6_KERNEL), nn.Conv1d(fc_width, fc_width, 1)
+        self._skip_width = channels
+        fc_width = math.ceil(FC_WIDTH * width)
+        self.fc6 = nn.Conv1d(channels, fc_width, FC6_KERNEL)
+        self.fc7 = nn.Conv1d(fc_width, fc_width, 1)
         for layer in (module for module in self.modules() if isinstance(module, nn.Conv1d)):
             nn.init.kaiming_normal_(layer.weight)
             nn.init.zeros_(layer.bias)
         self.dropout = Dropout(0.5)
-        self.score_top, self.score_skip = nn.Conv1d(fc_width, 2, 1), nn.Conv1d(channels, 2, 1)
+        self.score_top = nn.Conv1d(fc_width, 2, 1)
+        self.score_skip = nn.Conv1d(channels, 2, 1)
         self.deconv1, self.deconv2 = (nn.ConvTranspose1d(2, 2, 2 * stride, stride, bias=False) for stride in (2, 16))
         self.shifts = nn.Parameter(torch.zeros(2 * (channels + fc_width)), shape.modulation == "learned")
         if shape.modulation == "sentence":
-            self.attention, self.guide = SelfAttention(word_dim), nn.Linear(word_dim, len(self.shifts))
+            self.attention = SelfAttention(word_dim)
+            self.guide = nn.Linear(word_dim, len(self.shifts))
         if shape.auxiliary:
             self.reconstruct = nn.Linear(2, word_dim)
 
@@ -82,9 +91,11 @@ class Fcsn(nn.Module):
             own = _first(steps, x)
             for convolution in block:
                 x = convolution(x).relu() * own
-            x, steps = functional.max_pool1d(x, 2, ceil_mode=True), (steps + 1) // 2
+            x = functional.max_pool1d(x, 2, ceil_mode=True)
+            steps = (steps + 1) // 2
             if number == SKIP_BLOCK:
-                skip, own_skip = x, _first(steps, x)
+                skip = x
+                own_skip = _first(steps, x)
         top = self.dropout(self.fc7(self.dropout(self.fc6(x).relu())).relu())
         own_top = _first(steps := steps - (FC6_KERNEL - 1), top)
         if self.shape.modulation != "none":

@@ -12,8 +12,11 @@ from reelmill.models.guided_dvtg.fcsn import thumbnail_loss
 from reelmill.models.guided_dvtg.modulation import modulated
 from reelmill.models.vectors import Pca
 
-WIDTH, LAYERS, REACH = 48, 4, 4
-TOPICS, USUAL_SENTENCES = 8, 256
+WIDTH = 48
+LAYERS = 4
+REACH = 4
+TOPICS = 8
+USUAL_SENTENCES = 256
 LIKENESS_SCALES = (0.05, 0.15, 0.4)
 OFFSETS = [offset for offset in range(-REACH, REACH + 1) if offset]
 CUES = 8 + 2 * len(LIKENESS_SCALES) + 2 * len(OFFSETS)
@@ -28,7 +31,8 @@ class Joint(nn.Module):
         shapes = {"usual": (USUAL_SENTENCES, dim), "topics": (dim, TOPICS), "cosine": (2,), "likeness": (2,)}
         for name, shape in {**shapes, "mean_sentence": (dim,)}.items():
             self.register_buffer(name, torch.zeros(shape))
-        self.enter, self.leave = nn.Conv1d(CUES, WIDTH, 1), nn.Conv1d(WIDTH, 2, 1)
+        self.enter = nn.Conv1d(CUES, WIDTH, 1)
+        self.leave = nn.Conv1d(WIDTH, 2, 1)
         self.local = nn.ModuleList(nn.Conv1d(WIDTH, WIDTH, 3, padding=1) for _ in range(LAYERS))
         self.mix = nn.ModuleList(nn.Conv1d(3 * WIDTH, WIDTH, 1) for _ in range(LAYERS))
         self.guide = nn.Linear(TOPICS, LAYERS * 2 * WIDTH)
@@ -76,12 +80,15 @@ class Joint(nn.Module):
         def around(x: torch.Tensor) -> torch.Tensor:
             return torch.stack([_shifted(x, offset) for offset in OFFSETS])
 
-        match, usual = standard((clips @ z[..., None])[..., 0]), standard(clips @ self.usual.T)
+        match = standard((clips @ z[..., None])[..., 0])
+        usual = standard(clips @ self.usual.T)
         hubness = (2 * usual).logsumexp(dim=2) / 2 - 4  # how well the clip matches just any sentence
         merit = match - (hubness + usual.mean(dim=2)) / 2
         ahead = [(clips * _shifted(clips, offset)).sum(dim=2) for offset in range(1, REACH + 1)]
         likeness = torch.stack([_shifted(ahead[-o - 1], o) if o < 0 else ahead[o - 1] for o in OFFSETS])
-        there, near, smoothed = around(mask.float()), around(merit), []
+        there = around(mask.float())
+        near = around(merit)
+        smoothed = []
         likeness = (likeness - self.likeness[0]) / (1 - self.likeness[0] + 1e-6) * there  # 0 is unrelated, 1 the same
         for scale in LIKENESS_SCALES:
             weights = torch.exp((likeness - 1) / (2 * scale)) * there

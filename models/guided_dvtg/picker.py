@@ -18,7 +18,8 @@ USUAL_TRUTH = 5  # an annotator marks no more clips than this, however long the 
 
 class Picker:
     def __init__(self, variant: str, arrays: Mapping[str, np.ndarray]) -> None:
-        self._arrays, sizes = arrays, arrays["sizes"].tolist()
+        self._arrays = arrays
+        sizes = arrays["sizes"].tolist()
         self.network = Joint(*sizes) if variant == "joint" else Fcsn(variant, int(sizes[0]), int(sizes[1]), sizes[2])
         load_arrays(self.network.eval().requires_grad_(False), arrays)
 

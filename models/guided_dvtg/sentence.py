@@ -17,7 +17,9 @@ class WordVectors(nn.Module):
 
     def __init__(self, vocabulary: Vocabulary, table: np.ndarray) -> None:
         super().__init__()
-        self._vocabulary, self._table, self.dim = vocabulary, table, table.shape[1]
+        self._vocabulary = vocabulary
+        self._table = table
+        self.dim = table.shape[1]
 
     def forward(self, sentences: Sequence[str]) -> tuple[torch.Tensor, torch.Tensor]:
         numbers = (self._vocabulary.numbers(words_of(sentence))[:MAX_WORDS] for sentence in sentences)

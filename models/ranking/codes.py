@@ -12,7 +12,8 @@ from reelmill.models.runtime.cpu import GRAPH, WEIGHTS, session_of, write_graph
 from reelmill.models.vectors import Pca, evenly, widened
 
 COMPONENTS = 256
-SAMPLE, ROWS_AT_ONCE = 16_384, 8192
+SAMPLE = 16_384
+ROWS_AT_ONCE = 8192
 # Of the widest component. Narrower ones are not stretched further, or their outliers would set a row's scale.
 NARROWEST = 0.02
 
@@ -27,13 +28,15 @@ def encode(vectors: np.ndarray) -> dict[str, np.ndarray]:
     pca = Pca(pca.mean, np.pad(pca.axes, [(0, 0), (0, width - pca.axes.shape[1])]))
     deviations = pca(sample).std(axis=0)
     deviations = np.maximum(deviations, NARROWEST * deviations.max() + 1e-6)
-    packed, scales = np.empty((len(vectors), 1, width // 2), np.uint8), np.empty(len(vectors), np.float32)
+    packed = np.empty((len(vectors), 1, width // 2), np.uint8)
+    scales = np.empty(len(vectors), np.float32)
     for rows in np.array_split(np.arange(len(vectors)), -(-len(vectors) // ROWS_AT_ONCE)):
         values = pca(widened(vectors, rows)) / deviations
         scales[rows] = np.maximum(values.max(axis=1) / 7.4, values.min(axis=1) / -8.4).clip(1e-9)
         levels = (np.rint(values / scales[rows, None]) + 8).astype(np.uint8)
         packed[rows, 0] = levels[:, ::2] | levels[:, 1::2] << 4
-    graph, shape = Graph(int8=False), {"K": width, "N": len(vectors), "bits": 4, "block_size": width}
+    graph = Graph(int8=False)
+    shape = {"K": width, "N": len(vectors), "bits": 4, "block_size": width}
     product = graph(
         "com.microsoft:MatMulNBits",
         graph("MatMul", "input", pca.axes * deviations),
@@ -52,7 +55,8 @@ class Codes:
         # ONNX Runtime repacks the codes. Given them in memory, it would keep a second copy.
         with tempfile.TemporaryDirectory(prefix="reelmill-") as folder:
             write_graph(Path(folder), scan.data, codes.data)
-            self._session, self._mean = session_of(Path(folder, GRAPH), arena=False), mean
+            self._session = session_of(Path(folder, GRAPH), arena=False)
+            self._mean = mean
 
     def estimate(self, queries: np.ndarray, out: np.ndarray) -> None:
         """(queries, dim) -> (queries, rows)."""

@@ -30,10 +30,8 @@ def cells_under(left: float, top: float, right: float, bottom: float) -> list[in
 def likeness(grids: np.ndarray, painted: Mapping[int, tuple[int, int, int]]) -> np.ndarray:
     """(3, cells, clips) and each painted cell's RGB -> (clips,) from 0 to 1."""
     wanted = to_lab(np.array(list(painted.values()), np.uint8)).astype(np.float32).T
-    weights, total = (
-        np.array([LIGHTNESS_WEIGHT * 100 / 255, 1, 1], np.float32) ** 2,
-        np.zeros(grids.shape[2], np.float32),
-    )
+    weights = np.array([LIGHTNESS_WEIGHT * 100 / 255, 1, 1], np.float32) ** 2
+    total = np.zeros(grids.shape[2], np.float32)
     for cell, colour in zip(painted, wanted, strict=True):
         total += np.minimum(np.sqrt(weights @ np.square(grids[:, cell] - colour[:, None])), UNLIKE)
     return 1 - total / np.float32(UNLIKE * len(painted))

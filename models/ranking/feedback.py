@@ -16,7 +16,8 @@ def log_factor(vectors: np.ndarray, liked: np.ndarray, passed: np.ndarray, sigma
     kernel = np.exp(
         (vectors @ np.vstack([liked, passed]).T - 1).astype(np.float64 if sigma < 0.05 else np.float32) / sigma
     )
-    to_liked, to_passed = kernel[:, : len(liked)], kernel[:, len(liked) :].sum(axis=1, keepdims=True)
+    to_liked = kernel[:, : len(liked)]
+    to_passed = kernel[:, len(liked) :].sum(axis=1, keepdims=True)
     return np.asarray(np.log(to_liked / (to_liked + to_passed)).sum(axis=1), np.float32)
 
 

@@ -17,7 +17,8 @@ WINDOW_CLIPS = 16
 def windows_of(clips: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """From each video's number of rows: every window's first row and length, and each video's first window."""
     windows = -(-clips // WINDOW_CLIPS)
-    first_window, video = starts_of(windows), np.repeat(np.arange(len(clips)), windows)
+    first_window = starts_of(windows)
+    video = np.repeat(np.arange(len(clips)), windows)
     lengths = np.minimum(clips, WINDOW_CLIPS)[video]
     # A video's last window is drawn back to full length: a short one would score differently.
     offsets = np.minimum((np.arange(len(video)) - first_window[video]) * WINDOW_CLIPS, clips[video] - lengths)
@@ -30,7 +31,8 @@ def pooled(vectors: np.ndarray, clip_scores: np.ndarray, starts: np.ndarray, len
     for length in np.unique(lengths):
         chosen = np.flatnonzero(lengths == length)
         rows = starts[chosen, None] + np.arange(length)
-        members, scores = vectors[rows], clip_scores[rows]  # (windows, length, dim or queries)
+        members = vectors[rows]  # (windows, length, dim)
+        scores = clip_scores[rows]  # (windows, length, queries)
         weights = np.exp(scores / np.float32(TEMPERATURE))  # their sum cancels in the cosine
         squared_norms = np.einsum("wcq,wcq->wq", members @ members.transpose(0, 2, 1) @ weights, weights)
         result[chosen] = np.einsum("wcq,wcq->wq", weights, scores) / np.sqrt(squared_norms + 1e-12)

@@ -7,13 +7,19 @@ import numpy as np
 
 from reelmill.models.vectors import evenly
 
-SIDE, SAMPLES, RATES, RADII = 8, 30_000, (0.3, 0.1), (4, 0.4)
-BATCHES, COMPONENTS, BASIS_SAMPLE = 120, 32, 192
+SIDE = 8
+SAMPLES = 30_000
+RATES = (0.3, 0.1)
+RADII = (4, 0.4)
+BATCHES = 120
+COMPONENTS = 32
+BASIS_SAMPLE = 192
 
 
 def arrange(vectors: np.ndarray, log_scores: np.ndarray) -> np.ndarray:
     """(clips, dim) and (clips,) -> each clip's cell, counted row by row."""
-    random, centred = np.random.default_rng(0), vectors - vectors.mean(axis=0)
+    random = np.random.default_rng(0)
+    centred = vectors - vectors.mean(axis=0)
     some = evenly(centred, BASIS_SAMPLE)
     axes = some.T @ np.linalg.eigh(some @ some.T)[1][:, -COMPONENTS:]
     points = centred @ (axes / (np.linalg.norm(axes, axis=0) + 1e-6))

@@ -17,7 +17,8 @@ def chain(steps: np.ndarray, clips_after: np.ndarray, context: int, required: Se
     """
     score = steps[-1]
     for number in range(len(steps) - 2, -1, -1):
-        best, reach = np.zeros_like(score), 1
+        best = np.zeros_like(score)
+        reach = 1
         np.multiply(score[1:], clips_after[:-1] > 0, out=best[:-1])
         while reach < context:  # each pass doubles how far ahead `best` has looked
             ahead = min(reach, context - reach)

@@ -24,7 +24,8 @@ from reelmill.models.runtime import receipts
 
 T = TypeVar("T")
 FOLDER = "graphs-4"  # raise the number when a conversion changes, so that its results are made again
-CHECKSUMS, LOCK = ".checksums", ".lock"
+CHECKSUMS = ".checksums"
+LOCK = ".lock"
 
 log = logging.getLogger(__name__)
 

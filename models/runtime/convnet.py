@@ -46,7 +46,8 @@ def exported(function: Callable[["torch.Tensor"], Any], shape: tuple[int, ...], 
         def forward(self, pixels: torch.Tensor) -> Any:
             return function(pixels)
 
-    graph, example = io.BytesIO(), torch.zeros(shape, dtype=torch.uint8)
+    graph = io.BytesIO()
+    example = torch.zeros(shape, dtype=torch.uint8)
     with warnings.catch_warnings(action="ignore"), torch.no_grad():
         torch.onnx.export(Traced().eval(), (example,), graph, input_names=["input"], dynamo=False, **options)
     return graph.getvalue()

@@ -18,14 +18,16 @@ import onnxruntime
 
 Run = Callable[[np.ndarray], np.ndarray]  # (batch, ...) -> (batch, dim)
 
-GRAPH, WEIGHTS = "graph.onnx", "weights"
-FAITHFUL_COSINE = 0.97  # on made-up pictures: sound kernels give 0.99, saturating ones far less
+GRAPH = "graph.onnx"
+WEIGHTS = "weights"
+FAITHFUL_COSINE = 0.97  # on synthetic pictures: sound kernels give 0.99, saturating ones far less
 INPUT_TYPES = {"tensor(uint8)": np.uint8, "tensor(float16)": np.float16, "tensor(float)": np.float32}
 
 
 def session_of(graph: Path, *, threads: int = 1, arena: bool = True) -> onnxruntime.InferenceSession:
     options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads, options.enable_cpu_mem_arena = threads, arena
+    options.intra_op_num_threads = threads
+    options.enable_cpu_mem_arena = arena
     options.log_severity_level = 3
     options.add_session_config_entry("session.force_spinning_stop", "1")  # the cores are wanted between runs
     return onnxruntime.InferenceSession(graph, options, providers=["CPUExecutionProvider"])
@@ -75,7 +77,9 @@ def best_precision(name: str, load: Callable[[str], Run], side: int) -> str:
     """Tried once for each kind of CPU. Every CPU with native bf16 has faster int8, so bf16 is not tried."""
 
     def trial(folder: Path) -> None:
-        pictures, vectors, seconds = made_up_pictures(side)[:, None], {}, {}
+        pictures = synthetic_pictures(side)[:, None]
+        vectors = {}
+        seconds = {}
         for precision in ("fp32", "int8"):
             run = load(precision)
             run(pictures[:1])
@@ -90,7 +94,7 @@ def best_precision(name: str, load: Callable[[str], Run], side: int) -> str:
     return load_converted(f"{name}.{cpu}", trial, lambda folder: (folder / "precision").read_text(), list)
 
 
-def made_up_pictures(side: int) -> np.ndarray:
+def synthetic_pictures(side: int) -> np.ndarray:
     """Overlapping rectangles whose sizes follow a power law, as objects in photographs do."""
     random = np.random.default_rng(0)
     pictures = np.full((3, side, side, 3), 128, np.uint8)

@@ -13,14 +13,15 @@ BACKBONE = ["Conv", "Add", "Relu", "MaxPool"]
 
 
 def quantised(graph: bytes, side: int) -> bytes:
-    """Up to the last convolution. Ranges come from made-up pictures, and 7-bit weights cannot saturate any CPU."""
-    feed = iter({"input": picture} for picture in cpu.made_up_pictures(side))
+    """Up to the last convolution. Ranges come from synthetic pictures, and 7-bit weights cannot saturate any CPU."""
+    feed = iter({"input": picture} for picture in cpu.synthetic_pictures(side))
     with tempfile.TemporaryDirectory() as folder:
         traced, plain, small = (Path(folder, f"{name}.onnx") for name in ("traced", "plain", "small"))
         traced.write_bytes(graph)
         quantization.quant_pre_process(traced, plain, skip_symbolic_shape=True)
         nodes = onnx.load(plain).graph.node
-        convolutions, backbone = [node for node in nodes if node.op_type == "Conv"], []
+        convolutions = [node for node in nodes if node.op_type == "Conv"]
+        backbone = []
         reached = {convolutions[0].input[0]}
         for node in nodes:
             if node.op_type in BACKBONE and reached.intersection(node.input) and node != convolutions[-1]:

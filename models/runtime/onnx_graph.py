@@ -86,7 +86,8 @@ def model_of(nodes: list[Any], inputs: list[Any], outputs: list[Any], constants:
 
 def weights_apart(graph: bytes, file_name: str) -> tuple[bytes, bytes]:
     """The graph, and the file in which it then finds its weights. ONNX Runtime loads those without copying them."""
-    model, weights = onnx.load_from_string(graph), io.BytesIO()
+    model = onnx.load_from_string(graph)
+    weights = io.BytesIO()
     for tensor in model.graph.initializer:
         if len(data := tensor.raw_data) >= APART_FROM_BYTES:
             offset = weights.seek(-weights.tell() % mmap.PAGESIZE, io.SEEK_CUR)

@@ -10,8 +10,10 @@ import torch
 from torch.nn import functional
 
 POINTS = (0, 1, -1, 2, -2, 0.5, -0.5, 1.5, -1.5)
-TILE, PICTURE_TILE = 8, 5
-QUICK_SIDES, QUICK_FROM_CHANNELS = range(12, 33), 128  # in a smaller map the kernels cost more, in a larger the mixing
+TILE = 8
+PICTURE_TILE = 5
+WINOGRAD_SIDES = range(12, 33)  # in a smaller map the kernels cost more, in a larger the mixing
+WINOGRAD_FROM_CHANNELS = 128
 FEW_CHANNELS = 8  # below this, mixing the frames costs more than it saves
 
 
@@ -24,7 +26,8 @@ def convolve_frames(x: torch.Tensor, kernel: torch.Tensor, bias: torch.Tensor) -
         stacked = torch.cat([padded[tap : tap + frames] for tap in range(3)], dim=1)
         return functional.conv2d(stacked, torch.tensor(np.concatenate(np.moveaxis(taps, 2, 0), 1)), bias, padding=1)
     tile = min(frames, TILE)
-    tiles, (mix_in, to_kernel, mix_out) = frames // tile, _mixers(frames, tile)
+    tiles = frames // tile
+    mix_in, to_kernel, mix_out = _mixers(frames, tile)
     mixed = torch.tensor(mix_in.reshape(-1, frames)).float() @ x.reshape(frames, -1)
     kernels = np.einsum("pt,oithw->poihw", to_kernel, taps, optimize=True).astype(np.float32)
     # The point 1 enters every output with weight 1, so it can carry the bias.
@@ -36,28 +39,33 @@ def convolve_frames(x: torch.Tensor, kernel: torch.Tensor, bias: torch.Tensor) -
     return unmixed.reshape(frames, -1, height, width)
 
 
-def quicken(network: torch.nn.Module) -> None:
+def use_winograd(network: torch.nn.Module) -> None:
     """For export, with one picture at a time: its plain 3 x 3 convolutions use Winograd's method where that pays."""
 
     def forward(layer: torch.nn.Conv2d, x: torch.Tensor) -> torch.Tensor:
         pictures, _, height, width = map(int, x.shape)
-        if pictures > 1 or height != width or height not in QUICK_SIDES:
+        if pictures > 1 or height != width or height not in WINOGRAD_SIDES:
             return torch.nn.Conv2d.forward(layer, x)
         return convolve_picture(x, *arrays[layer])
 
     arrays = {}
     for layer in (m for m in network.modules() if type(m) is torch.nn.Conv2d):
         form = layer.kernel_size, layer.stride, layer.padding, layer.dilation, layer.groups, layer.padding_mode
-        if form == ((3, 3), (1, 1), (1, 1), (1, 1), 1, "zeros") and min(layer.weight.shape[:2]) >= QUICK_FROM_CHANNELS:
+        is_wide = min(layer.weight.shape[:2]) >= WINOGRAD_FROM_CHANNELS
+        if form == ((3, 3), (1, 1), (1, 1), (1, 1), 1, "zeros") and is_wide:
             bias = torch.zeros(layer.out_channels) if layer.bias is None else layer.bias
-            arrays[layer], layer.forward = (layer.weight.numpy(), bias.numpy()), functools.partial(forward, layer)
+            arrays[layer] = layer.weight.numpy(), bias.numpy()
+            layer.forward = functools.partial(forward, layer)
 
 
 def convolve_picture(x: torch.Tensor, kernel: np.ndarray, bias: np.ndarray) -> torch.Tensor:
     """(1, in, side, side) and (out, in, 3, 3) -> (1, out, side, side), padded with zeros."""
-    side, points = int(x.shape[-1]), PICTURE_TILE + 2
+    side = int(x.shape[-1])
+    points = PICTURE_TILE + 2
     mix_in, to_kernel, mix_out = _mixers(side, PICTURE_TILE)
-    tiles, mix_in, mix_out = mix_in.shape[1], mix_in.reshape(-1, side), mix_out.reshape(side, -1)
+    tiles = mix_in.shape[1]
+    mix_in = mix_in.reshape(-1, side)
+    mix_out = mix_out.reshape(side, -1)
 
     def both_ways(mix: np.ndarray, y: torch.Tensor) -> torch.Tensor:  # (rows, columns, channels)
         matrix = torch.tensor(mix).float()
@@ -73,8 +81,10 @@ def convolve_picture(x: torch.Tensor, kernel: np.ndarray, bias: np.ndarray) -> t
 
 def _mixers(length: int, tile: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Along one axis: (points, tiles, length) for the input, (points, 3) for the kernel, (length, points, tiles)."""
-    tiles, (to_output, to_kernel, to_input) = -(-length // tile), _transforms(tile)
-    mix_in, mix_out = np.zeros((tile + 2, tiles, tiles * tile + 2)), np.zeros((tiles * tile, tile + 2, tiles))
+    tiles = -(-length // tile)
+    to_output, to_kernel, to_input = _transforms(tile)
+    mix_in = np.zeros((tile + 2, tiles, tiles * tile + 2))
+    mix_out = np.zeros((tiles * tile, tile + 2, tiles))
     for number, first in enumerate(range(0, length, tile)):
         mix_in[:, number, first : first + tile + 2] = to_input
         mix_out[first : first + tile, :, number] = to_output

@@ -22,14 +22,18 @@ from reelmill.models.words import Vocabulary, words_of
 
 MARGIN = 0.2
 DROPOUT = 0.2
-GRU_UNITS, GRU_EMBEDDING, GRU_MAX_WORDS = 1024, 500, 256
-TEMPERATURE, ADAPTING_TEMPERATURE = 0.07, 0.008
+GRU_UNITS = 1024
+GRU_EMBEDDING = 500
+GRU_MAX_WORDS = 256
+TEMPERATURE = 0.07
+ADAPTING_TEMPERATURE = 0.008
 
 
 class Gru(nn.Module):
     def __init__(self, vocabulary: Vocabulary, embedding_dim: int, units: int) -> None:
         super().__init__()
-        self.vocabulary, self.dim = vocabulary, units
+        self.vocabulary = vocabulary
+        self.dim = units
         self.embedding = nn.Embedding(len(vocabulary) + 1, embedding_dim)  # the last row is for unknown words
         self.cell = nn.GRU(embedding_dim, units, batch_first=True)
 
@@ -38,7 +42,8 @@ class Gru(nn.Module):
             self.vocabulary.numbers(words_of(s)[:GRU_MAX_WORDS] or [""], len(self.vocabulary)) for s in sentences
         ]
         words, mask = padded(numbers, self.embedding.weight.device)
-        lengths, rnn = mask.sum(dim=1).cpu(), nn.utils.rnn
+        lengths = mask.sum(dim=1).cpu()
+        rnn = nn.utils.rnn
         packed = rnn.pack_padded_sequence(self.embedding(words), lengths, batch_first=True, enforce_sorted=False)
         return rnn.pad_packed_sequence(self.cell(packed)[0], batch_first=True)[0], mask
 
@@ -54,16 +59,20 @@ class W2vvpp(nn.Module):
     ) -> None:
         """`fixed_dim` is the width of the text vectors that are not trained."""
         super().__init__()
-        self.adapts, self.readers = adapts, nn.ModuleDict(readers)
-        dense_dim, dim = fixed_dim + sum(reader.dim for reader in readers.values()), feature_dim if adapts else dim
+        self.adapts = adapts
+        self.readers = nn.ModuleDict(readers)
+        dense_dim = fixed_dim + sum(reader.dim for reader in readers.values())
+        dim = feature_dim if adapts else dim
 
         def xavier(rows: int, fan_in: int) -> nn.Parameter:
             bound = math.sqrt(6 / (fan_in + dim))
             return nn.Parameter(torch.eye(rows, dim) if adapts else torch.empty(rows, dim).uniform_(-bound, bound))
 
-        self.bow, self.text = xavier(words, words + dense_dim), xavier(dense_dim, words + dense_dim)
+        self.bow = xavier(words, words + dense_dim)
+        self.text = xavier(dense_dim, words + dense_dim)
         self.video = xavier(feature_dim, feature_dim)
-        self.text_bias, self.video_bias = nn.Parameter(torch.zeros(dim)), nn.Parameter(torch.zeros(dim))
+        self.text_bias = nn.Parameter(torch.zeros(dim))
+        self.video_bias = nn.Parameter(torch.zeros(dim))
         self.dropout = Dropout(0 if adapts else DROPOUT)
         self.feature_dropout = Dropout(0)
 

@@ -9,7 +9,8 @@ from collections.abc import Iterable
 import torch
 from torch.optim.adam import adam
 
-DECAY, EPSILON = 0.99, 1e-8
+DECAY = 0.99
+EPSILON = 1e-8
 
 
 class ClippedRmsprop(torch.optim.Optimizer):
@@ -33,7 +34,8 @@ class ClippedRmsprop(torch.optim.Optimizer):
                 continue
             rows = gradient.indices()[0]
             missed = group["steps"] - 1 - state["seen"][rows]
-            values, square = parameter.index_select(0, rows), state["square"].index_select(0, rows)
+            values = parameter.index_select(0, rows)
+            square = state["square"].index_select(0, rows)
             _update(values, gradient.values(), square.mul_(DECAY ** missed[:, None]), group["lr"], excess)
             parameter.index_copy_(0, rows, values)
             state["square"].index_copy_(0, rows, square)

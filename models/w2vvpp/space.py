@@ -21,7 +21,8 @@ Encode = Callable[[Sequence[str]], np.ndarray]
 class W2vvSpace:
     def __init__(self, arrays: Mapping[str, np.ndarray], siglip: Callable[..., np.ndarray] | None = None) -> None:
         """`siglip` encodes sentences for a model that has that part."""
-        self._arrays, self._siglip = arrays, siglip
+        self._arrays = arrays
+        self._siglip = siglip
         named = {name.removesuffix("_words"): array for name, array in arrays.items() if name.endswith("_words")}
         self._vocabularies = {part: Vocabulary.unpacked(array) for part, array in named.items()}
 
@@ -63,7 +64,8 @@ class W2vvSpace:
 
     @functools.cached_property
     def _readers(self) -> list[Encode]:
-        arrays, readers = self._arrays, list[Any]()
+        arrays = self._arrays
+        readers = list[Any]()
         if "readers.bert.config_json" in arrays:
             from reelmill.models.roberta import Roberta
 
@@ -88,7 +90,8 @@ def read_frozen(reader: Any, sentences: Sequence[str]) -> np.ndarray:
 
     from reelmill.models.w2vvpp.network import read_sentences
 
-    order, vectors = np.argsort([len(s) for s in sentences]), np.empty((len(sentences), reader.dim), np.float32)
+    order = np.argsort([len(s) for s in sentences])
+    vectors = np.empty((len(sentences), reader.dim), np.float32)
     with torch.no_grad():
         for rows in np.array_split(order, -(-len(order) // SENTENCES_AT_ONCE)):
             vectors[rows] = read_sentences(reader, [sentences[row] for row in rows]).cpu().numpy()

@@ -19,12 +19,14 @@ from reelmill.models.whisper.window import (
     NO_SPEECH,
     RATE,
     WINDOW_S,
-    Heard,
+    Transcript,
     Utterance,
     unknown_language,
 )
 
-FFT_SAMPLES, HOP_SAMPLES, TIMESTAMP_S = 400, 160, 0.02
+FFT_SAMPLES = 400
+HOP_SAMPLES = 160
+TIMESTAMP_S = 0.02
 
 
 class CpuWhisper:
@@ -46,8 +48,9 @@ class CpuWhisper:
         levels = np.log10(np.maximum(bands, 1e-10))
         return np.ascontiguousarray((np.maximum(levels, levels.max() - 8) + 4)[None] / 4, np.float32)
 
-    def listen(self, window: np.ndarray, language: str | None) -> Heard:
-        network, prompt = self._network, ["<|startoftranscript|>"]
+    def transcribe_window(self, window: np.ndarray, language: str | None) -> Transcript:
+        network = self._network
+        prompt = ["<|startoftranscript|>"]
         encoded = network.encode(ctranslate2.StorageView.from_array(self.log_mel(window)))
         if network.is_multilingual:
             prompt += [self._token_of(language) if language else network.detect_language(encoded)[0][0][0]]
@@ -59,9 +62,9 @@ class CpuWhisper:
             return network.generate(encoded, [prompt], **options)[0]
 
         if generate(len(prompt) + 1).no_speech_prob > NO_SPEECH:  # music would be written out at length
-            return Heard([])
+            return Transcript([])
         result = generate(MOST_TOKENS)
-        return Heard(list(self._utterances(result.sequences_ids[0])), result.scores[0])
+        return Transcript(list(self._utterances(result.sequences_ids[0])), result.scores[0])
 
     def _token_of(self, language: str) -> str:
         if self._tokenizer.token_to_id(token := f"<|{language}|>") is None:
@@ -73,7 +76,8 @@ class CpuWhisper:
 
     def _utterances(self, tokens: list[int]) -> Iterator[Utterance]:
         """Each stands between two timestamps. The last may run on to the window's end."""
-        start_s, words = 0.0, list[int]()
+        start_s = 0.0
+        words = list[int]()
         for token in [*tokens, self._first_timestamp + round(WINDOW_S / TIMESTAMP_S)]:
             if token < self._first_timestamp:
                 words.append(token)
@@ -81,7 +85,8 @@ class CpuWhisper:
             time_s = (token - self._first_timestamp) * TIMESTAMP_S
             if words:
                 yield start_s, time_s, self._tokenizer.decode(words).strip()
-            start_s, words = time_s, []
+            start_s = time_s
+            words = []
 
 
 def _load(folder: Path) -> tuple[ctranslate2.models.Whisper, np.ndarray]:

@@ -15,7 +15,8 @@ FILES = (
     "tokenizer_config.json",
     "model.safetensors",
 )
-RATE, WINDOW_S = 16_000, 30
+RATE = 16_000
+WINDOW_S = 30
 NO_SPEECH = 0.6  # a probability above which nothing is written out
 MOST_TOKENS = 224
 SILENT_PEAK = 100  # of 32,768
@@ -23,12 +24,13 @@ SILENT_PEAK = 100  # of 32,768
 Utterance = tuple[float, float, str]  # its start, end and text
 
 
-class Heard(NamedTuple):
+class Transcript(NamedTuple):
     utterances: list[Utterance]
     log_probability: float = 0  # of the average token
 
 
-Listen = Callable[[np.ndarray, str | None], Heard]  # samples from -1 to 1, and their language if it is known
+# From samples between -1 and 1, and their language if it is known.
+TranscribeWindow = Callable[[np.ndarray, str | None], Transcript]
 
 
 def unknown_language(model: str, language: str | None) -> ModelError:

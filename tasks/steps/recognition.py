@@ -22,7 +22,8 @@ from reelmill.tasks.ingest.originals import from_original
 from reelmill.tasks.steps import finished
 
 T = TypeVar("T")
-OBJECT_CLIPS_IN_A_BATCH, SPEECH_CLIPS_IN_A_BATCH = 64, 128
+OBJECT_CLIPS_IN_A_BATCH = 64
+SPEECH_CLIPS_IN_A_BATCH = 128
 
 
 def outdated_objects(store: Store, recipe: Recipe) -> Iterator[finished.Batch]:
@@ -36,7 +37,8 @@ def find_objects(store: Store, recipe: Recipe, batch: finished.Batch) -> finishe
 
     settings = recipe.objects
     assert settings
-    detector, found = _model(Detector, settings, recipe), []
+    detector = _model(Detector, settings, recipe)
+    found = []
     for video_id, jpegs in keyframes_of(store, batch.shard, batch.video_ids):
         stillness = Stillness(allow_noise=settings.precision != "fp32")
         for clip, jpeg in enumerate(jpegs):
@@ -59,7 +61,8 @@ def transcribe(store: Store, recipe: Recipe, batch: finished.Batch) -> finished.
     from reelmill.tasks.decode.sound import write_sound
 
     assert recipe.speech
-    utterances, problems = list[dict[str, Any]](), {}
+    utterances = list[dict[str, Any]]()
+    problems = {}
     for video in only(store.read_shard("videos", batch.shard), "video_id", batch.video_ids).to_pylist():
         video_id = video["video_id"]
         with tempfile.TemporaryDirectory(prefix="reelmill-") as folder:
@@ -71,7 +74,8 @@ def transcribe(store: Store, recipe: Recipe, batch: finished.Batch) -> finished.
             except (InputError, OSError) as error:
                 problems[video_id] = str(error)
                 continue
-            samples, model = np.memmap(f"{folder}/sound", np.int16, "r"), _model(Transcriber, recipe.speech, recipe)
+            samples = np.memmap(f"{folder}/sound", np.int16, "r")
+            model = _model(Transcriber, recipe.speech, recipe)
             for start_s, end_s, text in model.transcribe(samples, recipe.speech.language):
                 utterances.append({"video_id": video_id, "start_s": start_s, "end_s": end_s, "text": text})
     return replace(batch, rows=rows("speech", utterances), problems=problems)

@@ -15,7 +15,7 @@ from reelmill.models.encoders import load_encoder
 from reelmill.models.encoders.c3d import C3d
 from reelmill.models.encoders.contract import EncoderId, View
 from reelmill.models.runtime import hub
-from reelmill.models.runtime.winograd import quicken
+from reelmill.models.runtime.winograd import use_winograd
 from reelmill.tasks.decode.clips import read_clips
 from reelmill.tasks.decode.contract import Request, UnusableError
 from reelmill.tasks.lifecycle.recipes import choose_recipe
@@ -72,14 +72,17 @@ def test_ten_crops_are_the_corners_and_the_centre_with_their_mirror_images(tmp_p
 )
 def test_each_public_c3d_checkpoint_gives_fc6_as_its_own_code_does(tmp_path, layout, mean, order):
     torch.manual_seed(1)
-    network, frames = SmallC3d(), np.random.default_rng(0).integers(256, size=(16, 112, 112, 3), dtype=np.uint8)
+    network = SmallC3d()
+    frames = np.random.default_rng(0).integers(256, size=(16, 112, 112, 3), dtype=np.uint8)
     expected = network(torch.tensor(frames[..., order] - np.array(mean)).float().permute(3, 0, 1, 2)[None])[0].detach()
     encoder = encoder_of("c3d", path := network.save_as(tmp_path / f"{layout}.pth", NAMES[layout]))
     assert encode(encoder, frames) == pytest.approx((expected / expected.norm()).numpy(), abs=1e-3)
 
-    centre, axes = torch.randn(24), torch.randn(24, 6)
+    centre = torch.randn(24)
+    axes = torch.randn(24, 6)
     with h5py.File(tmp_path / "pca.hdf5", "w") as file:
-        file["data/x_mean"], file["data/U"] = centre, axes
+        file["data/x_mean"] = centre
+        file["data/U"] = axes
     tower = encoder_of("c3d", path, pca=str(tmp_path / "pca.hdf5")).tower(torch.device("cpu"), torch.float32)
     assert cosine(tower(torch.tensor(frames).permute(0, 3, 1, 2).float()[None])[0], (expected - centre) @ axes) > 0.9999
 
@@ -98,7 +101,8 @@ def test_missing_or_partial_weights_are_an_error_that_says_where_to_get_them(tmp
 def test_c3d_sees_sixteen_frames_in_a_row_and_changes_nothing_for_other_encoders(tmp_path, name, rate):
     ramp = f"color=size=160x120:rate={rate}:duration=5,geq=lum=16+N*1.72:cb=128:cr=128"  # frame n has grey level 2n
     ffmpeg("-f", "lavfi", "-i", ramp, "-c:v", "libx264", "-crf", 4, "-g", 35, tmp_path / name)
-    together, alone = shown(tmp_path / name, View(32), C3d.view), shown(tmp_path / name, View(32))
+    together = shown(tmp_path / name, View(32), C3d.view)
+    alone = shown(tmp_path / name, View(32))
     assert len(together) == 3
     for clip, other in zip(together, alone, strict=True):
         assert (clip.time_s, clip.look) == (other.time_s, other.look)
@@ -108,7 +112,8 @@ def test_c3d_sees_sixteen_frames_in_a_row_and_changes_nothing_for_other_encoders
 
 
 def test_an_image_is_one_upright_clip_and_a_broken_one_is_refused(tmp_path):
-    picture, exif = Image.new("RGB", (60, 40), "blue"), Image.Exif()
+    picture = Image.new("RGB", (60, 40), "blue")
+    exif = Image.Exif()
     picture.paste("red", (0, 0, 30, 40))
     exif[0x0112] = 6  # turned clockwise for display, which puts the left half on top
     picture.save(tmp_path / "phone.JPG", exif=exif)
@@ -121,10 +126,11 @@ def test_an_image_is_one_upright_clip_and_a_broken_one_is_refused(tmp_path):
 
 
 @pytest.mark.parametrize("side", [7, 14, 15, 28])
-def test_a_quickened_convolution_gives_what_torch_does(side):
+def test_a_winograd_convolution_gives_what_torch_does(side):
     torch.manual_seed(0)
-    layer, x = torch.nn.Conv2d(128, 160, 3, padding=1).requires_grad_(False), torch.randn(1, 128, side, side)
+    layer = torch.nn.Conv2d(128, 160, 3, padding=1).requires_grad_(False)
+    x = torch.randn(1, 128, side, side)
     expected = layer(x)
-    quicken(layer)
+    use_winograd(layer)
     np.testing.assert_allclose(layer(x), expected, atol=5e-4)
     assert torch.equal(layer(x), expected) == (side == 7)

@@ -25,14 +25,15 @@ def thumbnail_network(variant):
 
 def test_sparse_training_takes_the_steps_of_dense_rmsprop():
     torch.manual_seed(0)
-    ours, random = (
-        W2vvpp(words=30, fixed_dim=3, readers={}, feature_dim=5, dim=8, adapts=False).eval(),
-        np.random.default_rng(0),
-    )
+    ours = W2vvpp(words=30, fixed_dim=3, readers={}, feature_dim=5, dim=8, adapts=False).eval()
+    random = np.random.default_rng(0)
     dense = copy.deepcopy(ours)
-    fast, plain = ClippedRmsprop(ours.parameters(), 1e-2, 2), torch.optim.RMSprop(dense.parameters(), 1e-2)
+    fast = ClippedRmsprop(ours.parameters(), 1e-2, 2)
+    plain = torch.optim.RMSprop(dense.parameters(), 1e-2)
     for _ in range(25):
-        bags, fixed, features = random.integers(30, size=(6, 2)), torch.randn(6, 3), torch.randn(6, 5)
+        bags = random.integers(30, size=(6, 2))
+        fixed = torch.randn(6, 3)
+        features = torch.randn(6, 5)
         counts = torch.tensor(np.stack([np.bincount(bag, minlength=30) for bag in bags])).float()
         texts = torch.nn.functional.normalize((counts @ dense.bow + fixed @ dense.text + dense.text_bias).tanh())
         for network, optimiser, encoded in (
@@ -49,17 +50,16 @@ def test_sparse_training_takes_the_steps_of_dense_rmsprop():
 
 
 def test_the_loss_is_the_margin_to_the_hardest_negative_that_is_another_video():
-    network, videos = (
-        W2vvpp(words=1, fixed_dim=0, readers={}, feature_dim=1, dim=3, adapts=False),
-        torch.tensor([0, 0, 1]),
-    )
+    network = W2vvpp(words=1, fixed_dim=0, readers={}, feature_dim=1, dim=3, adapts=False)
+    videos = torch.tensor([0, 0, 1])
     cosines = torch.tensor([[0.5, 0.9, 0.4], [0.9, 0.8, 0.1], [0.3, 0.6, 0.2]])
     assert network.loss(cosines, torch.eye(3), videos == videos[:, None], "margin") == pytest.approx(0.1 + 0 + 0.6)
 
 
 @pytest.mark.parametrize("variant", [*SHAPES, "joint"])
 def test_a_video_scores_the_same_alone_and_in_a_padded_batch(variant):
-    network, random = thumbnail_network(variant), np.random.default_rng(0)
+    network = thumbnail_network(variant)
+    random = np.random.default_rng(0)
     videos = [random.normal(size=(clips, 12)).astype(np.float32) / 12**0.5 for clips in (1, 2, 26, 27, 58, 59, 131)]
     sentences = torch.randn(len(videos), 12) / 12**0.5
     with torch.no_grad():
@@ -81,7 +81,8 @@ def test_ten_thousand_clips_each_get_a_score(variant):
 
 
 def test_modulation_is_instance_normalisation_and_spares_a_single_step():
-    x, shifts = torch.randn(2, 4, 9), torch.randn(2, 8)
+    x = torch.randn(2, 4, 9)
+    shifts = torch.randn(2, 8)
     expected = (1 + shifts[:, :4, None]) * torch.nn.functional.instance_norm(x) + shifts[:, 4:, None]
     torch.testing.assert_close(modulated(x, torch.ones(2, 1, 9).bool(), shifts), expected)
     short = modulated(x[..., :1], torch.ones(2, 1, 1).bool(), torch.zeros(2, 8))
@@ -89,7 +90,8 @@ def test_modulation_is_instance_normalisation_and_spares_a_single_step():
 
 
 def test_the_sentence_encoder_follows_equations_1_and_2():
-    attention, words = SelfAttention(16), torch.randn(3, 16)
+    attention = SelfAttention(16)
+    words = torch.randn(3, 16)
     weights = torch.tensor(
         [[attention.f1(i).detach() @ attention.f2(j).detach() for i in words] for j in words]
     ).softmax(dim=1)
@@ -98,6 +100,7 @@ def test_the_sentence_encoder_follows_equations_1_and_2():
 
 
 def test_the_joint_variant_takes_as_many_clips_as_it_is_sure_of():
-    scores, allowed = np.array([[0, -4], [0, 3], [0, 4], [0, -3], [0, 9]], float), np.arange(5) < 4
+    scores = np.array([[0, -4], [0, 3], [0, 4], [0, -3], [0, 9]], float)
+    allowed = np.arange(5) < 4
     assert list(best_clips(scores, allowed, 5)) == [2, 1]
     assert list(best_clips(scores, allowed, None)) == [2, 1, 3, 0]

@@ -46,7 +46,8 @@ def encoder_of(recipe):
 
 
 def test_the_real_model_agrees_with_transformers(monkeypatch):
-    encoder, pictures = load_encoder(REAL), photographs(224)
+    encoder = load_encoder(REAL)
+    pictures = photographs(224)
     sentences = ["A cat.", "Zoë's 3 CAFÉS, 動画!", "word " * 100]
     folder = hub.model_file(REAL, "tokenizer.json").parent
     hub.model_file(REAL, "tokenizer_config.json")
@@ -66,7 +67,8 @@ def test_the_real_model_agrees_with_transformers(monkeypatch):
 
 
 def test_every_runtime_computes_the_same_tower(small):
-    pictures, device = photographs(small.view.side), torch.device("cpu")
+    pictures = photographs(small.view.side)
+    device = torch.device("cpu")
     picture_vectors, sentence_vectors = reference(small.identity.model, pictures, [small.tokens("a red dog")])
     np.testing.assert_allclose(small.encode_sentences(["A  red dog"]), sentence_vectors, atol=1e-5)
     np.testing.assert_allclose(small.cpu_tower("fp32")(pictures), picture_vectors, atol=1e-5)
@@ -116,7 +118,8 @@ def test_siglip_1_reads_sentences_as_its_own_tokenizer_does(tmp_path):
     not torch.cuda.is_available() and "NEEDS_GPU" not in os.environ, reason="no GPU; NEEDS_GPU=1 insists"
 )
 def test_the_gpu_agrees_with_the_cpu(small):
-    pictures, model = photographs(small.view.side), small.picture_model(threads=1, gpu=True, exact=False)
+    pictures = photographs(small.view.side)
+    model = small.picture_model(threads=1, gpu=True, exact=False)
     assert (model.device, model.precision) == ("cuda", "fp16")
     for lane in model.lanes:
         np.testing.assert_allclose(lane(pictures), small.cpu_tower("fp32")(pictures), atol=0.01)
@@ -138,7 +141,8 @@ def test_int8_is_chosen_only_where_it_is_faithful_and_faster(int8_vector, int8_w
 def test_batches_fill_from_whatever_is_waiting_and_answers_find_their_askers():
     import threading
 
-    sizes, go = [], threading.Event()
+    sizes = []
+    go = threading.Event()
 
     def lane(pictures):
         go.wait()

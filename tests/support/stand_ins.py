@@ -13,7 +13,8 @@ class SmallC3d(nn.Module):
 
     def __init__(self):
         super().__init__()
-        widths, layers = [3, 4, 8, 8, 8, 8, 8, 8, 8], []
+        widths = [3, 4, 8, 8, 8, 8, 8, 8, 8]
+        layers = []
         pools = {
             0: nn.MaxPool3d((1, 2, 2)),
             **dict.fromkeys((1, 3, 5), nn.MaxPool3d(2)),
@@ -26,7 +27,8 @@ class SmallC3d(nn.Module):
                 *([pools[n]] if n in pools else []),
             ]
             nn.init.kaiming_normal_(layers[-2 - (n in pools)].weight)
-        self.features, self.classifier = nn.Sequential(*layers), nn.Sequential(nn.Linear(128, 24), nn.ReLU())
+        self.features = nn.Sequential(*layers)
+        self.classifier = nn.Sequential(nn.Linear(128, 24), nn.ReLU())
 
     def forward(self, x):
         return self.classifier(self.features(x).flatten(1))

@@ -65,7 +65,7 @@ def fresh_encoder(family, path):
 def encode_picture(encoder, tower=None):
     view = encoder.view
     tower = tower or encoder.picture_model(threads=1, gpu=False, exact=True).lanes[0]
-    return tower(cpu.made_up_pictures(view.side)[:1].repeat(view.frames, axis=0)[None])
+    return tower(cpu.synthetic_pictures(view.side)[:1].repeat(view.frames, axis=0)[None])
 
 
 def use_of(kind, folder, monkeypatch):

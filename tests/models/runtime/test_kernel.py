@@ -36,8 +36,10 @@ def test_no_sum_overflows_where_inputs_and_weights_line_up(inputs, in_a_block):
 
 def test_an_outlier_coarsens_only_its_own_block():
     random = np.random.default_rng(0)
-    x, weight = random.normal(size=(4, 768)), random.normal(size=(32, 768))
-    x[:, 5], weight[:, :64] = 1000, 0
+    x = random.normal(size=(4, 768))
+    weight = random.normal(size=(32, 768))
+    x[:, 5] = 1000
+    weight[:, :64] = 0
     assert error(x, weight).max() < 0.03
 
 
