@@ -21,8 +21,7 @@ def has_channel(frame: VideoFrame) -> bool:
 
 def as_rgba(frame: VideoFrame, size: tuple[int, int]) -> np.ndarray:
     """For its alpha. The colours are rough, as the frame's own matrix may be one that swscale refuses."""
-    spaces = {"src_colorspace": "ITU601", "dst_colorspace": "ITU601"}
-    return frame.reformat(*size, "rgba", interpolation="POINT", threads=1, **spaces).to_ndarray()
+    return frame.reformat(*size, "rgba", "ITU601", "ITU601", "POINT", threads=1).to_ndarray()
 
 
 def is_transparent(frame: VideoFrame) -> bool:

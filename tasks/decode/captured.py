@@ -2,11 +2,15 @@
 
 import re
 from collections.abc import Iterable
+from contextlib import suppress
 from datetime import UTC, datetime, timedelta
+from typing import IO
 
 from av.container import InputContainer
 from PIL import Image
 from PIL.ExifTags import IFD, Base
+
+from reelmill.tasks.decode import asf
 
 # The best first: an export rewrites `creation_time`, and keeps Apple's tag. MXF has only the last.
 TAGS = (
@@ -28,9 +32,13 @@ MATROSKA_ZERO = datetime(2001, 1, 1, tzinfo=UTC)
 YEARS = range(1880, 2100)
 
 
-def of_video(container: InputContainer) -> int | None:
+def of_video(container: InputContainer, file: IO[bytes]) -> int | None:
     holders = [container.metadata, *(stream.metadata for stream in container.streams)]
-    return _first_real(value for tag in TAGS for tags in holders for key, value in tags.items() if key.lower() == tag)
+    texts = [value for tag in TAGS for tags in holders for key, value in tags.items() if key.lower() == tag]
+    if container.format.name == "asf" and (properties := asf.read_properties(file)):
+        with suppress(OverflowError):
+            texts.append((EPOCH + timedelta(seconds=properties.created_s)).isoformat())
+    return _first_real(texts)
 
 
 def of_photo(exif: Image.Exif) -> int | None:

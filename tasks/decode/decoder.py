@@ -5,8 +5,10 @@ from typing import cast
 
 import av
 from av.video.codeccontext import VideoCodecContext
-from av.video.frame import PictureType, VideoFrame
+from av.video.frame import VideoFrame
 from av.video.stream import VideoStream
+
+from reelmill.tasks.decode.filters import filtered
 
 # WebM keeps alpha beside each packet, where FFmpeg's own decoders do not look.
 ALPHA_DECODERS = {"vp8": "libvpx", "vp9": "libvpx-vp9"}
@@ -28,11 +30,16 @@ class Decoder:
         with suppress(av.FFmpegError):
             frames = self.codec.decode(packet)
         for frame in frames:
-            # PyAV tells only the decoder's aspect, which runs ahead of the frames. It changes at an intra frame.
-            if self._aspect is None or frame.pict_type == PictureType.I:
-                self._aspect = float(self.codec.sample_aspect_ratio or 1)
-            frame.opaque = self._aspect
+            frame.opaque = self._aspect = self._aspect_of(frame)
         return frames
+
+    def _aspect_of(self, frame: VideoFrame) -> float:
+        """PyAV tells only the decoder's aspect, which changes a few frames early. A filter can see the frame's."""
+        before, coming = self._aspect, float(self.codec.sample_aspect_ratio or 1)
+        if before is None or before == coming:
+            return coming
+        seen = filtered(frame, "scale", "w=1000*sar:h=2:eval=frame:in_color_matrix=bt709").width / 1000
+        return before if abs(seen - before) < abs(seen - coming) else coming
 
 
 def coded_aspect(frame: VideoFrame) -> float | None:

@@ -3,19 +3,18 @@
 import io
 import re
 import struct
-import uuid
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import IO
 
 from av.container import InputContainer
 
+from reelmill.tasks.decode import asf
+
 HEAD_BYTES, TAIL_BYTES = 4096, 2**16 + 1024  # the tail holds an Ogg page or a PES packet of any size
 TS_PACKET_SIZES = (188, 192, 204)
-ASF_FILE_PROPERTIES = uuid.UUID("8cabdca1-a947-11cf-8ee4-00c00c205365").bytes_le
 MATROSKA_SEGMENT = bytes.fromhex("18538067")
 MXF_HEADER_PARTITION = bytes.fromhex("060e2b34020501010d0102010102")
-NUT_INDEX = bytes.fromhex("4e58dd672f23e64e")
 
 
 @dataclass(frozen=True)
@@ -28,8 +27,8 @@ class _Ends:
         self.file.seek(max(0, offset))
         return self.file.read(count)
 
-    def head(self, count: int = HEAD_BYTES) -> bytes:
-        return self.read(0, count)
+    def head(self) -> bytes:
+        return self.read(0, HEAD_BYTES)
 
     def tail(self) -> bytes:
         return self.read(self.size - TAIL_BYTES, TAIL_BYTES)
@@ -45,14 +44,8 @@ def is_cut_short(container: InputContainer, file: IO[bytes]) -> bool:
 
 
 def _asf(ends: _Ends) -> bool:
-    header = ends.head(min(int.from_bytes(ends.head()[16:24], "little"), 1024**2))
-    properties = header.partition(ASF_FILE_PROPERTIES)[2]
-    if len(properties) < 80:
-        return False
-    packets, flags, packet_size = struct.unpack_from("<40xQ24xII", properties)
-    data_size = ends.size - int.from_bytes(header[16:24], "little") - 50  # less the data object's own header
-    is_broadcast = flags & 1  # its counts are then unset
-    return not is_broadcast and data_size < packets * packet_size
+    properties = asf.read_properties(ends.file)
+    return bool(properties and ends.size < properties.data_end)
 
 
 def _avi(ends: _Ends) -> bool:
@@ -99,11 +92,6 @@ def _mxf(ends: _Ends) -> bool:
     length_width = 1 + (pack[0] - 128 if pack and pack[0] > 128 else 0)
     footer_offset = int.from_bytes(pack[length_width + 24 : length_width + 32])
     return footer_offset >= ends.size
-
-
-def _nut(ends: _Ends) -> bool:
-    index_size = int.from_bytes(ends.tail()[-12:-4])
-    return index_size > ends.size or ends.read(ends.size - index_size, 8) != NUT_INDEX
 
 
 def _ogg(ends: _Ends) -> bool:
@@ -158,7 +146,6 @@ CHECKS: dict[str, Callable[[_Ends], bool]] = {
     "mpeg": _program_stream,
     "mpegts": _transport_stream,
     "mxf": _mxf,
-    "nut": _nut,
     "ogg": _ogg,
     "rm": _real_media,
     "yuv4mpegpipe": _y4m,

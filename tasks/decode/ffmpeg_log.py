@@ -29,7 +29,7 @@ def description(container: InputContainer) -> str:
     with _level_lock:
         level = _swap_level(av.logging.INFO)
         try:
-            return container.dumps_format()
+            return str(container.dumps_format())  # type: ignore[attr-defined]
         finally:
             av.logging.set_level(level)
 

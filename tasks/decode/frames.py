@@ -29,7 +29,7 @@ class PyAvVideo:
         self._path, self._tick = path, tick
         with open_file(path) as file, open_tracks(file) as (container, stream, self.choice):
             self.fps = frame_rate(container, stream)
-            self.captured_at = captured.of_video(container)
+            self.captured_at = captured.of_video(container, file)
             self._reorder_depth = stream.codec_context.reorder_depth
             cut_short = is_cut_short(container, file)
             self.display = Display.of(container, stream)

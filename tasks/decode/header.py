@@ -68,7 +68,7 @@ def _image_header(file: IO[bytes]) -> Header:
 def _video_header(file: IO[bytes]) -> Header:
     with open_tracks(file) as (container, stream, choice):
         fps = frame_rate(container, stream)
-        captured_at = captured.of_video(container)
+        captured_at = captured.of_video(container, file)
         truncated = is_cut_short(container, file)
         display = Display.of(container, stream)
         decoder = Decoder(stream)

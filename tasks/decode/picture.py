@@ -2,10 +2,7 @@
 
 from collections import defaultdict
 from dataclasses import dataclass
-from fractions import Fraction
-from typing import cast
 
-import av.filter
 import numpy as np
 from av.video.frame import VideoFrame
 from av.video.reformatter import ColorRange, Colorspace, ColorTrc, Interpolation, VideoReformatter
@@ -15,6 +12,7 @@ from reelmill.models.encoders.contract import View
 from reelmill.tasks.decode import alpha, matrices
 from reelmill.tasks.decode.decoder import coded_aspect
 from reelmill.tasks.decode.display import NO_CROP, Crop, Display
+from reelmill.tasks.decode.filters import filtered
 from reelmill.tasks.decode.hdr import hlg_to_sdr, pq_to_sdr
 
 TONE_MAPS = {int(ColorTrc.SMPTE2084): pq_to_sdr, int(ColorTrc.ARIB_STD_B67): hlg_to_sdr}
@@ -131,9 +129,8 @@ class Painter:
         scaler, tone_map = self._scalers[size], TONE_MAPS.get(frame.color_trc)
         if matrices.is_refused(frame):
             # Told that both sides have the same matrix, swscale only scales the planes.
-            same = {"src_colorspace": Colorspace.ITU709, "dst_colorspace": Colorspace.ITU709}
-            span = {"src_color_range": frame.color_range, "dst_color_range": frame.color_range}
-            planes = scaler.reformat(frame, *size, "yuv444p16le", interpolation=kernel, threads=1, **same, **span)
+            same, span = Colorspace.ITU709, frame.color_range
+            planes = scaler.reformat(frame, *size, "yuv444p16le", same, same, kernel, span, span, threads=1)
             signal = matrices.to_rgb(planes.to_ndarray(), frame)
             return tone_map(signal) if tone_map else np.rint(255 * signal).astype(np.uint8)
         pixels, scaling = ("rgb48le", kernel) if tone_map else ("rgb24", kernel | EXACT)
@@ -148,12 +145,4 @@ def _same_shape(one: tuple[int, int], other: tuple[int, int]) -> bool:
 def _cropped(frame: VideoFrame, crop: Crop) -> VideoFrame:
     """It shares the frame's pixels."""
     left, right, top, bottom = crop
-    graph = av.filter.Graph()
-    graph.threads = 1
-    graph.link_nodes(
-        graph.add_buffer(width=frame.width, height=frame.height, format=frame.format, time_base=Fraction(1)),
-        graph.add("crop", f"w=iw-{left + right}:h=ih-{top + bottom}:x={left}:y={top}:exact=1"),
-        graph.add("buffersink"),
-    ).configure()
-    graph.push(frame)
-    return cast(VideoFrame, graph.pull())
+    return filtered(frame, "crop", f"w=iw-{left + right}:h=ih-{top + bottom}:x={left}:y={top}:exact=1")

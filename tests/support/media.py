@@ -3,6 +3,7 @@
 import io
 import os
 import shutil
+import struct
 import subprocess
 import time
 from pathlib import Path
@@ -54,3 +55,58 @@ def pixels(jpeg):
 
 def main_colour(picture):
     return np.asarray(picture)[picture.shape[0] * 3 // 4, picture.shape[1] * 3 // 4].astype(int)
+
+
+def with_box(path, box):
+    """Add a box to the sample entry of an MP4 or MOV that has one track, and its index at the end."""
+    data = bytearray(path.read_bytes())
+    at = data.rindex(b"moov")
+    starts = [(at := data.index(kind, at)) - 4 for kind in (b"moov", b"trak", b"mdia", b"minf", b"stbl", b"stsd")]
+    entry = starts[-1] + 16
+    end = entry + struct.unpack_from(">I", data, entry)[0]
+    for start in [*starts, entry]:
+        struct.pack_into(">I", data, start, struct.unpack_from(">I", data, start)[0] + len(box))
+    path.write_bytes(data[:end] + box + data[end:])
+    return path
+
+
+def with_clean_aperture(path, width, height, right=0, down=0):
+    return with_box(path, struct.pack(">I4s8i", 40, b"clap", width, 1, height, 1, right, 1, down, 1))
+
+
+def with_dolby_record(path, profile, compatibility):
+    record = struct.pack(">BBHB19x", 1, 0, profile << 9 | 3 << 3 | 0b101, compatibility << 4)
+    return with_box(path, struct.pack(">I4s", 32, b"dvcC" if profile < 8 else b"dvvC") + record)
+
+
+def remuxed(source, path):
+    """By PyAV's FFmpeg, which carries a crop or a Dolby Vision record from one container to another."""
+    with av.open(str(source)) as before, av.open(str(path), "w") as after:
+        stream = after.add_stream_from_template(before.streams.video[0])
+        for packet in before.demux(video=0):
+            if packet.size:
+                packet.stream = stream
+                after.mux(packet)
+    return path
+
+
+def broadcast(path, codec, parts):
+    """A disc that is round on screen. Each part is (seconds, stored size, pixel aspect)."""
+    joined, start_s, part = b"", 0, path.with_name(f"part-{path.stem}.ts")
+    for seconds, size, aspect in parts:
+        disc = f"geq=lum='if(lt(hypot((X-W/2)*{aspect},Y-H/2),H/4),235,60)':cb=128:cr=128,setsar={aspect}"
+        source = f"color=s={size}:d=0.04,{disc},loop={seconds * 25 - 1}:1,setpts=N/25/TB"
+        ffmpeg("-f", "lavfi", "-i", source, *codec.split(), "-g", 12, "-output_ts_offset", start_s + 1, part)
+        joined += part.read_bytes()
+        start_s += seconds
+    part.write_bytes(joined)
+    if path.suffix == ".ts":
+        return part.rename(path)
+    ffmpeg("-i", part, "-c", "copy", path)
+    return path
+
+
+def roundness(picture):
+    """The width of what is bright, over its height."""
+    bright = np.asarray(picture)[..., 1] > 150
+    return bright.any(axis=0).sum() / bright.any(axis=1).sum()
