@@ -8,7 +8,7 @@ from fidelity import frames_at
 from measure import FILM, describe_machine
 from peers.siglip_tower import Tower
 
-from reelmill.data_catalog.recipe import DEFAULT_MODEL, DEFAULT_REVISION
+from reelmill.data_catalog.encoder_settings import DEFAULT_MODEL, DEFAULT_REVISION
 from reelmill.models.encoders import load_encoder
 from reelmill.models.encoders.contract import EncoderId
 from reelmill.models.runtime.kernel import linear

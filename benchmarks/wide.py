@@ -16,7 +16,7 @@ from nightly import PEERS
 from services import deployments, served
 
 from reelmill import Catalog
-from reelmill.data_catalog.recipe import DEFAULT_MODEL, DEFAULT_REVISION
+from reelmill.data_catalog.encoder_settings import DEFAULT_MODEL, DEFAULT_REVISION
 from reelmill.models.encoders import load_encoder
 from reelmill.models.encoders.contract import EncoderId
 

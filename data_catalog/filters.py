@@ -1,5 +1,6 @@
 """Picking rows out of the catalog's tables."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -23,6 +24,25 @@ def without(table: pa.Table, column: str, values: Any) -> pa.Table:
 def present(table: pa.Table) -> pa.Table:
     """The rows of `files` or `videos` that are not marked missing."""
     return table.filter(pc.invert(table["missing"]))
+
+
+def under(table: pa.Table, folders: Iterable[str]) -> pa.Table:
+    """The rows whose path is one of these, or lies in one."""
+    inside = pa.repeat(False, len(table))
+    for folder in folders:
+        below = pc.starts_with(table["path"], f"{folder.rstrip('/')}/")
+        inside = pc.or_(inside, pc.or_(below, pc.equal(table["path"], folder)))
+    return table.filter(inside)
+
+
+def live_copies(files: pa.Table, videos: pa.Table) -> pa.Table:
+    """The rows of `files` that keep these videos in search: not missing, and not a place that one has moved from."""
+    files = present(only(files, "video_id", videos["video_id"]))
+    places = videos["moved_from"].combine_chunks()
+    if not len(paths := places.flatten()):
+        return files
+    left = pc.binary_join_element_wise(videos["video_id"].take(pc.list_parent_indices(places)), paths, " ")
+    return files.filter(pc.invert(pc.is_in(pc.binary_join_element_wise(files["video_id"], files["path"], " "), left)))
 
 
 def file_stamps(table: pa.Table) -> list[tuple[str, int, int]]:

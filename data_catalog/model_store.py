@@ -4,6 +4,7 @@ A revision is a hash of the weights, so it never changes. Training under the sam
 """
 
 import hashlib
+from collections.abc import Collection, Iterable
 from datetime import UTC, datetime
 from typing import Any
 
@@ -11,8 +12,8 @@ import numpy as np
 import safetensors.numpy
 from pydantic import BaseModel, Field
 
+from reelmill.data_catalog.encoder_settings import EncoderSettings
 from reelmill.data_catalog.errors import InputError
-from reelmill.data_catalog.recipe import EncoderSettings
 from reelmill.data_catalog.store import Store
 from reelmill.data_catalog.training_settings import Kind
 
@@ -34,11 +35,12 @@ class Card(BaseModel):
     stopped_by: str
 
 
-def save_model(store: Store, card: Card, weights: dict[str, np.ndarray], plot: bytes) -> Card:
+def save_model(store: Store, card: Card, weights: dict[str, np.ndarray], plot: bytes, video_ids: Iterable[str]) -> Card:
     """Needs no lock: the files are new, and the card, which makes them a model, comes last."""
     data = safetensors.numpy.save({name: np.ascontiguousarray(array) for name, array in weights.items()})
     card = card.model_copy(update={"revision": _revision(data, card)})
-    for suffix, contents in (("safetensors", data), ("png", plot), ("json", card.model_dump_json(indent=2).encode())):
+    files = {"safetensors": data, "png": plot, "videos": "\n".join(_hashed(video_ids)).encode()}
+    for suffix, contents in {**files, "json": card.model_dump_json(indent=2).encode()}.items():
         store.folder.write_whole(f"{MODELS}/{card.name}/{card.revision}.{suffix}", contents)
     return card
 
@@ -72,6 +74,19 @@ def read_weights(store: Store, card: Card) -> dict[str, np.ndarray]:
     if _revision(data, card) != card.revision:
         raise InputError(f"{store.url}/{name}: these are not the weights that were trained; restore them from a backup")
     return safetensors.numpy.load(data)
+
+
+def may_have_learned_from(store: Store, card: Card, video_ids: Collection[str]) -> bool:
+    """A model of format 1 has no list of its videos, so any may be among them."""
+    name = f"{MODELS}/{card.name}/{card.revision}.videos"
+    if not (video_ids and store.folder.exists(name)):
+        return bool(video_ids)
+    return not set(store.folder.read(name).decode().split()).isdisjoint(_hashed(video_ids))
+
+
+def _hashed(video_ids: Iterable[str]) -> list[str]:
+    """So that the list does not name a video that was removed."""
+    return [hashlib.sha256(video_id.encode()).hexdigest()[:16] for video_id in video_ids]
 
 
 def _revision(weights: bytes, card: Card) -> str:

@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
+from reelmill.data_catalog.encoder_settings import EncoderSettings, Precision
 from reelmill.data_catalog.errors import InputError
 from reelmill.data_catalog.section import (
     AnyCase,
@@ -20,41 +21,10 @@ from reelmill.data_catalog.section import (
 )
 from reelmill.data_catalog.training_settings import DvtgSettings, W2vvSettings
 
-DEFAULT_MODEL = "google/siglip2-base-patch16-224"
-DEFAULT_REVISION = "75de2d55ec2d0b4efc50b3e9ad70dba96a7b2fa2"
 BUILT_IN = {name: Path(__file__).with_name(f"{name}.yaml") for name in ("default", "paper", "lightweight")}
 NAME_PATTERN = r"^[A-Za-z0-9][A-Za-z0-9_.-]{0,99}$"
 
-Precision = Annotated[Literal["auto", "fp32"], AnyCase]
-# Stored only where it is set, because a server that is not yet upgraded refuses a key that it does not know.
-PrecisionIfSet = Annotated[Precision, Field(exclude_if=lambda precision: precision == "auto")]
 _FalseIsOff = BeforeValidator(lambda value: None if value is False else value)
-
-
-class EncoderSettings(Section):
-    # The last two come from `import-features` and from `index`, and are never extracted.
-    family: Annotated[Literal["siglip", "timm", "c3d", "imported", "w2vvpp"], AnyCase] = "siglip"
-    model: Weights = DEFAULT_MODEL
-    revision: str | None = None
-    precision: Precision = "auto"
-    crops: Literal[1, 5, 10] = 1
-    pca: File | None = None
-
-    @classmethod
-    def _completed(cls, given: dict[str, Any]) -> dict[str, Any]:
-        return {"family": "timm", **given} if str(given.get("model")).startswith("timm/") else given
-
-    @model_validator(mode="after")
-    def _suits_its_family(self) -> Self:
-        if self.crops > 1 and self.family != "timm":
-            raise ValueError("only the timm family takes `crops`")
-        if self.pca and self.family != "c3d":
-            raise ValueError("only the c3d family takes `pca`")
-        return self
-
-    @property
-    def is_extracted(self) -> bool:
-        return self.family not in ("imported", "w2vvpp")
 
 
 class IndexSettings(Section):
@@ -81,14 +51,14 @@ class PreviewSettings(Section):
 class ObjectSettings(Section):
     model: Weights = "facebook/detr-resnet-50"
     revision: str | None = None
-    precision: PrecisionIfSet = "auto"
+    precision: Precision = "auto"
     min_score: float = Field(default=0.7, ge=0, le=1)
 
 
 class SpeechSettings(Section):
     model: Weights = "openai/whisper-base"
     revision: str | None = None
-    precision: PrecisionIfSet = "auto"
+    precision: Precision = "auto"
     language: Annotated[str, AnyCase] | None = None
 
 

@@ -1,22 +1,20 @@
-"""What a run did, and the catalog's memory of it."""
+"""What a run did."""
 
-import json
 import time
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from datetime import UTC, datetime
-from typing import Any
+from typing import Any, Literal
 
 from reelmill.data_catalog.errors import SurroundingsError
-from reelmill.data_catalog.store import Store
-from reelmill.data_catalog.writer import Writer
 
-RUNS = "_runs"
-EXAMPLES = 20
+EXAMPLES_OF_A_REASON = 100
 NOT_SEARCHABLE = "Not searchable yet"
-COUNTS = ("processed", "skipped", "rejected", "pending", "missing", "clips", "thumbnails")
+COUNTS = ("processed", "skipped", "rejected", "pending", "missing", "pruned", "clips", "thumbnails")
+
+Outcome = Literal["running", "ok", "failed", "interrupted", "died"]
 
 
 def new_run_id() -> str:
@@ -36,19 +34,37 @@ class RunSummary:
     unmatched_sentences: int = 0
     footage_s: float = 0
     bytes: int = 0  # of the processed files
-    made: dict[str, int] = field(default_factory=dict)  # by the optional steps
+    made: dict[str, int] = field(default_factory=dict)  # by each step after extraction
+    waiting: dict[str, int] = field(default_factory=dict)  # what each step has left for a later run
+    passed_over: dict[str, int] = field(default_factory=dict)  # large files that are not taken for video, by suffix
     run_id: str = field(default_factory=new_run_id)
+    outcome: Outcome = "running"
+    step: str = "start"  # the last one that it began
     recipe: str = ""
+    flow_run_id: str | None = None  # Prefect's
     steps_s: dict[str, float] = field(default_factory=dict)
     scores: list[dict[str, Any]] = field(default_factory=list)
     report: str | None = None
     examples: dict[str, list[str]] = field(default_factory=dict)  # of what was rejected, pending and so on
+    reasons: dict[str, dict[str, int]] = field(default_factory=dict)  # how many of each there are in all
     notes: list[str] = field(default_factory=list)
     failures: list[str] = field(default_factory=list)
 
-    def give_example(self, kind: str, text: str) -> None:
-        if len(examples := self.examples.setdefault(kind, [])) < EXAMPLES and text not in examples:
-            examples.append(text)
+    def give_example(self, kind: str, text: str, reason: str = "") -> None:
+        """The list starts with one of each reason, so that no reason is lost wherever it is cut."""
+        examples = self.examples.setdefault(kind, [])
+        counts = self.reasons.setdefault(kind, {})
+        counts[reason] = counts.get(reason, 0) + 1
+        if counts[reason] <= EXAMPLES_OF_A_REASON:
+            examples.insert(len(counts) - 1 if counts[reason] == 1 else len(examples), text)
+
+    def total(self, kind: str) -> int:
+        return sum(self.reasons[kind].values())
+
+    def count_step(self, step: str, *, made: int = 0, waiting: int = 0) -> None:
+        for counts, more in ((self.made, made), (self.waiting, waiting)):
+            if more:
+                counts[step] = counts.get(step, 0) + more
 
 
 class RunFailedError(SurroundingsError):
@@ -69,14 +85,3 @@ def timed(summary: RunSummary, step: str) -> Iterator[None]:
         yield
     finally:
         summary.steps_s[step] = round(summary.steps_s.get(step, 0) + time.monotonic() - began, 3)
-
-
-def record(writer: Writer, summary: RunSummary) -> None:
-    with writer.transaction():
-        writer.put(f"{RUNS}/{summary.run_id}.json", json.dumps(asdict(summary)).encode())
-
-
-def last_runs(store: Store, count: int) -> list[dict[str, Any]]:
-    """Newest first."""
-    names = sorted((name for name in store.folder.listing(RUNS) if name[:1].isdigit()), reverse=True)
-    return [json.loads(store.folder.read(f"{RUNS}/{name}")) for name in names[:count]]

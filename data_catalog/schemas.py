@@ -40,6 +40,7 @@ SHARDED = {
             "track": _COUNT,
             "tracks": _COUNT,
             "decoder_version": _COUNT,
+            "moved_from": pa.list_(_TEXT),
         }
     ),
     "clips": pa.schema({**_CLIP, "start_s": _SECONDS, "end_s": _SECONDS, "shot": _COUNT, "contrast": pa.float32()}),
@@ -55,9 +56,9 @@ SHARDED = {
 VECTOR_TABLES = ("features", "sentences")  # each holds a folder for every encoder
 
 UNSHARDED = {
-    "rejects": pa.schema({**_FILE, "reason": _TEXT, "message": _TEXT, "limit": _TEXT}),
+    "rejects": pa.schema({**_FILE, "reason": _TEXT, "message": _TEXT, "tried_with": _TEXT}),
     "removed": pa.schema({**_FILE, "video_id": _TEXT}),
-    "given_sentences": pa.schema({"name": _TEXT, **_SEGMENT, "given_at": _SECONDS}),
+    "given_sentences": pa.schema({"name": _TEXT, **_SEGMENT, "given_at": _SECONDS, "paths": pa.list_(_TEXT)}),
     "metrics": pa.schema({**_SCORE, "low": pa.float64(), "high": pa.float64(), "recipe": _TEXT, "scored_at": _TIME}),
     "query_scores": pa.schema({**_SCORE, "query_id": _TEXT, "group": _TEXT}),
 }

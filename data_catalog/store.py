@@ -15,10 +15,11 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from pydantic import BaseModel, ValidationError
 
+from reelmill.data_catalog.encoder_settings import EncoderSettings
 from reelmill.data_catalog.errors import InputError
 from reelmill.data_catalog.filters import among, has_encoder
 from reelmill.data_catalog.location import Folder, modified_at, normalise
-from reelmill.data_catalog.recipe import EncoderSettings, Recipe
+from reelmill.data_catalog.recipe import Recipe
 from reelmill.data_catalog.schemas import FORMAT_VERSION, SCHEMAS, SHARDED, VECTOR_TABLES, completed
 
 T = TypeVar("T")

@@ -60,7 +60,7 @@ class W2vvSettings(Training):
     loss: Annotated[Literal["margin", "softmax"], AnyCase] | None = None
     feature_dropout: float = Field(default=0, ge=0, le=0.9)
     freeze_bert: bool = False
-    bert_learning_rate: float | None = Field(default=None, gt=0, exclude_if=lambda rate: rate is None)
+    bert_learning_rate: float | None = Field(default=None, gt=0)
     dim: int = Field(default=2048, ge=2, le=16384)
     pca: int | None = Field(default=None, ge=2)
     min_count: int = Field(default=5, ge=1)

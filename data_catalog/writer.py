@@ -10,10 +10,10 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from reelmill.data_catalog.errors import InputError
-from reelmill.data_catalog.filters import among, only, present, without
+from reelmill.data_catalog.filters import among, live_copies, only, without
 from reelmill.data_catalog.lock import WRITERS, Lock
 from reelmill.data_catalog.recipe import Recipe
-from reelmill.data_catalog.schemas import FORMAT_VERSION, IMPORTED, SCHEMAS
+from reelmill.data_catalog.schemas import FORMAT_VERSION, IMPORTED, SCHEMAS, rows
 from reelmill.data_catalog.store import FIRST_SHARD, MANIFEST, Manifest, Store
 
 UNSETTLED = "_unsettled"  # names each shard that is being edited
@@ -51,6 +51,11 @@ class Writer:
                 self.settle(shard)
             yield
 
+    def claim(self, paths: list[str]) -> set[str]:
+        """In a transaction of its own, claim those that no other live run has, and return the rest."""
+        with self.transaction():
+            return self.lock.claim(paths)
+
     def put(self, name: str, data: bytes) -> None:
         with self.lock.replacing(name) as file:
             file.write(data)
@@ -78,7 +83,7 @@ class Writer:
 
     def edit(self, table: str, edit: Edit, shard: str = FIRST_SHARD) -> None:
         drop = pa.array(list(edit.drop), pa.string())
-        self._rewrite(table, shard, lambda rows: without(rows, edit.key, drop), edit.add)
+        self._rewrite(table, shard, lambda stored: without(stored, edit.key, drop), edit.add)
 
     def edit_shard(self, shard: str, edits: Mapping[str, Edit]) -> None:
         """`videos` goes last, because writing it commits the rest."""
@@ -94,8 +99,14 @@ class Writer:
         """For rows that were made outside the transaction: those of a video that has left since are dropped."""
         ids = self.store.read_shard("videos", shard)["video_id"]
         self.edit_shard(
-            shard, {t: replace(e, add=[only(rows, "video_id", ids) for rows in e.add]) for t, e in edits.items()}
+            shard, {t: replace(e, add=[only(new, "video_id", ids) for new in e.add]) for t, e in edits.items()}
         )
+
+    def update_videos(self, shard: str, changes: Mapping[str, Mapping[str, object]]) -> None:
+        """Set some columns of those of these videos that are still there."""
+        stored = only(self.store.read_shard("videos", shard), "video_id", changes).to_pylist()
+        changed = rows("videos", ({**video, **changes[video["video_id"]]} for video in stored))
+        self._put_videos(shard, Edit(changes, [changed]))
 
     def delete_videos(self, shard: str, video_ids: Iterable[str]) -> None:
         """`videos` goes first, which leaves the other rows uncommitted."""
@@ -110,7 +121,7 @@ class Writer:
             if table != "videos" and self.store.folder.exists(f"{table}/{shard}.parquet"):
                 ids = self.store.read_shard(table, shard, ["video_id"])
                 if pc.any(pc.invert(among(ids, "video_id", committed))).as_py():
-                    self._rewrite(table, shard, lambda rows: only(rows, "video_id", committed))
+                    self._rewrite(table, shard, lambda stored: only(stored, "video_id", committed))
         for encoder in self.store.folder.listing(INDEX):
             self.drop_index(encoder, shard)
         self._put_videos(shard, Edit())
@@ -125,10 +136,13 @@ class Writer:
 
     def _put_videos(self, shard: str, edit: Edit) -> None:
         videos = pa.concat_tables([without(self.store.read_shard("videos", shard), edit.key, edit.drop), *edit.add])
-        copies = present(self.store.read_shard("files", shard))
-        first_copy = copies["path"].take(pc.index_in(videos["video_id"], copies["video_id"]))
-        paths = pc.coalesce(first_copy, videos["path"])
-        lost = pc.and_(pc.is_null(first_copy), pc.not_equal(videos["decoder"], IMPORTED))
+        copies = live_copies(self.store.read_shard("files", shard), videos)[::-1]
+        # A path stays while its file does. Otherwise the newest copy is the likeliest to be there.
+        paths_so_far = videos["path"].take(pc.index_in(copies["video_id"], videos["video_id"]))
+        copies = pa.concat_tables([copies.filter(pc.equal(copies["path"], paths_so_far)), copies])
+        best = copies["path"].take(pc.index_in(videos["video_id"], copies["video_id"]))
+        paths = pc.coalesce(best, videos["path"])
+        lost = pc.and_(pc.is_null(best), pc.not_equal(videos["decoder"], IMPORTED))
         for name, values in (("path", paths), ("missing", lost)):
             videos = videos.set_column(videos.column_names.index(name), name, values)
         self.put_rows("videos", [videos], shard)
@@ -156,7 +170,7 @@ def check_can_hold_catalog(store: Store) -> None:
 def _migrate(writer: Writer) -> None:
     """Version 2 added columns. Readers take a folder's schema from its first file, so that one gets them last."""
     with writer.transaction():
-        for table in ("videos", "rejects"):
+        for table in ("videos", "rejects", "given_sentences"):
             for shard in reversed(writer.store.shards(table)):
                 writer.put_rows(table, [writer.store.read_shard(table, shard)], shard)
         writer.put_manifest(writer.store.manifest().but(format_version=FORMAT_VERSION))

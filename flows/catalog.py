@@ -1,80 +1,46 @@
-"""The nightly job: discover, extract, index, pick thumbnails, evaluate."""
+"""The nightly job. Whatever cannot be undone comes last."""
 
-import functools
 from contextlib import ExitStack
-from datetime import datetime
+from typing import Any
 
 from prefect import flow
 
-from reelmill.data_catalog.captions import CaptionFile, read_captions
+from reelmill.data_catalog.run_options import RunOptions, with_run_options
 from reelmill.data_catalog.runs import RunSummary
 from reelmill.data_catalog.writer import open_writer
-from reelmill.flows.run import Run
-from reelmill.flows.runtime.artifact import reported
-from reelmill.flows.runtime.cluster import connect
 from reelmill.flows.runtime.deployed import lasting_store
+from reelmill.flows.runtime.dispatch import extract, on_demand
 from reelmill.flows.runtime.progress import current_progress
-from reelmill.flows.runtime.steps import local_step
-from reelmill.tasks.ingest.discover import Selection, distinct_sources, wants_images
-from reelmill.tasks.ingest.discover import discover as list_source
-from reelmill.tasks.lifecycle import recipes
+from reelmill.flows.runtime.reporting import reported
+from reelmill.flows.runtime.step_dispatch import follow_up
 from reelmill.tasks.lifecycle.follow_ups import follow_ups_of
+from reelmill.tasks.lifecycle.going_live import evaluate, go_live, taken_up
+from reelmill.tasks.lifecycle.preparing import prepare, reconcile
+from reelmill.tasks.lifecycle.purge import prune_if_safe
+from reelmill.tasks.lifecycle.survey import take_survey
 from reelmill.tasks.search.index import build_index
-
-discover, index = local_step(list_source), local_step(build_index)
 
 
 @flow(name="catalog", persist_result=False)
-def catalog_flow(
-    sources: list[str],
-    catalog: str = "catalog",
-    recipe: str | None = None,
-    model: str | None = None,
-    sentences: str | None = None,
-    video_column: str | None = None,
-    text_column: str | None = None,
-    images: bool = False,
-    since: datetime | None = None,
-    until: datetime | None = None,
-    include: list[str] | None = None,
-    exclude: list[str] | None = None,
-    limit: int | None = None,
-    retry_rejects: bool = False,
-    allow_missing: bool = False,
-    prune: bool = False,
-    scheduler: str | None = None,
-    workers: int | None = None,
-) -> RunSummary:
+@with_run_options()
+def catalog_flow(sources: list[str], catalog: str = "catalog", **options: Any) -> RunSummary:
     """Bring a catalog up to date with the videos under `sources`."""
-    progress, store = current_progress(), lasting_store(catalog)
-    selection = Selection(since, until, include or (), exclude or (), limit)
-    selection.check(prune=prune)
-    with progress.timing("discover"):
-        chosen = recipes.choose_recipe(store, recipe, model)
-        captions = read_captions(CaptionFile(sentences, video_column, text_column)) if sentences else []
-        sources = distinct_sources(store, sources, needed=not (recipe or model))
-        listings = [discover(source, images or wants_images(store, source)) for source in sources]
-
-    with (
-        open_writer(store, create_with=chosen) as writer,
-        reported(writer, progress.summary) as results,
-        recipes.reverted_on_model_error(writer, chosen),
-        ExitStack() as stack,
-    ):
-        run = Run(writer, chosen, progress)
-        paths = [store.url, *(listing.files[0].path for listing in listings)]
-        cluster = functools.cache(lambda: stack.enter_context(connect(scheduler, workers, chosen.device, paths)))
-        with progress.timing("plan"):
-            plan = run.plan(listings, selection, captions, retry_rejects)
-        with progress.timing("extract"):
-            run.extract(plan, cluster)
-        if selection.is_everything:
-            run.note_losses(listings, allow_missing, prune)
-        with progress.timing("index"):
-            index(writer, chosen)
-        results.update(run.evaluate_and_go_live())
-        run.match_sentences()
+    store, given = lasting_store(catalog), RunOptions(**options)
+    with reported(store, current_progress()) as stage, ExitStack() as stack:
+        summary = stage.progress.summary
+        survey = stage("discover", take_survey, store, sources, given)
+        writer = stack.enter_context(open_writer(store, create_with=survey.recipe))
+        recipe = stack.enter_context(taken_up(writer, survey.recipe, survey.manifest, summary))
+        cluster = on_demand(stack, store, survey.listings, recipe, given)
+        plan = stage("plan", prepare, writer, survey, recipe, given, summary)
+        stage("extract", extract, writer, plan, recipe, cluster, stage)
+        stage("reconcile", reconcile, writer, survey, plan, given, summary)
+        stage("index", build_index, writer, recipe)
+        results = stage("evaluate", evaluate, writer, recipe, summary, accept_losses=given.accept_losses)
+        stage.recorder.results.update(results or {})
+        stage("go live", go_live, writer, recipe, results, summary, accept_losses=given.accept_losses)
         for name in follow_ups_of(store.manifest().active):
-            with progress.timing(name):
-                run.follow_up(name, cluster)
-    return progress.summary
+            stage(name, follow_up, writer, name, cluster, summary)
+        if given.prune:
+            stage("prune", prune_if_safe, writer, survey, plan, summary)
+    return summary

@@ -11,13 +11,11 @@ from reelmill.flows.runtime import worker
 from reelmill.flows.runtime.cluster import connect
 from reelmill.flows.runtime.deployed import lasting_store
 from reelmill.flows.runtime.progress import current_progress
-from reelmill.flows.runtime.steps import local_step
+from reelmill.flows.runtime.stages import as_task
 from reelmill.tasks.search.threads import one_blas_thread
 from reelmill.tasks.study import report
 from reelmill.tasks.study.simulate import Study, plan_batches
 from reelmill.tasks.study.strategies import load_strategies
-
-analyse = local_step(report.analyse)
 
 
 @flow(name="simulate", persist_result=False)
@@ -45,10 +43,11 @@ def simulate_flow(
         for done, _ in enumerate(cluster.work_off(worker.simulate, batches, study=study), 1):
             progress.line = f"simulate: {done / len(batches):.0%} of the tasks"
     progress.line = "simulate: analysing the logs"
-    return analyse(store, study.root)
+    return as_task("analyse", lambda: report.analyse(store, study.root))[0]
 
 
 @flow(name="analyse", persist_result=False)
 def analyse_flow(catalog: str = "catalog", simulation: str | None = None) -> dict[str, Any]:
     """Analyse the tasks that people did in the page, or else a simulation's."""
-    return analyse(lasting_store(catalog), f"{SIMULATIONS}/{simulation}" if simulation else LOGS)
+    root = f"{SIMULATIONS}/{simulation}" if simulation else LOGS
+    return as_task("analyse", lambda: report.analyse(lasting_store(catalog), root))[0]

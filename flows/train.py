@@ -8,10 +8,10 @@ from prefect.artifacts import create_markdown_artifact
 from reelmill.data_catalog.model_store import MODELS
 from reelmill.data_catalog.training_settings import Kind
 from reelmill.flows.runtime import worker
-from reelmill.flows.runtime.artifact import markdown_table
 from reelmill.flows.runtime.cluster import connect
 from reelmill.flows.runtime.deployed import lasting_store
 from reelmill.flows.runtime.progress import current_progress
+from reelmill.flows.runtime.reporting import markdown_table
 from reelmill.tasks.train import ablation
 from reelmill.tasks.train.ablation import Grid
 from reelmill.tasks.train.examples import Labels

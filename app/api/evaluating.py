@@ -72,14 +72,12 @@ class Evaluating(Handle):
         """Run a recipe's benchmarks. The result's `failures` say what fell short."""
         from reelmill.tasks.evaluate.gate import evaluate_recipe
         from reelmill.tasks.lifecycle.recipes import recipe_to_score
-        from reelmill.tasks.report.run_report import finish_run
+        from reelmill.tasks.report.recording import recorded
 
         chosen = recipe_to_score(self._store, path_of(recipe))
-        summary = RunSummary(recipe=chosen.name)
-        with open_writer(self._store) as writer:
-            with timed(summary, "evaluate"):
-                results = evaluate_recipe(writer, chosen, summary)
-            finish_run(writer, summary, results)
+        summary = RunSummary(recipe=chosen.name, step="evaluate")
+        with recorded(self._store, summary) as recorder, open_writer(self._store) as writer, timed(summary, "evaluate"):
+            recorder.results.update(evaluate_recipe(writer, chosen, summary))
         return asdict(summary)
 
     def _saved(self, labels: Location, methods: Sequence[Scores], save: bool) -> dict[str, str | None]:

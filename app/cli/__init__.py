@@ -26,6 +26,7 @@ for command in (
     commands.status,
     commands.verify,
     commands.remove,
+    commands.retire,
     commands.rollback,
     commands.init,
     run.use,

@@ -1,6 +1,6 @@
 """The commands that read or tend a catalog without starting a flow."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -45,6 +45,8 @@ def status(catalog: CatalogOption = "catalog", as_json: JsonOption = False) -> N
     say(f"{clock(state['hours'] * 3600)} of footage: {', '.join(totals)}")
     if state["missing"] or state["truncated"]:
         say(f"{state['missing']:,} missing, {state['truncated']:,} truncated")
+    if state["out_of_search"]:
+        say(f"{counted(state['out_of_search'], 'video')} cannot be searched, for want of this recipe's vectors")
     if upcoming := state["next_recipe"]:
         say(f"Recipe {upcoming['name']} is not live yet: {counted(upcoming['videos_left'], 'video')} to go")
     if state["rejects"]:
@@ -57,8 +59,13 @@ def status(catalog: CatalogOption = "catalog", as_json: JsonOption = False) -> N
     say()
     print_table(
         ["run (UTC)", *counts, "outcome"],
-        ([run["run_id"], *(run[name] for name in counts), "; ".join(run["failures"]) or "ok"] for run in state["runs"]),
+        ([run["run_id"], *(run[name] for name in counts), _outcome(run)] for run in state["runs"]),
     )
+
+
+def _outcome(run: dict[str, Any]) -> str:
+    detail = run["step"] if run["outcome"] == "running" else "; ".join(run["failures"])
+    return f"{run['outcome']}: {detail}" if detail else run["outcome"]
 
 
 def verify(catalog: CatalogOption = "catalog", as_json: JsonOption = False) -> None:
@@ -95,6 +102,28 @@ def remove(
         say(f"The next run will take {', '.join(result['readmitted'])} again.")
     else:
         say(f"Removed {', '.join(result['removed'])}. Later runs will pass over it and its copies.")
+        if result["models"]:
+            say(f"Models that may have learned from it: {', '.join(result['models'])}.")
+            say("Train them again, `use` the new revisions, and delete these from the catalog's `models` folder.")
+
+
+def retire(
+    source: Annotated[str, typer.Argument(help="A folder or URL that earlier runs were given.")],
+    catalog: CatalogOption = "catalog",
+    allow_missing: Annotated[bool, typer.Option("--allow-missing", help="Even if videos then leave search.")] = False,
+    prune: Annotated[bool, typer.Option("--prune", help="Delete the rows of the videos that only it had.")] = False,
+    as_json: JsonOption = False,
+) -> None:
+    """Forget a source that has moved, or gone for good.
+
+    Example: reelmill retire /mnt/old-archive
+    """
+    result = reelmill.Catalog(catalog).retire(source, allow_missing=allow_missing, prune=prune)
+    if as_json:
+        print_json(result)
+    else:
+        losses = f"{counted(len(result['missing']), 'video')} left search, and {len(result['pruned']):,} were pruned"
+        say(f"Forgot {counted(result['files'], 'file')} of {result['source']}; {losses}.")
 
 
 def rollback(catalog: CatalogOption = "catalog", as_json: JsonOption = False) -> None:

@@ -2,7 +2,8 @@
 
 import shlex
 import time
-from dataclasses import asdict
+from dataclasses import Field, asdict
+from datetime import datetime
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
@@ -12,18 +13,14 @@ from reelmill.cli.live import showing
 from reelmill.cli.output import (
     CatalogOption,
     JsonOption,
-    SchedulerOption,
-    TextColumnOption,
-    VideoColumnOption,
-    WorkersOption,
     clock,
     counted,
     fail,
-    option,
     print_json,
     print_scores,
     say,
 )
+from reelmill.data_catalog.run_options import with_run_options
 from reelmill.flows.runtime.server import start_server_if_needed
 
 if TYPE_CHECKING:
@@ -33,47 +30,40 @@ if TYPE_CHECKING:
 EXAMPLES_SHOWN = 5
 
 
+def _as_option(option: "Field[Any]") -> Any:
+    kind = str | None if option.type == datetime | None else option.type
+    return Annotated[kind, typer.Option(f"--{option.name.replace('_', '-')}", **option.metadata)]
+
+
+@with_run_options(_as_option)
 def run(
     sources: Annotated[list[str] | None, typer.Argument(metavar="SOURCE...", help="Folders, files or URLs.")] = None,
     catalog: CatalogOption = "catalog",
-    recipe: Annotated[str | None, option("NAME|FILE", "Default: the catalog's own, or else `default`.")] = None,
-    sentences: Annotated[str | None, option("FILE", "A table of videos and sentences, for thumbnails.")] = None,
-    video_column: VideoColumnOption = None,
-    text_column: TextColumnOption = None,
-    images: Annotated[bool, typer.Option("--images", help="Take images too, each as one clip.")] = False,
-    since: Annotated[str | None, option("DATE", "Only files modified on or after this.")] = None,
-    until: Annotated[str | None, option("DATE", "Only files modified before this.")] = None,
-    include: Annotated[list[str] | None, option("GLOB", "Only files that match. Repeatable.")] = None,
-    exclude: Annotated[list[str] | None, option("GLOB", "No files that match. Repeatable.")] = None,
-    limit: Annotated[int | None, option("N", "Read at most this many files, newest first.")] = None,
-    retry_rejects: Annotated[bool, typer.Option("--retry-rejects", help="Try rejected files again.")] = False,
-    allow_missing: Annotated[bool, typer.Option("--allow-missing", help="Confirm a large loss of videos.")] = False,
-    prune: Annotated[bool, typer.Option("--prune", help="Delete the rows of missing videos.")] = False,
-    scheduler: SchedulerOption = None,
-    workers: WorkersOption = None,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Say what would be done, and change nothing.")] = False,
     as_json: JsonOption = False,
+    **options: Any,
 ) -> None:
     """Bring a catalog up to date with an archive.
 
     Example: reelmill run ~/videos --catalog catalog --sentences titles.csv
     """
-    _run(**{name: value for name, value in locals().items() if value is not None})
+    _run(sources or [], catalog, as_json=as_json, dry_run=dry_run, **options)
 
 
 def use(
     model: Annotated[str, typer.Argument(help="A model that `reelmill train` made.")],
     catalog: CatalogOption = "catalog",
+    accept_losses: Annotated[bool, typer.Option("--accept-losses", help="Even if some videos leave search.")] = False,
     as_json: JsonOption = False,
 ) -> None:
     """Put a trained model to work, from the stored features.
 
     Example: reelmill use w2vvpp
     """
-    _run(**locals())
+    _run([], catalog, as_json=as_json, model=model, accept_losses=accept_losses)
 
 
-def _run(*, catalog: str, as_json: bool, dry_run: bool = False, **options: Any) -> None:
+def _run(sources: list[str], catalog: str, *, as_json: bool, dry_run: bool = False, **options: Any) -> None:
     if not dry_run:
         start_server_if_needed()  # it takes longer than all else that comes before the flow
     from reelmill.data_catalog.runs import NOT_SEARCHABLE
@@ -83,12 +73,18 @@ def _run(*, catalog: str, as_json: bool, dry_run: bool = False, **options: Any) 
     summary = progress.summary
     try:
         with showing(lambda: _progress_line(progress)):
-            result = reelmill.Catalog(catalog).run(**options, dry_run=dry_run, progress=progress)
+            result = reelmill.Catalog(catalog).run(sources, **options, dry_run=dry_run, progress=progress)
     except BaseException as error:
         if as_json:
-            print_json(asdict(summary) | {"failures": summary.failures or [str(error)]})
+            print_json(
+                asdict(summary)
+                | {
+                    "failures": summary.failures or [str(error)],
+                    "outcome": summary.outcome.replace("running", "failed"),
+                }
+            )
         if summary.recipe:  # it got as far as the catalog
-            _print_summary(summary, "sources" in options, aside=as_json)
+            _print_summary(summary, bool(sources), aside=as_json)
         if isinstance(error, KeyboardInterrupt):
             fail("interrupted; what was finished is kept, and the next run goes on from there", 1)
         raise
@@ -97,7 +93,7 @@ def _run(*, catalog: str, as_json: bool, dry_run: bool = False, **options: Any) 
     if dry_run:
         _print_forecast(result, aside=as_json)
         return
-    _print_summary(summary, "sources" in options, aside=as_json)
+    _print_summary(summary, bool(sources), aside=as_json)
     if not as_json and not any(note.startswith(NOT_SEARCHABLE) for note in summary.notes):
         where = "" if catalog == "catalog" else f" --catalog {shlex.quote(catalog)}"
         say()
@@ -116,18 +112,28 @@ def _print_summary(summary: "RunSummary", had_files: bool, *, aside: bool) -> No
         f"{counts}." if had_files or summary.failures else f"Ran recipe {summary.recipe} on the stored features.",
         error=aside,
     )
-    if summary.made:
-        say("Added " + ", ".join(f"{step} ({count:,})" for step, count in summary.made.items()) + ".", error=aside)
+    if made := {step: count for step, count in summary.made.items() if step != "thumbnails"}:
+        say(f"Added {_by_name(made)}.", error=aside)
+    if summary.waiting:
+        say(f"Left for a later run: {_by_name(summary.waiting)}.", error=aside)
+    if summary.passed_over:
+        say(f"Passed over large files that are not known as video: {_by_name(summary.passed_over)}.", error=aside)
     for kind, examples in summary.examples.items():
-        count = getattr(summary, kind, len(examples))
-        say(f"{kind.replace('_', ' ').capitalize()} ({count:,}):", error=aside)
-        for example in examples[:EXAMPLES_SHOWN] + ["..."] * (count > EXAMPLES_SHOWN):
+        say(f"{kind.replace('_', ' ').capitalize()} ({summary.total(kind):,}):", error=aside)
+        shown = examples[: max(EXAMPLES_SHOWN, len(summary.reasons[kind]))]
+        for example in shown:
             say(f"  {example}", error=aside)
+        if more := summary.total(kind) - len(shown):
+            say(f"  ... and {more:,} more", error=aside)
     print_scores(summary.scores, error=aside)
     for note in summary.notes:
         say(note, error=aside)
     if summary.report:
         say(f"Report: {summary.report}", error=aside)
+
+
+def _by_name(counts: dict[str, int]) -> str:
+    return ", ".join(f"{name or 'no suffix'} ({count:,})" for name, count in counts.items())
 
 
 def _print_forecast(forecast: dict[str, Any], *, aside: bool) -> None:
@@ -142,8 +148,8 @@ def _print_forecast(forecast: dict[str, Any], *, aside: bool) -> None:
 
 def _progress_line(progress: "Progress") -> str:
     elapsed_s = time.monotonic() - progress.step_began
-    if progress.step != "extract" or not progress.files:
-        return f"{progress.step}: {clock(elapsed_s)}"
+    if progress.summary.step != "extract" or not progress.files:
+        return f"{progress.summary.step}: {clock(elapsed_s)}"
     if not progress.bytes_done:
         return f"extract: loading the model for {counted(progress.files, 'video')} (the first run downloads it)"
     left_s = elapsed_s * (progress.bytes / progress.bytes_done - 1)

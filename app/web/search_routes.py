@@ -11,7 +11,7 @@ from fastapi import APIRouter, Depends, Request
 from fastapi.responses import JSONResponse
 
 from reelmill.data_catalog.errors import InputError
-from reelmill.tasks.report.status import status
+from reelmill.tasks.report.status import newest_rejects, status
 from reelmill.tasks.search.conditions import labels_of, rows_of
 from reelmill.tasks.search.corpus import CORES, below_source
 from reelmill.tasks.search.engine import CONTEXT_CLIPS
@@ -19,7 +19,7 @@ from reelmill.tasks.search.query import Query
 from reelmill.web.site import Visit, Visiting
 
 MAX_TOP_OVER_HTTP = 10_000
-REJECTS_LISTED = 200
+REJECTS_OF_A_REASON = 100
 SEARCHES_AT_ONCE = max(2, CORES // 2)
 
 router = APIRouter(prefix="/api")
@@ -100,9 +100,8 @@ def transcript(visit: Visiting, video: str) -> JSONResponse:
 @router.get("/status")
 def catalog_status(visit: Visiting) -> JSONResponse:
     site, state = visit.site, status(visit.site.store)
-    rejects = site.store.read("rejects")
-    rejects = rejects.slice(max(0, len(rejects) - REJECTS_LISTED)).to_pylist()
-    counts = ("run_id", "processed", "skipped", "rejected", "pending")
+    rejects = newest_rejects(site.store.read("rejects"), REJECTS_OF_A_REASON)
+    counts = ("run_id", "outcome", "step", "processed", "skipped", "rejected", "pending")
     # A run's examples and failures name files, workers and mounts.
     runs = [{**{key: run[key] for key in counts}, "failed": bool(run["failures"])} for run in state["runs"]]
     return JSONResponse(

@@ -1,49 +1,57 @@
-"""Ctrl-C lands wherever the main thread happens to be, and a library may wrap it or swallow it. So it is noted."""
+"""Ctrl-C and SIGTERM both stop a run cleanly.
+
+A signal lands wherever the main thread happens to be, and a library may wrap or swallow its exception. So it is noted.
+"""
 
 import signal
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-_pressed, _polling = threading.Event(), threading.Event()
+_signalled, _polling = threading.Event(), threading.Event()
+
+
+def _note(*_: object) -> None:
+    may_wait = _polling.is_set() and not _signalled.is_set()
+    _signalled.set()
+    if not may_wait:
+        raise KeyboardInterrupt
 
 
 @contextmanager
-def noting_ctrl_c() -> Iterator[None]:
-    def note(*_: object) -> None:
-        may_wait = _polling.is_set() and not _pressed.is_set()
-        _pressed.set()
-        if not may_wait:
-            raise KeyboardInterrupt
-
-    is_main = threading.current_thread() is threading.main_thread()
-    if not is_main or signal.getsignal(signal.SIGINT) is not signal.default_int_handler:
+def noting_signals() -> Iterator[None]:
+    """Prefect takes SIGTERM for itself as a flow starts, so the flow enters this again."""
+    if threading.current_thread() is not threading.main_thread():
         yield
         return
-    signal.signal(signal.SIGINT, note)
-    try:
-        with as_interrupt():
-            yield
-        stop_if_interrupted()
-    finally:
-        signal.signal(signal.SIGINT, signal.default_int_handler)
-        _pressed.clear()
-
-
-@contextmanager
-def as_interrupt() -> Iterator[None]:
-    """Any error after Ctrl-C is its doing."""
+    before = {signal.SIGTERM: signal.getsignal(signal.SIGTERM)}
+    if signal.getsignal(signal.SIGINT) is signal.default_int_handler:  # else it is ignored, or the caller's own
+        before[signal.SIGINT] = signal.default_int_handler
+    is_outermost = not _entered
+    _entered.append(None)
+    for number in before:
+        signal.signal(number, _note)
     try:
         yield
-    except Exception as error:
-        if _pressed.is_set():
+        stop_if_interrupted()
+    except Exception as error:  # any error after a signal is its doing
+        if _signalled.is_set():
             raise KeyboardInterrupt from error
         raise
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)
+        _entered.pop()
+        if is_outermost:
+            _signalled.clear()
+
+
+_entered: list[None] = []
 
 
 @contextmanager
-def polling_for_ctrl_c() -> Iterator[None]:
-    """For work that calls `stop_if_interrupted` often: the first Ctrl-C waits for that, and so cuts no commit short."""
+def polling_for_signals() -> Iterator[None]:
+    """For work that calls `stop_if_interrupted` often: the first signal waits for that, and so cuts no commit short."""
     _polling.set()
     try:
         yield
@@ -53,5 +61,5 @@ def polling_for_ctrl_c() -> Iterator[None]:
 
 
 def stop_if_interrupted() -> None:
-    if _pressed.is_set():
+    if _signalled.is_set():
         raise KeyboardInterrupt

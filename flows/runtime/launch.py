@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from reelmill.flows.runtime.interrupt import noting_ctrl_c
+from reelmill.flows.runtime.interrupt import noting_signals
 from reelmill.flows.runtime.progress import Progress, watched
 from reelmill.flows.runtime.server import prefect_api, start_server_if_needed
 
@@ -29,7 +29,7 @@ def launch(name: str, parameters: dict[str, Any], progress: Progress | None) -> 
 
     token = watched.set(progress)
     try:
-        with noting_ctrl_c(), _quiet_console(), prefect_api():
+        with noting_signals(), _quiet_console(), prefect_api():
             return flow(**parameters)
     finally:
         watched.reset(token)

@@ -12,7 +12,6 @@ from reelmill.data_catalog.runs import RunSummary, timed
 @dataclass
 class Progress:
     summary: RunSummary = field(default_factory=RunSummary)
-    step: str = "start"
     step_began: float = field(default_factory=time.monotonic)
     line: str = "starting"  # for a flow that has no files to count
     files: int = 0
@@ -36,7 +35,8 @@ class Progress:
 
     @contextmanager
     def timing(self, step: str) -> Iterator[None]:
-        self.step, self.step_began = step, time.monotonic()
+        self.summary.step = step
+        self.step_began = time.monotonic()
         with timed(self.summary, step):
             yield
 

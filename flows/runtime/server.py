@@ -81,12 +81,11 @@ def prefect_api() -> Iterator[None]:
 
 def _check_reachable(url: str) -> None:
     import httpx
-    from prefect import settings
-    from prefect.client.orchestration import get_client
 
-    with settings.temporary_settings({"client.max_retries": 0}), get_client(sync_client=True) as client:
-        if client.api_healthcheck():
-            raise SurroundingsError(
-                f"{httpx.URL(url).copy_with(userinfo=b'')}: no Prefect server answers; start it, or run without one "
-                "by unsetting PREFECT_API_URL (also with `prefect config unset PREFECT_API_URL`)"
-            )
+    from reelmill.flows.runtime.outage import server_answers
+
+    if not server_answers():
+        raise SurroundingsError(
+            f"{httpx.URL(url).copy_with(userinfo=b'')}: no Prefect server answers; start it, or run without one "
+            "by unsetting PREFECT_API_URL (also with `prefect config unset PREFECT_API_URL`)"
+        )

@@ -2,14 +2,14 @@
 
 import time
 from collections.abc import Callable
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, TypeVar, cast
 
 import distributed
 
 from reelmill.data_catalog.model_store import Card
 from reelmill.data_catalog.recipe import Recipe
 from reelmill.data_catalog.store import open_store
-from reelmill.flows.runtime.steps import step
+from reelmill.flows.runtime.stages import uncached_task
 from reelmill.tasks.ingest.extract import BatchResult, ExtractConfig, WorkerContext, extract_batch
 from reelmill.tasks.ingest.plan import Job
 from reelmill.tasks.lifecycle.follow_ups import FOLLOW_UPS
@@ -27,8 +27,7 @@ class Opaque(Generic[T]):
         self.contents = contents
 
 
-@step
-def extract(batch: Opaque[list[Job]], config: ExtractConfig) -> BatchResult:
+def _extract(batch: Opaque[list[Job]], config: ExtractConfig) -> BatchResult:
     worker = distributed.get_worker()
 
     def report(path: str, share_done: float, footage_s: float) -> None:
@@ -37,14 +36,22 @@ def extract(batch: Opaque[list[Job]], config: ExtractConfig) -> BatchResult:
     return extract_batch(batch.contents, config, WorkerContext(worker.state.nthreads, report, _cancellation()))
 
 
-@step
+def _name_of_batch(parameters: dict[str, Any]) -> str:
+    first, *others = parameters["batch"].contents
+    return f"extract {first.file.path.rpartition('/')[2]}" + (f" and {len(others)} more" if others else "")
+
+
+extract = uncached_task(_extract).with_options(name="extract", task_run_name=cast(Any, _name_of_batch))
+
+
+@uncached_task
 def follow_up(batch: Opaque[Any], name: str, catalog: str, recipe: Recipe, gpu: bool) -> Any:
     return FOLLOW_UPS[name].work(
         open_store(catalog), recipe.model_copy(update={"device": "gpu" if gpu else "cpu"}), batch.contents
     )
 
 
-@step
+@uncached_task
 def train(batch: Opaque[TrainingJob], topic: str, gpu: bool) -> Card:
     from reelmill.tasks.train.run import train_model
 
@@ -62,14 +69,14 @@ def train(batch: Opaque[TrainingJob], topic: str, gpu: bool) -> Card:
     return train_model(batch.contents, TrainingContext(worker.state.nthreads, gpu, report, _cancellation()))
 
 
-@step
+@uncached_task
 def ablate(batch: Opaque[Cell], gpu: bool) -> None:
     from reelmill.tasks.train.ablation_cell import run_cell
 
     run_cell(batch.contents, TrainingContext(gpu=gpu, is_cancelled=_cancellation()))
 
 
-@step
+@uncached_task
 def simulate(batch: Opaque[simulation.SimulationBatch], study: simulation.Study) -> None:
     simulation.simulate_batch(study, batch.contents)
 

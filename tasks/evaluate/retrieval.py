@@ -1,6 +1,6 @@
 """Scoring search against captions: where does each caption's own video, or clip, rank?"""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 import pyarrow as pa
@@ -8,7 +8,7 @@ import pyarrow as pa
 from reelmill.data_catalog.captions import Caption, CaptionFile, read_captions
 from reelmill.data_catalog.errors import InputError
 from reelmill.data_catalog.filters import only
-from reelmill.data_catalog.names import VideoNames
+from reelmill.data_catalog.names import AmbiguousNameError, VideoNames, removed_copies
 from reelmill.data_catalog.sentences import clips_of
 from reelmill.data_catalog.store import Store
 from reelmill.data_catalog.stored_features import searchable
@@ -29,15 +29,31 @@ TiedCaption = tuple[Caption, str | None]  # with its video's id, if that can be 
 def captioned(store: Store, features: Sequence[str], file: CaptionFile) -> tuple[list[TiedCaption], pa.Table]:
     """The rows that have a text, and every searchable video that the file names, with a text or without."""
     captions, videos, names = read_captions(file), searchable(store, *features), VideoNames(store)
+    gone = naming_removed(store, {caption.video for caption in captions})
     live = set(videos["video_id"].to_pylist())
     ids = {name: found if (found := names.find(name)) in live else None for name in {c.video for c in captions}}
-    queries = [(caption, ids[caption.video]) for caption in captions if caption.text]
+    queries = [(caption, ids[caption.video]) for caption in captions if caption.text and caption.video not in gone]
     if not any(video_id for _, video_id in queries):
         raise InputError(
             f"{file.path}: none of its captions is for a video in {store.url} (the first names "
             f"{captions[0].video!r}); check the video column, or run reelmill on those videos"
         )
     return queries, only(videos, "video_id", filter(None, ids.values()))
+
+
+def naming_removed(store: Store, names: Iterable[str]) -> set[str]:
+    """Their labels are left out, or each run's scores would bring them back into the catalog."""
+    if not (copies := removed_copies(store)):
+        return set()
+    catalogued, removed = VideoNames(store), VideoNames(store, copies)
+
+    def is_removed(name: str) -> bool:
+        try:
+            return bool(removed.find(name))
+        except AmbiguousNameError:
+            return True
+
+    return {name for name in names if is_removed(name) and not catalogued.find(name)}
 
 
 def absentees(names: Sequence[str]) -> dict[str, object]:

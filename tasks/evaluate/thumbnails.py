@@ -8,7 +8,7 @@ from reelmill.data_catalog.names import VideoNames
 from reelmill.data_catalog.recipe import Recipe
 from reelmill.data_catalog.store import Store
 from reelmill.tasks.evaluate import baselines, overlap
-from reelmill.tasks.evaluate.retrieval import WORST_SHOWN, absentees
+from reelmill.tasks.evaluate.retrieval import WORST_SHOWN, absentees, naming_removed
 from reelmill.tasks.evaluate.scores import Exhibit, Scores, distinct_ids
 from reelmill.tasks.thumbnails import picks
 from reelmill.tasks.thumbnails.choosing import chooser_of
@@ -25,6 +25,10 @@ def evaluate_thumbnails(
 ) -> list[Scores]:
     """The methods under test come first. An annotation that one of them does not answer scores 0."""
     annotations = read_annotations(annotations_file)
+    if catalog and (gone := naming_removed(catalog[0], {annotation.segment.video for annotation in annotations})):
+        annotations = [annotation for annotation in annotations if annotation.segment.video not in gone]
+    if not annotations:
+        raise InputError(f"{annotations_file}: every video that it names has been removed; give other annotations")
     segments, choices = [a.segment for a in annotations], [a.choices for a in annotations]
     names = VideoNames(catalog[0]) if catalog else None
     video_ids = [(names and names.find(segment.video)) or segment.video for segment in segments]

@@ -11,16 +11,16 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from reelmill.data_catalog.constants import CLIP_SECONDS
-from reelmill.data_catalog.filters import file_stamps, only
+from reelmill.data_catalog.filters import only
 from reelmill.data_catalog.schemas import SCHEMAS, colour_grids, rows
 from reelmill.data_catalog.store import Store
+from reelmill.data_catalog.stored_features import by_shard
 from reelmill.data_catalog.writer import ROWS_AT_ONCE, Edit, Writer
 from reelmill.models.flaws import flaws_of
 from reelmill.tasks.decode.contract import DECODER_VERSION
 from reelmill.tasks.ingest import checkpoints
 from reelmill.tasks.ingest.batches import OpenShard
-from reelmill.tasks.ingest.discover import SourceFile
-from reelmill.tasks.ingest.outcomes import Duplicate, Extracted, Rejected
+from reelmill.tasks.ingest.outcomes import Duplicate, Extracted, Outcome, Rejected
 from reelmill.tasks.ingest.shots import mark_shots
 
 
@@ -32,74 +32,72 @@ class _ShardWork:
     videos: dict[str, dict[str, object]] = field(default_factory=dict)
 
 
-def commit(writer: Writer, outcomes: Sequence[Extracted | Duplicate | Rejected]) -> list[Duplicate]:
-    """Returns the copies whose original is not in the catalog yet."""
+def commit(writer: Writer, outcomes: Sequence[Extracted | Duplicate | Rejected]) -> list[Outcome]:
+    """Returns what became of each, and leaves out the copies whose original is not in the catalog yet."""
+    store = writer.store
+    rejected = [outcome for outcome in outcomes if isinstance(outcome, Rejected)]
+    usable = [outcome for outcome in outcomes if not isinstance(outcome, Rejected)]
     with writer.transaction():
-        store = writer.store
-        rejected = [outcome for outcome in outcomes if isinstance(outcome, Rejected)]
-        usable = [outcome for outcome in outcomes if not isinstance(outcome, Rejected)]
         barred = set(store.read("removed")["video_id"].to_pylist())
-        kept_out = [outcome for outcome in usable if outcome.video_id in barred]
-        work, early, mismatched = _assign(store, [outcome for outcome in usable if outcome.video_id not in barred])
+        kept_out = [Duplicate(outcome.file, outcome.video_id) for outcome in usable if outcome.video_id in barred]
+        # A file that only a new encoder cannot read is still a copy of its video.
+        offered = [*usable, *(reject.content for reject in rejected if reject.content)]
+        work, mismatched = _assign(store, [outcome for outcome in offered if outcome.video_id not in barred])
         rejected += mismatched
+        links = [link for shard_work in work.values() for link in shard_work.links]
 
         # A path's old row goes before its new one comes, so that no reader sees both.
-        moving = {outcome.file.path: shard for shard in work for outcome in work[shard].links}
-        _forget_old_rows(writer, moving, [outcome.file for outcome in [*kept_out, *rejected]])
-        paths = [*moving, *(outcome.file.path for outcome in [*kept_out, *rejected])]
-        if rejected or len(only(store.read("rejects"), "path", paths)):
-            added = rows("rejects", ({**asdict(r.file), "reason": r.reason, "message": r.message} for r in rejected))
-            writer.edit("rejects", Edit(paths, [added], "path"))
-        if kept_out:
-            writer.edit("removed", Edit(add=[_file_rows("removed", kept_out)]))
+        _forget_old_rows(writer, {link.file.path: shard for shard in work for link in work[shard].links})
         for shard, shard_work in work.items():
             writer.edit_shard(shard, _edits(store, shard_work))
+        if kept_out:
+            writer.edit("removed", Edit(add=[_file_rows("removed", kept_out)]))
+        became: dict[str, Outcome] = {outcome.file.path: outcome for outcome in (*links, *kept_out, *rejected)}
+        if rejected or len(only(store.read("rejects"), "path", became)):
+            added = (
+                {**asdict(r.file), "reason": r.reason, "message": r.message, "tried_with": r.tried_with}
+                for r in rejected
+            )
+            writer.edit("rejects", Edit(became, [rows("rejects", added)], "path"))
     for outcome in usable:
         if isinstance(outcome, Extracted) and outcome.checkpoints:
             checkpoints.discard(store.folder, outcome.video_id)
-    return early
+    return list(became.values())
 
 
-def _assign(
-    store: Store, outcomes: list[Extracted | Duplicate]
-) -> tuple[dict[str, _ShardWork], list[Duplicate], list[Rejected]]:
+def _assign(store: Store, outcomes: list[Extracted | Duplicate]) -> tuple[dict[str, _ShardWork], list[Rejected]]:
     videos = store.read("videos")
     known = {row["video_id"]: row for row in only(videos, "video_id", (o.video_id for o in outcomes)).to_pylist()}
     open_shard = OpenShard(store)
     work: dict[str, _ShardWork] = defaultdict(_ShardWork)
-    early, mismatched = [], []
+    mismatched = []
     for outcome in sorted(outcomes, key=lambda outcome: (isinstance(outcome, Duplicate), outcome.file.path)):
         video = known.get(outcome.video_id)
+        if video is None and isinstance(outcome, Extracted):
+            video = known[outcome.video_id] = {**_video_row(outcome), "shard": open_shard.take(outcome.facts.clips)}
+            work[video["shard"]].new.append(outcome)
+        if video is None:
+            continue
+        here = work[video["shard"]]
+        here.links.append(outcome)
+        here.videos[outcome.video_id] = video
+        video["moved_from"] = sorted({*(video["moved_from"] or ()), *outcome.moved_from} - {outcome.file.path})
         if isinstance(outcome, Duplicate):
-            if video is None:
-                early.append(outcome)
-                continue
-        else:
-            if video is None:
-                video = known[outcome.video_id] = {**_video_row(outcome), "shard": open_shard.take(outcome.facts.clips)}
-                work[video["shard"]].new.append(outcome)
-            elif video["clips"] != outcome.facts.clips:
-                message = f"it now decodes to {outcome.facts.clips} clips, not {video['clips']}; remove and add it"
-                mismatched.append(Rejected(outcome.file, "inconsistent", message))
-                continue
-            for encoder in sorted(outcome.made_with.keys() - video["encoders"]):
-                video["encoders"].append(encoder)
-                work[video["shard"]].encoded[encoder].append(outcome)
-                work[video["shard"]].videos[outcome.video_id] = video
-        work[video["shard"]].links.append(outcome)
-    return work, early, mismatched
+            continue
+        if video["clips"] != outcome.facts.clips:
+            message = f"it now decodes to {outcome.facts.clips} clips, not {video['clips']}; remove and add it"
+            mismatched.append(Rejected(outcome.file, "inconsistent", message, f"{DECODER_VERSION} {outcome.decoder}"))
+            continue
+        for encoder in sorted(outcome.made_with.keys() - video["encoders"]):
+            video["encoders"].append(encoder)
+            here.encoded[encoder].append(outcome)
+    return work, mismatched
 
 
-def _forget_old_rows(writer: Writer, moving: dict[str, str], unusable: list[SourceFile]) -> None:
-    """A file that failed but has not changed keeps its row: what was made from it earlier is still good."""
-    stamps = {(file.path, file.size, file.mtime) for file in unusable}
-    old = only(writer.store.read("files"), "path", [*moving, *(file.path for file in unusable)])
-    leaving = defaultdict(list)
-    for stamp, shard in zip(file_stamps(old), old["shard"].to_pylist(), strict=True):
-        if moving.get(stamp[0]) != shard and stamp not in stamps:
-            leaving[shard].append(stamp[0])
-    for shard, paths in leaving.items():
-        writer.edit_shard(shard, {"files": Edit(paths, key="path")})
+def _forget_old_rows(writer: Writer, shard_of: dict[str, str]) -> None:
+    for shard, old in by_shard(only(writer.store.read("files"), "path", shard_of)):
+        if leaving := [path for path in old["path"].to_pylist() if shard_of[path] != shard]:
+            writer.edit_shard(shard, {"files": Edit(leaving, key="path")})
 
 
 def _edits(store: Store, work: _ShardWork) -> dict[str, Edit]:
@@ -131,6 +129,7 @@ def _video_row(video: Extracted) -> dict[str, Any]:
         "decoder": video.decoder,
         "decoder_version": DECODER_VERSION,
         "encoders": [],
+        "moved_from": [],
     }
 
 

@@ -11,10 +11,11 @@ import numpy as np
 import pyarrow as pa
 
 from reelmill.data_catalog.constants import CLIP_SECONDS
+from reelmill.data_catalog.encoder_settings import EncoderSettings
 from reelmill.data_catalog.errors import SurroundingsError
 from reelmill.data_catalog.filters import only
 from reelmill.data_catalog.location import Folder
-from reelmill.data_catalog.recipe import EncoderSettings, Recipe
+from reelmill.data_catalog.recipe import Recipe
 from reelmill.data_catalog.schemas import vector_column
 from reelmill.data_catalog.store import open_store
 from reelmill.models.encoders.batcher import Batcher, shared_batcher
@@ -26,8 +27,9 @@ from reelmill.tasks.decode.stillness import Novelty
 from reelmill.tasks.ingest import checkpoints
 from reelmill.tasks.ingest.discover import look_again
 from reelmill.tasks.ingest.fetch import content_id, local_copy
+from reelmill.tasks.ingest.moves import moved_from
 from reelmill.tasks.ingest.outcomes import Duplicate, Extracted, Outcome, Pending, Rejected
-from reelmill.tasks.ingest.plan import Job
+from reelmill.tasks.ingest.plan import Job, tried_with
 from reelmill.tasks.search.spaces import identity_of
 
 BATCH_SECONDS = 20  # after this a batch starts no more files, so that results reach the catalog steadily
@@ -107,18 +109,20 @@ class _Extraction:
             with local_copy(self._file.path) as path:
                 return self._read(path)
         except _ChangedError:
-            return Pending(self._file, "it changed during the run", is_fault=False)
+            return Pending(self._file, "changed", "it changed during the run", is_fault=False)
         except (ModelError, CancelledError):
             raise
         except SurroundingsError as error:
-            return Pending(self._file, str(error).removeprefix(f"{self._file.path}: "))
+            return Pending(self._file, "out_of_reach", str(error).removeprefix(f"{self._file.path}: "))
         except Exception as error:  # whatever is the file's own fault is an UnusableError, and caught below
-            return Pending(self._file, f"{type(error).__name__}: {error}")
+            return Pending(self._file, type(error).__name__, f"{type(error).__name__}: {error}")
 
     def _read(self, path: str) -> Outcome:
         video_id = content_id(path)
         encoders, decoder = self._still_needed(video_id)
-        result: Outcome = Duplicate(self._file, video_id)
+        moved = moved_from(self._store, self._job, video_id) if self._job.may_be_known else ()
+        content = Duplicate(self._file, video_id, moved)
+        result: Duplicate | Extracted = content
         if encoders:
             try:
                 try:
@@ -130,7 +134,8 @@ class _Extraction:
                 self._check_unchanged()
                 if content_id(path) != video_id:  # a failing disk or mount looks like damage to a decoder
                     raise OSError("it reads differently each time; check the disk") from error
-                return Rejected(self._file, error.reason, error.message)
+                settings = tried_with(self._config.recipe, error.reason)
+                return Rejected(self._file, error.reason, error.message, settings, content)
         try:
             self._check_unchanged()
         except _ChangedError:
@@ -138,8 +143,8 @@ class _Extraction:
             raise
         recent = abs(time.time() - self._file.mtime / 1e9) < RECENT_SECONDS
         if isinstance(result, Extracted) and result.facts.truncated and recent:
-            return Pending(self._file, "it is new and ends early, so it may still be arriving", is_fault=False)
-        return result
+            return Pending(self._file, "arriving", "it is new and ends early, so it may still be arriving", False)
+        return replace(result, moved_from=moved)
 
     def _check_unchanged(self) -> None:
         try:

@@ -11,9 +11,10 @@ import pyarrow as pa
 
 from reelmill.data_catalog import published_features as published
 from reelmill.data_catalog.constants import CLIP_SECONDS, MAX_HOURS
+from reelmill.data_catalog.encoder_settings import EncoderSettings
 from reelmill.data_catalog.errors import InputError
 from reelmill.data_catalog.filters import has_encoder, only
-from reelmill.data_catalog.recipe import EncoderSettings, Recipe
+from reelmill.data_catalog.recipe import Recipe
 from reelmill.data_catalog.schemas import IMPORTED, SCHEMAS, rows
 from reelmill.data_catalog.store import Store
 from reelmill.data_catalog.stored_features import blocks, feature_edits

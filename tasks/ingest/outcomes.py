@@ -18,6 +18,7 @@ class Extracted:
     # The clips, in order: checkpoint files in the catalog, then those still in memory.
     checkpoints: list[str]
     tail: pa.Table | None
+    moved_from: tuple[str, ...] = ()  # the places of this content that are now empty
 
 
 @dataclass(frozen=True)
@@ -26,6 +27,7 @@ class Duplicate:
 
     file: SourceFile
     video_id: str
+    moved_from: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -33,6 +35,8 @@ class Rejected:
     file: SourceFile
     reason: str
     message: str
+    tried_with: str
+    content: Duplicate | None = None  # which the catalog may know, from an encoder that it did not fail
 
 
 @dataclass(frozen=True)
@@ -40,6 +44,7 @@ class Pending:
     """Left for the next run, and not blamed."""
 
     file: SourceFile
+    reason: str
     message: str
     is_fault: bool = True  # false for a file that is still being written
 

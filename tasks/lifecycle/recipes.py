@@ -1,20 +1,13 @@
-"""Which recipe a catalog uses: search stays on the active one until the next is complete."""
+"""Choosing a run's recipe, with every revision pinned."""
 
 import importlib.util
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import TypeVar
 
-import pyarrow as pa
-
+from reelmill.data_catalog.encoder_settings import DEFAULT_MODEL, DEFAULT_REVISION, EncoderSettings
 from reelmill.data_catalog.errors import InputError
-from reelmill.data_catalog.filters import has_encoder, present, without
 from reelmill.data_catalog.model_store import find_model, list_models
 from reelmill.data_catalog.recipe import (
-    DEFAULT_MODEL,
-    DEFAULT_REVISION,
-    EncoderSettings,
     IndexSettings,
     ObjectSettings,
     Recipe,
@@ -25,10 +18,8 @@ from reelmill.data_catalog.recipe import (
 from reelmill.data_catalog.store import Store
 from reelmill.data_catalog.stored_features import searchable
 from reelmill.data_catalog.training_settings import Kind
-from reelmill.data_catalog.writer import Writer
-from reelmill.models.encoders.contract import ModelError
 from reelmill.models.runtime import hub
-from reelmill.tasks.search.recipe_features import encoder_of, features_of
+from reelmill.tasks.search.recipe_features import encoder_of
 
 Pretrained = TypeVar("Pretrained", EncoderSettings, ObjectSettings, SpeechSettings)
 Trained = TypeVar("Trained", IndexSettings, ThumbnailSettings)
@@ -86,61 +77,6 @@ def _pinned_model(store: Store, settings: Trained, kind: Kind) -> Trained:
     if card.kind != kind:
         raise InputError(f"{card.name}: this is a {card.kind} model, and the recipe needs a {kind} one in its place")
     return settings.model_copy(update={"revision": card.revision})
-
-
-def begin(writer: Writer, recipe: Recipe) -> None:
-    with writer.transaction():
-        manifest = writer.store.manifest()
-        wanted = manifest.but(encoders=manifest.encoders | features_of(writer.store, recipe))
-        if not writer.store.read("videos").num_rows:
-            wanted = wanted.but(active=recipe, next=None, previous=None)  # there is no search to keep up
-        else:
-            wanted = wanted.but(next=None if recipe == manifest.active else recipe)
-        if wanted != manifest:
-            writer.put_manifest(wanted)
-
-
-@contextmanager
-def reverted_on_model_error(writer: Writer, recipe: Recipe) -> Iterator[None]:
-    """A new recipe whose model cannot be used is given up, or it would stop every later run too."""
-    store = writer.store
-    before, had_videos = store.manifest(), store.read("videos").num_rows
-    try:
-        yield
-    except ModelError as error:
-        outcome = f"If recipe {recipe.name} is at fault, correct it and give it again with --recipe"
-        with writer.transaction():
-            if had_videos and before.newest != recipe == (now := store.manifest()).newest:
-                writer.put_manifest(before.but(encoders=now.encoders))
-                outcome = f"Recipe {recipe.name} was not taken up, and the catalog stays as it was"
-        raise ModelError(f"{error}. {outcome}") from error
-
-
-def videos_lacking(store: Store, recipe: Recipe) -> pa.Table:
-    videos = without(present(store.read("videos")), "path", store.read("rejects")["path"])
-    needed = features_of(store, recipe)
-    can_have = has_encoder(videos, *(name for name, settings in needed.items() if settings.family == "imported"))
-    return videos.filter(can_have & ~has_encoder(videos, *needed))
-
-
-def go_live(writer: Writer, recipe: Recipe) -> None:
-    with writer.transaction():
-        manifest = writer.store.manifest()
-        if manifest.next == recipe and not len(videos_lacking(writer.store, recipe)):
-            writer.put_manifest(manifest.but(active=recipe, next=None, previous=manifest.active))
-
-
-def roll_back(writer: Writer) -> None:
-    with writer.transaction():
-        manifest = writer.store.manifest()
-        if manifest.next:
-            writer.put_manifest(manifest.but(next=None))
-        elif not manifest.previous:
-            raise InputError(f"{writer.store.url}: the catalog has had only one recipe, so there is none to go back to")
-        elif len(videos_lacking(writer.store, manifest.previous)):
-            writer.put_manifest(manifest.but(next=manifest.previous))
-        else:
-            writer.put_manifest(manifest.but(active=manifest.previous, previous=manifest.active))
 
 
 def recipe_to_score(store: Store, given: str | None) -> Recipe:

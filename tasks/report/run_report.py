@@ -14,16 +14,17 @@ import jinja2
 from reelmill.data_catalog.filters import only
 from reelmill.data_catalog.keyframes import keyframes_of
 from reelmill.data_catalog.location import is_url
-from reelmill.data_catalog.runs import COUNTS, RunSummary, last_runs, record
+from reelmill.data_catalog.lock import Lock
+from reelmill.data_catalog.run_records import REPORTS, last_runs
+from reelmill.data_catalog.runs import COUNTS, RunSummary
 from reelmill.data_catalog.store import Store
-from reelmill.data_catalog.writer import Writer
 from reelmill.models.vectors import evenly
 from reelmill.tasks.evaluate import history
 from reelmill.tasks.evaluate.scores import MEDIAN_RANK
-from reelmill.tasks.lifecycle.upkeep import REPORTS
+from reelmill.tasks.report.status import newest_rejects
 
 NIGHTS = 30
-REJECTS_LISTED = 100
+REJECTS_OF_A_REASON = 50
 
 
 @dataclass(frozen=True)
@@ -34,27 +35,24 @@ class Chart:
     x_ticks: list[tuple[float, str]]
 
 
-def finish_run(writer: Writer, summary: RunSummary, results: history.Results) -> None:
-    """Write the run's report, and then its record, which links to that."""
-    store, name = writer.store, f"{REPORTS}/{summary.run_id}.html"
-    rejects = store.read("rejects")
-    with writer.transaction():  # so that a video removed meanwhile cannot live on here
+def write_report(store: Store, lock: Lock, summary: RunSummary, results: history.Results) -> None:
+    name = f"{REPORTS}/{summary.run_id}.html"
+    with lock.held():  # so that a video removed meanwhile cannot live on here
+        rejects = store.read("rejects")
         page = _template().render(
             run=summary,
             counts=COUNTS,
             results=results,
             reasons=rejects["reason"].value_counts().to_pylist(),
-            rejects=rejects.select(["path", "reason", "message"])
-            .slice(max(0, len(rejects) - REJECTS_LISTED))
-            .to_pylist(),
-            earlier=last_runs(store, NIGHTS),
+            rejects=newest_rejects(rejects, REJECTS_OF_A_REASON),
+            earlier=[run for run in last_runs(store, NIGHTS + 1) if run["run_id"] != summary.run_id],
             trends=_trends(store, results),
             recall_chart=_recall_chart,
             picture=functools.partial(_keyframe, store),
         )
-        writer.put(name, page.encode(errors="replace"))
+        with lock.replacing(name) as file:
+            file.write(page.encode(errors="replace"))
     summary.report = f"{store.url}/{name}" if is_url(store.url) else Path(store.url, name).as_uri()
-    record(writer, summary)
 
 
 def _template() -> jinja2.Template:

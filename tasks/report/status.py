@@ -3,18 +3,20 @@
 from collections.abc import Sequence
 from typing import Any
 
+import pyarrow as pa
 import pyarrow.compute as pc
 
-from reelmill.data_catalog.filters import present
+from reelmill.data_catalog.filters import only, present
 from reelmill.data_catalog.model_store import list_models
-from reelmill.data_catalog.runs import last_runs
+from reelmill.data_catalog.run_options import RunOptions
+from reelmill.data_catalog.run_records import last_runs
 from reelmill.data_catalog.store import Store
-from reelmill.tasks.ingest.discover import Listing
-from reelmill.tasks.ingest.outcomes import Duplicate, Rejected
-from reelmill.tasks.ingest.plan import Plan
-from reelmill.tasks.lifecycle.recipes import videos_lacking
-from reelmill.tasks.lifecycle.upkeep import vanished
-from reelmill.tasks.search.recipe_features import search_space
+from reelmill.models.runtime.machine import usable_cores
+from reelmill.tasks.ingest.plan import make_plan
+from reelmill.tasks.lifecycle.going_live import unsearchable, videos_lacking
+from reelmill.tasks.lifecycle.missing import unlisted
+from reelmill.tasks.lifecycle.survey import take_survey
+from reelmill.tasks.search.recipe_features import search_space, to_extract
 from reelmill.tasks.search.spaces import identity_of
 
 RUNS_SHOWN = 5
@@ -44,12 +46,17 @@ def status(store: Store) -> dict[str, Any]:
         "thumbnails": len(store.read("thumbnails")),
         "truncated": pc.sum(videos["truncated"]).as_py() or 0,
         "missing": len(every_video) - len(videos),
+        "out_of_search": len(unsearchable(store)) if space else 0,
         "rejects": {reason["values"]: reason["counts"] for reason in reasons},
         "runs": last_runs(store, RUNS_SHOWN),
     }
 
 
-def forecast(store: Store, listings: Sequence[Listing], plan: Plan, cores: int) -> dict[str, Any]:
+def forecast(store: Store, sources: Sequence[str], options: RunOptions) -> dict[str, Any]:
+    survey = take_survey(store, sources, options)
+    listings, encoders = survey.listings, to_extract(store, survey.recipe)
+    plan = make_plan(store, listings, survey.recipe, encoders, survey.selection, retry_rejects=options.retry_rejects)
+    cores = options.workers or usable_cores()
     size = sum(job.file.size for job in plan.jobs)
     runs = [run for run in last_runs(store, 30) if run["bytes"] and run["steps_s"].get("extract")]
     measured = runs and sum(run["bytes"] for run in runs) / sum(run["steps_s"]["extract"] for run in runs)
@@ -58,7 +65,13 @@ def forecast(store: Store, listings: Sequence[Listing], plan: Plan, cores: int) 
         "bytes": size,
         "estimated_s": round(size / (measured or BYTES_PER_CORE_SECOND * cores), 1),
         "estimated_from": "this catalog's runs" if measured else "720p footage on this many cores",
-        "skipped": plan.skipped + sum(isinstance(outcome, Duplicate) for outcome in plan.settled),
-        "unusable": sum(isinstance(outcome, Rejected) for outcome in plan.settled),
-        "vanished": sum(len(vanished(store, listing)) for listing in listings),
+        "skipped": plan.skipped,
+        "archived": len(plan.archived),
+        "unusable": len(plan.unusable),
+        "vanished": len(unlisted(present(store.read("files")), listings)),
     }
+
+
+def newest_rejects(rejects: pa.Table, of_each_reason: int) -> list[dict[str, Any]]:
+    reasons = rejects["reason"].unique().to_pylist()
+    return [row for reason in reasons for row in only(rejects, "reason", [reason])[::-1][:of_each_reason].to_pylist()]

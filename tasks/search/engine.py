@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from reelmill.data_catalog.encoder_settings import EncoderSettings
 from reelmill.data_catalog.errors import InputError
-from reelmill.data_catalog.recipe import EncoderSettings
 from reelmill.data_catalog.store import Store
 from reelmill.models import zero_shot
 from reelmill.models.encoders.contract import EncoderId

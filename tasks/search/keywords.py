@@ -3,6 +3,8 @@
 import functools
 from collections import Counter
 
+from reelmill.data_catalog.filters import only
+from reelmill.data_catalog.model_store import may_have_learned_from
 from reelmill.models.words import telling_words
 from reelmill.tasks.search import spaces
 from reelmill.tasks.search.conditions import labels_of
@@ -28,10 +30,14 @@ wave wedding window woman writing yoga zebra zoo
 @functools.lru_cache(1)
 def keywords(corpus: Corpus) -> list[str]:
     """The catalog's own words come first. A model with a vocabulary is offered no word that it lacks."""
-    sentences = corpus.store.read("given_sentences")["sentence"][:SENTENCES_READ].to_pylist()
+    given = only(corpus.store.read("given_sentences"), "video_id", corpus.video_ids.filter(corpus.is_live))
+    sentences = given["sentence"][:SENTENCES_READ].to_pylist()
     counts = Counter(word for sentence in sentences for word in telling_words(sentence) if word.isalpha())
     words = [*labels_of(corpus), *(word for word, _ in counts.most_common()), *EVERYDAY]
     if corpus.encoder.family == "w2vvpp":
-        space = spaces.trained(corpus.store, corpus.encoder)[1]
-        words = list(filter(space.understands, [*words, *space.bag_words]))
+        card, space = spaces.trained(corpus.store, corpus.encoder)
+        # Its vocabulary would give away the captions of a video that was removed.
+        if not may_have_learned_from(corpus.store, card, corpus.store.read("removed")["video_id"].to_pylist()):
+            words += space.bag_words
+        words = list(filter(space.understands, words))
     return list(dict.fromkeys(words))

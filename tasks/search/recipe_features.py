@@ -1,11 +1,9 @@
 """The features that a recipe needs, and the joint space that it searches."""
 
+from reelmill.data_catalog.encoder_settings import EncoderSettings
 from reelmill.data_catalog.errors import InputError
 from reelmill.data_catalog.model_store import find_model
-from reelmill.data_catalog.recipe import (
-    EncoderSettings,
-    Recipe,
-)
+from reelmill.data_catalog.recipe import Recipe
 from reelmill.data_catalog.store import Store
 from reelmill.models.encoders.contract import EncoderId
 from reelmill.tasks.search.spaces import identity_of, with_sources

@@ -6,9 +6,9 @@ from typing import Any, cast
 
 import numpy as np
 
+from reelmill.data_catalog.encoder_settings import EncoderSettings
 from reelmill.data_catalog.errors import InputError
 from reelmill.data_catalog.model_store import Card, find_model, read_weights
-from reelmill.data_catalog.recipe import EncoderSettings
 from reelmill.data_catalog.store import Store
 from reelmill.models.encoders import load_encoder
 from reelmill.models.encoders.contract import EncoderId, TextEncoder

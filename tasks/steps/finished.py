@@ -52,6 +52,6 @@ def keep(writer: Writer, batch: Batch, summary: RunSummary) -> None:
 
 
 def report(summary: RunSummary, step: str, done: int, problems: Sequence[str]) -> None:
-    summary.made[step] = summary.made.get(step, 0) + done
+    summary.count_step(step, made=done, waiting=len(problems))
     for problem in problems:
         summary.give_example(f"without_{step}", problem)

@@ -180,6 +180,7 @@ def store_picks(writer: Writer, picked: Picked, summary: RunSummary) -> None:
             edits[table] = Edit(video_ids)
         writer.edit_committed(picked.shard, {**edits, "thumbnails": Edit(video_ids, [picked.thumbnails])})
     summary.thumbnails += len(picked.thumbnails)
+    summary.count_step("thumbnails", made=len(picked.thumbnails))
 
 
 def first_clip_under(start_s: float) -> int:

@@ -6,9 +6,10 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from reelmill.data_catalog.encoder_settings import EncoderSettings
 from reelmill.data_catalog.errors import InputError
 from reelmill.data_catalog.model_store import list_models
-from reelmill.data_catalog.recipe import NAME_PATTERN, EncoderSettings, Recipe
+from reelmill.data_catalog.recipe import NAME_PATTERN, Recipe
 from reelmill.data_catalog.store import Store
 from reelmill.data_catalog.training_settings import (
     ROBERTA,

@@ -11,6 +11,7 @@ from reelmill.models.runtime.cuda import usable_device
 from reelmill.tasks.report import plots
 from reelmill.tasks.train import loop
 from reelmill.tasks.train.dvtg import DvtgTrainer
+from reelmill.tasks.train.examples import videos_of
 from reelmill.tasks.train.job import TRAINING, TrainingContext, TrainingJob
 from reelmill.tasks.train.w2vvpp import W2vvTrainer
 
@@ -52,7 +53,9 @@ def learn(job: TrainingJob, context: TrainingContext) -> Learned:
 
 def train_model(job: TrainingJob, context: TrainingContext) -> Card:
     learned = learn(job, context)
-    card = save_model(open_store(job.catalog), learned.card, learned.arrays, plots.training(learned.card.history))
+    plot = plots.training(learned.card.history)
+    videos = videos_of([*job.splits.train, *job.splits.validation])
+    card = save_model(open_store(job.catalog), learned.card, learned.arrays, plot, videos)
     discard_checkpoint(job)
     return card
 

@@ -56,7 +56,10 @@ def test_a_catalog_stored_in_format_1_opens_whole(tmp_path, folder, prefect_serv
     assert catalog.thumbnail("red")["sentence"] == "a red screen"
     assert reelmill.compare_runs(folder, folder)["comparisons"][0]["a"] == 1
     catalog.run(write_video(tmp_path / "new.mp4", [1]))
-    assert (catalog.verify()["ok"], catalog.status()["videos"]) == (True, 3)
+    assert (catalog.verify()["ok"], catalog.status()["videos"], catalog.status()["format_version"]) == (True, 3, 2)
+    assert [run["outcome"] for run in catalog.status()["runs"]] == ["ok", "ok"]
+    assert catalog.thumbnail("red")["sentence"] == "a red screen"
+    assert read(folder, "videos").fps.isna().tolist() == [True, True, False]
 
 
 def test_a_format_1_catalog_with_looks_logs_and_an_older_index_opens_whole(folder):
@@ -111,10 +114,9 @@ def test_a_newer_format_is_refused_by_name(filled, folder, archive):
             use()
 
 
-def test_a_manifest_holds_no_new_key_unasked_and_an_unknown_one_is_not_called_damage(folder):
+def test_an_unknown_key_in_the_manifest_is_not_called_damage(folder):
     shutil.copytree(Path(__file__).with_name("format-1-logs"), folder)
     stored = json.loads((folder / "reelmill.json").read_text())
-    assert open_store(folder).manifest().model_dump(mode="json") == stored
     stored["active"]["limits"]["patience"] = 1
     (folder / "reelmill.json").write_text(json.dumps(stored))
     with pytest.raises(reelmill.InputError, match=r"`active\.limits\.patience`.* upgrade reelmill"):

@@ -52,7 +52,7 @@ def test_a_first_run_fills_every_table(catalog, folder, archive, tiny):
 
 def test_a_second_run_reads_no_file_and_writes_no_table(filled, folder, archive, monkeypatch):
     before = {path: path.stat().st_mtime_ns for path in folder.rglob("*.parquet")}
-    monkeypatch.setattr("reelmill.flows.catalog.connect", None)
+    monkeypatch.setattr("reelmill.flows.runtime.dispatch.connect", None)
     assert counts(filled.run(archive)) == (0, 3, 0)
     assert {path: path.stat().st_mtime_ns for path in folder.rglob("*.parquet")} == before
 
@@ -95,15 +95,22 @@ def test_a_deleted_video_is_missing_until_it_returns_or_is_pruned(filled, folder
     assert {rows.video_id.nunique() for rows in every_table(folder).values()} == {2}
 
 
-def test_an_empty_or_absent_source_changes_nothing(filled, folder, archive):
-    before = {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+def test_an_empty_or_absent_source_changes_nothing_and_is_recorded(filled, folder, archive):
+    def contents():
+        files = (path for path in folder.rglob("*") if path.is_file() and path.parent.name not in ("_runs", "reports"))
+        return {path: path.read_bytes() for path in files}
+
+    before = contents()
     shutil.rmtree(archive)
     with pytest.raises(reelmill.InputError, match="no such file or folder"):
         filled.run(archive, prune=True)
     archive.mkdir()
     with pytest.raises(reelmill.InputError, match="no video files"):
         filled.run(archive, prune=True)
-    assert {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()} == before
+    assert contents() == before
+    runs = filled.status()["runs"]
+    assert [run["outcome"] for run in runs] == ["failed", "failed", "ok"]
+    assert "no such file or folder" in runs[1]["failures"][0]
 
 
 def test_a_large_loss_needs_confirmation_but_a_large_move_does_not(catalog, archive, tiny):
@@ -190,7 +197,12 @@ def test_a_renamed_archive_takes_its_videos_along_and_a_second_copy_does_not(fil
     filled.run(renamed := archive.rename(tmp_path / "renamed"))
     assert all(os.path.exists(hit["path"]) for hit in filled.search("a dog", top=99))
     (renamed / "a.mp4").unlink()
-    assert filled.run(renamed, prune=True)["pruned"] == 1
+    summary = filled.run(renamed, prune=True)
+    assert (summary["missing"], summary["pruned"], found(filled)) == (1, 0, ["b.mp4", "c.mkv"])
+    assert f"reelmill retire {archive} " in summary["notes"][0]
+    assert filled.retire(archive) == {"source": str(archive), "files": 3, "missing": [], "pruned": []}
+    summary = filled.run(renamed, prune=True)
+    assert (summary["pruned"], summary["notes"]) == (1, [])
 
 
 def test_a_recipe_whose_model_cannot_be_used_does_not_stop_later_runs(filled, archive, tiny, tmp_path):

@@ -16,7 +16,7 @@ from support.processes import BIN, started, wait_until
 from support.tables import assert_same_rows, every_table, read
 
 import reelmill
-from reelmill.flows.runtime.interrupt import noting_ctrl_c
+from reelmill.flows.runtime.interrupt import noting_signals
 
 PIPES = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
 
@@ -138,6 +138,6 @@ def test_ctrl_c_counts_even_if_a_library_wraps_or_swallows_it():
 
     before = signal.signal(signal.SIGINT, signal.default_int_handler)
     for wrapped in (True, False):
-        with pytest.raises(KeyboardInterrupt), noting_ctrl_c():
+        with pytest.raises(KeyboardInterrupt), noting_signals():
             press_within_a_library(wrapped)
     signal.signal(signal.SIGINT, before)

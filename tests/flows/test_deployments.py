@@ -60,8 +60,10 @@ def test_the_readme_goes_from_nothing_to_a_watched_nightly_run(prefect_server, t
     assert deployments["nightly"]["schedules"][0]["schedule"]["cron"] == "0 2 * * *"
     assert deployments["backfill"]["schedules"] == []
     of_nightly = {"deployments": {"name": {"any_": ["nightly"]}}}
-    steps = {"discover", "make_plan", "extract", "commit", "build_index", "evaluate_recipe", "thumbnails"}
-    wait_until(lambda: {run["name"].rpartition("-")[0] for run in ask("task_runs", **of_nightly)} >= steps, "its tasks")
+    steps = {"discover", "plan", "extract", "extract c.mkv", "commit", "index", "evaluate", "go live", "thumbnails"}
+    wait_until(lambda: {run["name"] for run in ask("task_runs", **of_nightly)} >= steps, "its tasks")
+    tasks = {run["name"]: run for run in ask("task_runs", **of_nightly)}
+    assert [edge["id"] for edge in tasks["go live"]["task_inputs"]["wait_for"]] == [tasks["evaluate"]["id"]]
     (run,) = ask("flow_runs", **of_nightly, flow_runs={"state": {"type": {"any_": ["COMPLETED"]}}})
     (artifact,) = ask("artifacts", flow_runs={"id": {"any_": [run["id"]]}})
     assert re.search(r"\| extract \| \d+\.\d \|", artifact["data"])

@@ -13,9 +13,8 @@ from support.tables import assert_same_rows, counts, every_table, names, read
 
 import reelmill
 from reelmill.data_catalog.location import Folder
-from reelmill.flows.runtime import dispatch
 from reelmill.tasks.decode import process
-from reelmill.tasks.ingest import extract, stalls
+from reelmill.tasks.ingest import commit_buffer, extract, stalls
 from reelmill.tasks.ingest.discover import discover
 from reelmill.tasks.ingest.fetch import content_id
 
@@ -148,7 +147,7 @@ def test_a_few_slow_faults_in_a_row_end_the_run(catalog, archive, tiny, monkeypa
         (archive / f"{number}.mp4").write_text("never read")
     monkeypatch.setattr(extract, "content_id", time_out)
     monkeypatch.setattr(extract, "BATCH_SECONDS", 0)
-    monkeypatch.setattr(dispatch, "LONG_S", 0)
+    monkeypatch.setattr(commit_buffer, "LONG_S", 0)
     with pytest.raises(reelmill.RunFailedError, match="43 files could not be fetched"):
         catalog.run(archive, recipe=tiny, workers=2)
     assert 4 <= len(tried) < 20

@@ -10,7 +10,7 @@ from PIL import Image
 from support.tiny_model import write_tiny_model
 
 from reelmill import ModelError
-from reelmill.data_catalog.recipe import DEFAULT_MODEL, DEFAULT_REVISION
+from reelmill.data_catalog.encoder_settings import DEFAULT_MODEL, DEFAULT_REVISION
 from reelmill.models.encoders import load_encoder
 from reelmill.models.encoders.batcher import Batcher
 from reelmill.models.encoders.contract import EncoderId, PictureModel, View

@@ -16,11 +16,11 @@ import reelmill.models.encoders.siglip
 from reelmill.cli import main
 from reelmill.data_catalog.location import Folder
 from reelmill.flows.runtime import dispatch
-from reelmill.tasks.ingest import batches, extract
+from reelmill.tasks.ingest import batches, commit_buffer, extract
 
 assert reelmill.flows.catalog and reelmill.models.encoders.siglip
 # Many shards, commits and checkpoints from a little footage.
-batches.SHARD_CLIPS, dispatch.COMMIT_EVERY_S, dispatch.BATCH_FILES, extract.CHECKPOINT_CLIPS = 12, 0, 2, 4
+batches.SHARD_CLIPS, commit_buffer.COMMIT_EVERY_S, dispatch.BATCH_FILES, extract.CHECKPOINT_CLIPS = 12, 0, 2, 4
 
 
 def die():

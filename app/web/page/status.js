@@ -20,13 +20,14 @@ export async function loadStatus() {
   $("textual-task").title = status.textual_tasks ? "" : "Start reelmill serve with --tasks FILE of captions";
 
   const rejected = Object.values(status.rejects).reduce((sum, count) => sum + count, 0);
-  const outcome = (run) => (run.failed ? "failed" : run.failures?.join("; ") || "ok");
+  const outcome = (run) => [run.outcome, run.outcome === "running" ? run.step : run.failures?.join("; ")].filter(Boolean).join(": ");
   const runs = status.runs.map((run) => [run.run_id.slice(0, 15), run.processed, run.rejected, run.pending, outcome(run)]);
   $("status-body").replaceChildren(
     el("p", {}, `${totals}, in ${counted(status.clips, "clip")}. Missing: ${status.missing}. Recipe: ${status.recipe}.`),
     el("h3", {}, "Last runs"),
     table(["run (UTC)", "processed", "rejected", "pending", "outcome"], runs),
     el("h3", {}, counted(rejected, "rejected file")),
+    rejected > status.rejected_files.length ? el("p", {}, `Only the newest of each kind are listed, ${status.rejected_files.length} in all.`) : "",
     rejected ? table(["file", "why"], status.rejected_files.map((file) => [file.path, file.message])) : "",
   );
 }

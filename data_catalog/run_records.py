@@ -1,0 +1,43 @@
+"""The catalog's memory of its runs: a file for each, which its run writes as it starts, goes on and ends."""
+
+import json
+from dataclasses import asdict
+from typing import Any
+
+from reelmill.data_catalog.lock import live_writers
+from reelmill.data_catalog.runs import RunSummary
+from reelmill.data_catalog.store import Store
+
+RUNS = "_runs"
+REPORTS = "reports"
+
+
+def save_record(store: Store, summary: RunSummary, writer_id: str) -> None:
+    """Each record has one writer, so no lock is needed."""
+    record = {**asdict(summary), "writer": writer_id}
+    store.folder.write_whole(f"{RUNS}/{summary.run_id}.json", json.dumps(record).encode())
+
+
+def record_names(store: Store) -> list[str]:
+    """Newest first."""
+    return sorted((f"{RUNS}/{name}" for name in store.folder.listing(RUNS) if name[:1].isdigit()), reverse=True)
+
+
+def last_runs(store: Store, count: int) -> list[dict[str, Any]]:
+    """Newest first."""
+    return [_read(store, name) for name in record_names(store)[:count]]
+
+
+def _read(store: Store, name: str) -> dict[str, Any]:
+    record = json.loads(store.folder.read(name))
+    if record.get("outcome") == "running" and record["writer"] not in live_writers(store.folder):
+        record = json.loads(store.folder.read(name))  # it may have ended a moment ago
+        if record["outcome"] == "running":
+            record["outcome"] = "died"
+            record["failures"].append(
+                f"the run died during `{record['step']}`, as by a kill, a lack of memory or a power cut; "
+                "what it had committed is kept, so run again"
+            )
+    record.pop("writer", None)
+    record.setdefault("outcome", "failed" if record["failures"] else "ok")  # format 1 recorded only a run's end
+    return {**asdict(RunSummary(step="")), **record}

@@ -1,0 +1,99 @@
+"""Telling Prefect how a run went. The catalog's record comes first, and no run depends on Prefect's server."""
+
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from uuid import UUID
+
+import httpx
+from prefect import get_run_logger, states
+from prefect.artifacts import create_markdown_artifact
+from prefect.client.orchestration import get_client
+from prefect.client.schemas.filters import FlowRunFilter, FlowRunFilterId
+from prefect.runtime import flow_run
+
+from reelmill.data_catalog.run_records import last_runs
+from reelmill.data_catalog.runs import COUNTS, RunFailedError, RunSummary
+from reelmill.data_catalog.store import Store
+from reelmill.flows.runtime import outage
+from reelmill.flows.runtime.interrupt import noting_signals
+from reelmill.flows.runtime.progress import Progress
+from reelmill.flows.runtime.stages import Stages
+from reelmill.tasks.report.recording import recorded
+
+RUNS_LOOKED_BACK = 10
+EXAMPLES_SHOWN = 20
+
+
+@contextmanager
+def reported(store: Store, progress: Progress) -> Iterator[Stages]:
+    """Raises RunFailedError if the run ends with failures."""
+    summary = progress.summary
+    summary.flow_run_id = flow_run.id
+    try:
+        with recorded(store, summary) as recorder, noting_signals():
+            _end_abandoned_flow_runs(store)
+            yield Stages(progress, recorder)
+    except BaseException as error:
+        with suppress(Exception):  # what ended the run matters more
+            _publish(summary, may_wait=isinstance(error, Exception))
+        raise
+    _publish(summary, may_wait=True)
+    if summary.failures:
+        raise RunFailedError(summary)
+
+
+def _end_abandoned_flow_runs(store: Store) -> None:
+    """A run that died, or that ended while the server was away, would be shown there as running for ever."""
+    runs = last_runs(store, RUNS_LOOKED_BACK)
+    ended = {UUID(run["flow_run_id"]): run for run in runs if run["flow_run_id"] and run["outcome"] != "running"}
+    if not ended:
+        return
+    with suppress(httpx.HTTPError), outage.without_retries(), get_client(sync_client=True) as client:
+        for stored in client.read_flow_runs(flow_run_filter=FlowRunFilter(id=FlowRunFilterId(any_=list(ended)))):
+            run = ended[stored.id]
+            if stored.state and stored.state.is_running():
+                state = {"ok": states.Completed, "failed": states.Failed}.get(run["outcome"], states.Crashed)
+                client.set_flow_run_state(stored.id, state(message="; ".join(run["failures"]) or None), force=True)
+
+
+def _publish(summary: RunSummary, *, may_wait: bool) -> None:
+    counts = {name: getattr(summary, name) for name in COUNTS}
+    get_run_logger().info(", ".join(f"{value} {name}" for name, value in counts.items()))
+    steps = dict.fromkeys([*summary.steps_s, *summary.made, *summary.waiting])
+    parts = [
+        f"# reelmill run {summary.run_id}: {summary.outcome}",
+        *([f"[Report](<{summary.report}>): {_text(summary.report)}"] if summary.report else []),
+        *(f"**Failed:** {_text(failure)}" for failure in summary.failures),
+        *map(_text, summary.notes),
+        markdown_table(list(counts), [list(counts.values())]),
+        markdown_table(
+            ["step", "seconds", "made", "waiting"],
+            [
+                [s, f"{summary.steps_s.get(s, 0):.1f}", summary.made.get(s, ""), summary.waiting.get(s, "")]
+                for s in steps
+            ],
+        ),
+    ]
+    if summary.scores:
+        parts.append(markdown_table(list(summary.scores[0]), [list(score.values()) for score in summary.scores]))
+    for kind, examples in summary.examples.items():
+        shown = examples[: max(EXAMPLES_SHOWN, len(summary.reasons[kind]))]
+        header = f"{kind.replace('_', ' ')}: {len(shown):,} of {summary.total(kind):,}"
+        parts.append(markdown_table([header], [[example] for example in shown]))
+    if outage.server_answers(may_wait=may_wait):
+        create_markdown_artifact("\n\n".join(parts), key="reelmill-run", description="What the run did, step by step")
+
+
+def markdown_table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> str:
+    lines = [
+        " | ".join(f"{cell:.4g}" if isinstance(cell, float) else _text(str(cell)) for cell in row)
+        for row in (header, *rows)
+    ]
+    lines.insert(1, " | ".join("---" for _ in header))
+    return "\n".join(f"| {line} |" for line in lines)
+
+
+def _text(text: str) -> str:
+    """File names stay text, whatever Markdown or HTML they spell."""
+    return re.sub(r"[\\`*_\[\]<>|&!#~\n\r]|:(?=//)", lambda found: f"&#{ord(found[0])};", text)

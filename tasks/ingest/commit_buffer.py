@@ -1,0 +1,103 @@
+"""Outcomes on their way into the catalog. They count in the summary once they are in."""
+
+import time
+from collections.abc import Callable, Collection, Sequence
+
+from reelmill.data_catalog.recipe import Limits
+from reelmill.data_catalog.runs import RunSummary
+from reelmill.tasks.ingest.outcomes import Duplicate, Extracted, Outcome, Pending, Rejected
+
+COMMIT_EVERY_S = 20
+COMMIT_EVERY_CLIPS = 8192
+# After many faults in a row, or a few that took long, the surroundings are taken to be down.
+MANY_FAULTS, FEW_FAULTS, LONG_S = 200, 4, 900
+
+Commit = Callable[[Sequence[Extracted | Duplicate | Rejected]], list[Outcome]]
+
+
+class CommitBuffer:
+    def __init__(
+        self, commit: Commit, summary: RunSummary, old_rejects: Collection[str], record: Callable[[], None]
+    ) -> None:
+        """`commit` returns what became of each outcome. A file among `old_rejects` that fails again is no news."""
+        self._commit = commit
+        self._record = record
+        self._summary = summary
+        self._old_rejects = old_rejects
+        self._held: list[Extracted | Duplicate | Rejected] = []
+        self._committed_at = -float("inf")
+        self._faults = 0
+        self._faults_in_a_row: list[float] = []  # when each came
+        self.early_copies: list[Duplicate] = []  # whose original is not in the catalog yet
+
+    def take(self, outcome: Outcome) -> None:
+        if isinstance(outcome, Pending):
+            self._count(outcome)
+            self._faults += outcome.is_fault
+            self._faults_in_a_row += [time.monotonic()] * outcome.is_fault
+        else:
+            self._held.append(outcome)
+            self._faults_in_a_row = []
+
+    def is_hopeless(self) -> bool:
+        times = self._faults_in_a_row
+        return len(times) >= MANY_FAULTS or (len(times) >= FEW_FAULTS and times[-1] - times[0] >= LONG_S)
+
+    def commit_if_due(self) -> None:
+        clips = sum(outcome.facts.clips for outcome in self._held if isinstance(outcome, Extracted))
+        if time.monotonic() - self._committed_at > COMMIT_EVERY_S or clips > COMMIT_EVERY_CLIPS:
+            self.commit()
+
+    def commit(self) -> None:
+        if not self._held:
+            return
+        offered = [*self._held, *self.early_copies]
+        committed = self._commit(offered)
+        paths = {outcome.file.path for outcome in committed}
+        self.early_copies = [o for o in offered if isinstance(o, Duplicate) and o.file.path not in paths]
+        self._held = []
+        self._committed_at = time.monotonic()
+        for outcome in committed:
+            self._count(outcome)
+        self._record()
+
+    def judge(self, limits: Limits, *, is_empty: bool) -> None:
+        """Note what makes the run a failure."""
+        summary = self._summary
+        tried = summary.processed + summary.rejected
+        if summary.rejected > max(limits.rejects_always_allowed, limits.max_reject_share * tried):
+            summary.failures.append(
+                f"{summary.rejected} of {tried} files were rejected, which passes limits.max_reject_share "
+                f"({limits.max_reject_share:.0%}); the `rejects` table says why"
+            )
+        elif summary.rejected and is_empty:
+            summary.failures.append("every file was rejected, so the catalog is empty; the `rejects` table says why")
+        if self._faults:
+            summary.failures.append(
+                f"{self._faults} files could not be fetched or worked on; mend the cause, and run again"
+            )
+
+    def _count(self, outcome: Outcome) -> None:
+        summary, path = self._summary, outcome.file.path
+        if isinstance(outcome, Pending):
+            summary.pending += 1
+            summary.count_step("extract", waiting=1)
+            summary.give_example("pending", f"{path}: {outcome.message}", outcome.reason)
+        elif isinstance(outcome, Rejected) and path not in self._old_rejects:
+            summary.rejected += 1
+            summary.give_example("rejected", f"{path}: {outcome.message}", outcome.reason)
+        elif isinstance(outcome, Extracted):
+            facts = outcome.facts
+            summary.processed += 1
+            summary.clips += facts.clips
+            summary.footage_s += facts.duration_s
+            summary.bytes += outcome.file.size
+            if facts.truncated:
+                summary.give_example("truncated", f"{path}: it ends early; its good clips are kept")
+            if facts.tracks > 1:
+                summary.give_example(
+                    "with_several_tracks",
+                    f"{path}: of its {facts.tracks} video tracks, only track {facts.track} (from 0) was read",
+                )
+        else:
+            summary.skipped += 1

@@ -1,0 +1,58 @@
+"""What a run finds out before it changes anything."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import pyarrow as pa
+
+from reelmill.data_catalog.captions import Caption, CaptionFile, read_captions
+from reelmill.data_catalog.errors import InputError
+from reelmill.data_catalog.filters import present
+from reelmill.data_catalog.recipe import Recipe
+from reelmill.data_catalog.run_options import RunOptions
+from reelmill.data_catalog.store import Manifest, Store
+from reelmill.tasks.ingest.discover import Listing, Selection, discover, distinct_sources, wants_images
+from reelmill.tasks.ingest.sniff import text_files
+from reelmill.tasks.lifecycle.recipes import choose_recipe
+
+
+@dataclass(frozen=True)
+class Survey:
+    manifest: Manifest | None  # as it was when the recipe was chosen
+    recipe: Recipe
+    captions: list[Caption]
+    known_paths: pa.ChunkedArray  # before the listings were made
+    listings: list[Listing]
+    selection: Selection
+
+
+def selection_of(options: RunOptions) -> Selection:
+    selection = Selection(options.since, options.until, options.include or (), options.exclude or (), options.limit)
+    selection.check(prune=options.prune)
+    if options.workers is not None and options.workers < 1:
+        raise InputError(f"workers is {options.workers}; give 1 or more")
+    return selection
+
+
+def take_survey(store: Store, sources: Sequence[str], options: RunOptions) -> Survey:
+    selection = selection_of(options)
+    manifest = store.manifest() if store.exists() else None
+    recipe = choose_recipe(store, options.recipe, options.model)
+    captions = []
+    if options.sentences:
+        captions = read_captions(CaptionFile(options.sentences, options.video_column, options.text_column))
+    known_paths = present(store.read("files"))["path"]
+    listings = [
+        _videos_only(discover(source, options.images or wants_images(store, source)), known_paths)
+        for source in distinct_sources(store, sources, needed=not (options.recipe or options.model))
+    ]
+    return Survey(manifest, recipe, captions, known_paths, listings, selection)
+
+
+def _videos_only(listing: Listing, known_paths: pa.ChunkedArray) -> Listing:
+    """A catalogued file is not opened, so a night with nothing to do reads no video."""
+    known = set(known_paths.to_pylist())
+    text = text_files([file for file in listing.files if file.path not in known])
+    if len(text) == len(listing.files):
+        raise InputError(f"{listing.source}: no video files here, only source code; check the path")
+    return replace(listing, files=[file for file in listing.files if file.path not in text])
