@@ -17,6 +17,7 @@ NOT_VIDEO_FORMATS = {"tty", "concat", "hls", "dash", "image2", "bin", "xbin", "a
 # These have no list of their tracks, so the picture may start after FFmpeg has stopped looking for one.
 OPEN_ENDED_FORMATS = {"mpegts", "mpeg", "flv"}
 LONG_PROBE = {"probesize": str(128 * 1024**2), "analyzeduration": str(3600 * 10**6), "scan_all_pmts": "1"}
+FOLLOW_TRACKS = {"merge_pmt_versions": "1"}  # in a transport stream, a track may move to another PID
 REMOTE_BLOCK_BYTES = 4 * 1024**2
 TOO_LARGE = f"its frames pass the limit of {MAX_PIXELS:,} pixels; scale it down"
 
@@ -44,7 +45,7 @@ def open_tracks(file: IO[bytes]) -> Iterator[tuple[InputContainer, VideoStream, 
 
         def open_anew() -> InputContainer:
             stack.close()
-            return stack.enter_context(_open(file, options))
+            return stack.enter_context(open_container(file, options))
 
         container = open_anew()
         if container.format.name in OPEN_ENDED_FORMATS and not _shows_a_picture(container):
@@ -65,13 +66,14 @@ def open_tracks(file: IO[bytes]) -> Iterator[tuple[InputContainer, VideoStream, 
 
 def packets(container: InputContainer, *streams: Stream) -> Iterator[av.Packet]:
     """Up to the end, or to damage that the demuxer cannot get past."""
+    filled = (packet for packet in container.demux(*streams) if packet.size)
     try:
-        yield from (packet for packet in container.demux(*streams) if packet.size)
+        yield from _in_file_order(filled) if container.format.name == "mpegts" else filled
     except (av.FFmpegError, IndexError):  # after the last packet, PyAV trips over tracks that appeared mid-file
         return
 
 
-def _open(file: IO[bytes], options: dict[str, str]) -> InputContainer:
+def open_container(file: IO[bytes], options: dict[str, str]) -> InputContainer:
     file.seek(0)
     try:
         # With no protocol allowed, a playlist in disguise cannot make FFmpeg open a file or a URL.
@@ -79,7 +81,7 @@ def _open(file: IO[bytes], options: dict[str, str]) -> InputContainer:
             file,
             "r",
             metadata_errors="replace",
-            container_options={"protocol_whitelist": "none", **options},
+            container_options={"protocol_whitelist": "none", **FOLLOW_TRACKS, **options},
             options={"max_pixels": str(MAX_PIXELS)},
         )
     except (av.FFmpegError, OSError) as error:
@@ -89,6 +91,17 @@ def _open(file: IO[bytes], options: dict[str, str]) -> InputContainer:
         container.close()
         raise UnusableError("unreadable", "it holds text or a still image, not video; move it out of the source")
     return container
+
+
+def _in_file_order(packets: Iterator[av.Packet]) -> Iterator[av.Packet]:
+    """Where a track moved to another PID, FFmpeg holds the old one's last packet back until the file ends."""
+    reached: dict[int, int] = {}
+    for packet in packets:
+        if (position := packet.pos) is not None:
+            if position < reached.get(packet.stream_index, 0):
+                continue
+            reached[packet.stream_index] = position
+        yield packet
 
 
 def _shows_a_picture(container: InputContainer) -> bool:

@@ -10,7 +10,7 @@ from typing import IO, Any, cast
 from av.video.frame import VideoFrame
 
 from reelmill.tasks.decode import alpha, captured, matrices, still
-from reelmill.tasks.decode.container import open_file, open_tracks, packets
+from reelmill.tasks.decode.container import FOLLOW_TRACKS, open_container, open_file, open_tracks, packets
 from reelmill.tasks.decode.contract import OfflineError, UnusableError, is_image
 from reelmill.tasks.decode.decoder import Decoder
 from reelmill.tasks.decode.display import Display
@@ -50,6 +50,8 @@ def is_misread(path: str, *, tick: Callable[[], None] = lambda: None) -> bool:
         return True
     try:
         video = PyAvVideo(path, tick)
+        if _lost_a_moved_track(path, video, tick):
+            return True
         painter = Painter.of(video.first_frame, video.display)
         with closing(video.one_a_clip()) as frames:
             return any(_was_painted_wrongly(painter, frame) for _, frame in frames)
@@ -82,6 +84,17 @@ def _video_header(file: IO[bytes]) -> Header:
             or _was_painted_wrongly(Painter.of(first, display), first)
         )
         return Header(fps, captured_at, choice.track, choice.tracks, was_misread, truncated)
+
+
+def _lost_a_moved_track(path: str, video: PyAvVideo, tick: Callable[[], None]) -> bool:
+    with open_file(path) as file, open_container(file, dict.fromkeys(FOLLOW_TRACKS, "0")) as container:
+        if container.format.name != "mpegts" or not container.streams.video:
+            return False
+        count = 0
+        for _ in packets(container, max(candidates(container), key=prominence)):
+            tick()
+            count += 1
+        return count < len(video.timeline.times)
 
 
 def _was_painted_wrongly(painter: Painter, frame: VideoFrame) -> bool:

@@ -30,11 +30,12 @@ class Choice:
 @dataclass(frozen=True)
 class _Track:
     stream: VideoStream
-    frames: np.ndarray  # (frames, 3): time stamp, bytes, and whether it is a keyframe
+    count: int
+    frames: np.ndarray  # (some of the frames, 3): time stamp, bytes, and whether it is a keyframe
 
     def is_footage(self, most_frames: int) -> bool:
         """Not a photo or a strip of thumbnails: it keeps up with the busiest track, or has a video's rate."""
-        count = len(self.frames)
+        count = self.count
         if count >= min(most_frames, max(2, most_frames * SHARE_OF_BUSIEST)):
             return True
         if count < FEWEST_FRAMES:
@@ -67,13 +68,15 @@ def choose(streams: Sequence[VideoStream], packets: Iterable[av.Packet]) -> tupl
     streams = [s for s in streams if not s.disposition & NOT_FOOTAGE] or streams
     is_listed = all(0 < s.frames <= len(s.index_entries) and s.container.format.name.startswith("mov") for s in streams)
     tracks = list(map(_listed, streams)) if is_listed else _sampled(streams, packets)
-    most_frames = max(len(track.frames) for track in tracks)
+    most_frames = max(track.count for track in tracks)
     footage = [track for track in tracks if track.is_footage(most_frames)]
     return max(footage, key=lambda track: (track.moves(), prominence(track.stream))).stream, len(footage)
 
 
 def _listed(stream: VideoStream) -> _Track:
-    return _Track(stream, np.array([(e.timestamp, e.size, e.is_keyframe) for e in stream.index_entries]))
+    index = stream.index_entries
+    entries = (index[int(number)] for number in np.linspace(0, len(index) - 1, min(len(index), SAMPLE_FRAMES)))
+    return _Track(stream, len(index), np.array([(e.timestamp, e.size, e.is_keyframe) for e in entries]))
 
 
 def _sampled(streams: Sequence[VideoStream], packets: Iterable[av.Packet]) -> list[_Track]:
@@ -86,4 +89,4 @@ def _sampled(streams: Sequence[VideoStream], packets: Iterable[av.Packet]) -> li
         size += packet.size
         if len(its_rows) >= (FEWEST_FRAMES if size > SAMPLE_BYTES else SAMPLE_FRAMES):
             break
-    return [_Track(stream, np.array(rows[stream.index]).reshape(-1, 3)) for stream in streams]
+    return [_Track(s, len(rows[s.index]), np.array(rows[s.index]).reshape(-1, 3)) for s in streams]

@@ -273,6 +273,23 @@ def test_a_picture_that_appears_mid_file_is_read(tmp_path, form, codec):
     assert decoded(path)[1].clips == 2
 
 
+@pytest.mark.parametrize("seconds", [2, 40])
+def test_a_picture_that_moves_to_another_pid_is_followed(tmp_path, seconds):
+    first = f"testsrc2=s=64x64:d={seconds}", ""
+    second = "testsrc2=s=64x64:d=10", f"-mpegts_start_pid 300 -output_ts_offset {seconds}"
+    path = joined(tmp_path / "x.ts", "mpegts", first, second)
+    assert decoded(path)[1].duration_s == pytest.approx(seconds + 10, abs=0.1)
+    assert is_misread(str(path))
+
+
+def test_a_track_that_is_listed_before_the_picture_does_not_replace_it(tmp_path):
+    picture = "testsrc2=s=64x64:d=10"
+    second = "sine=d=10", picture, "-streamid 0:300 -streamid 1:256 -output_ts_offset 10"
+    path = joined(tmp_path / "x.ts", "mpegts", (picture, ""), second)
+    facts = decoded(path)[1]
+    assert (facts.duration_s, facts.truncated) == (pytest.approx(20, abs=0.1), False)
+
+
 @pytest.mark.parametrize(
     "options",
     [
