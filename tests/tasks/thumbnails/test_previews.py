@@ -139,7 +139,7 @@ def test_a_preview_keeps_the_colour_of_any_matrix_and_range(tmp_path, tags):
 def test_a_run_renders_previews_and_sprites_once_and_purges_them(catalog, folder, archive, tmp_path, tiny):
     write_video(archive / "long.mp4", [(0, 0, 0), *range(100, 203)], rate=1)
     (recipe := tmp_path / "r.yaml").write_text(tiny.read_text() + "previews: {queries: a dog, hits: 1, format: WEBP}")
-    assert catalog.run(archive, recipe=recipe)["made"] == {"previews": 5, "sprites": 4}
+    assert catalog.run(archive, recipe=recipe)["made"] == {"thumbnails": 5, "previews": 5, "sprites": 4}
     assert catalog.run(archive)["made"] == {}
     thumbnails, long = read(folder, "thumbnails"), catalog.thumbnail("long")
     assert list(thumbnails.query("sentence == 'a dog'").video_id) == [
