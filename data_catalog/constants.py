@@ -2,3 +2,7 @@
 
 CLIP_SECONDS = 2
 MAX_HOURS = 48  # of one video
+
+# Values of `videos.decoder_version` for a video of format 1, where it starts as null.
+MISREAD = 0  # it is to be encoded again
+HEADERS_READ = 1  # they show no fault

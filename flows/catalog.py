@@ -15,6 +15,7 @@ from reelmill.flows.runtime.reporting import reported
 from reelmill.flows.runtime.step_dispatch import follow_up
 from reelmill.tasks.lifecycle.follow_ups import follow_ups_of
 from reelmill.tasks.lifecycle.going_live import evaluate, go_live, taken_up
+from reelmill.tasks.lifecycle.headers import older_videos, read_headers
 from reelmill.tasks.lifecycle.preparing import prepare, reconcile
 from reelmill.tasks.lifecycle.purge import prune_if_safe
 from reelmill.tasks.lifecycle.survey import take_survey
@@ -32,6 +33,8 @@ def catalog_flow(sources: list[str], catalog: str = "catalog", **options: Any) -
         writer = stack.enter_context(open_writer(store, create_with=survey.recipe))
         recipe = stack.enter_context(taken_up(writer, survey.recipe, survey.manifest, summary))
         cluster = on_demand(stack, store, survey.listings, recipe, given)
+        if len(older_videos(store, recheck=given.recheck)):
+            stage("headers", read_headers, writer, survey, recipe.limits, summary, recheck=given.recheck)
         plan = stage("plan", prepare, writer, survey, recipe, given, summary)
         stage("extract", extract, writer, plan, recipe, cluster, stage)
         stage("reconcile", reconcile, writer, survey, plan, given, summary)

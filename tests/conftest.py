@@ -102,3 +102,13 @@ def catalog(folder, prefect_server):
 def filled(catalog, archive, tiny):
     catalog.run(archive, recipe=tiny)
     return catalog
+
+
+@pytest.fixture
+def quantised(tiny, tmp_path, monkeypatch):
+    """The small model on the default path: int8, with still pictures sharing a vector."""
+    from reelmill.models.runtime import cpu
+
+    monkeypatch.setattr(cpu, "fastest_faithful", lambda *_: "int8")  # so small a model is as quick in fp32
+    (recipe := tmp_path / "quantised.yaml").write_text(tiny.read_text().replace("fp32", "auto"))
+    return recipe

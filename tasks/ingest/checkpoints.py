@@ -16,7 +16,8 @@ KEPT_FOR_S = 14 * 86400
 
 
 class Checkpoints:
-    def __init__(self, folder: Folder, video_id: str, settings: Sequence[str]) -> None:
+    def __init__(self, folder: Folder, video_id: str, settings: Sequence[object]) -> None:
+        """Clips that were made with other `settings` are not taken up."""
         self._folder = folder
         self._prefix = f"{CHECKPOINTS}/{video_id}/{hashlib.sha256(repr(settings).encode()).hexdigest()[:8]}"
         self.names: list[str] = []

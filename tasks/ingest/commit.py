@@ -10,9 +10,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from reelmill.data_catalog.constants import CLIP_SECONDS
-from reelmill.data_catalog.filters import only
-from reelmill.data_catalog.schemas import SCHEMAS, colour_grids, rows
+from reelmill.data_catalog.constants import CLIP_SECONDS, MISREAD
+from reelmill.data_catalog.filters import only, without
+from reelmill.data_catalog.schemas import PREVIEWS, SCHEMAS, colour_grids, rows
 from reelmill.data_catalog.store import Store
 from reelmill.data_catalog.stored_features import by_shard
 from reelmill.data_catalog.writer import ROWS_AT_ONCE, Edit, Writer
@@ -40,6 +40,7 @@ def commit(writer: Writer, outcomes: Sequence[Extracted | Duplicate | Rejected])
     with writer.transaction():
         barred = set(store.read("removed")["video_id"].to_pylist())
         kept_out = [Duplicate(outcome.file, outcome.video_id) for outcome in usable if outcome.video_id in barred]
+        other_copies = _drop_misread(writer, usable)
         # A file that only a new encoder cannot read is still a copy of its video.
         offered = [*usable, *(reject.content for reject in rejected if reject.content)]
         work, mismatched = _assign(store, [outcome for outcome in offered if outcome.video_id not in barred])
@@ -47,9 +48,10 @@ def commit(writer: Writer, outcomes: Sequence[Extracted | Duplicate | Rejected])
         links = [link for shard_work in work.values() for link in shard_work.links]
 
         # A path's old row goes before its new one comes, so that no reader sees both.
-        _forget_old_rows(writer, {link.file.path: shard for shard in work for link in work[shard].links})
+        shard_of = {link.file.path: shard for shard in work for link in work[shard].links}
+        _forget_old_rows(writer, shard_of)
         for shard, shard_work in work.items():
-            writer.edit_shard(shard, _edits(store, shard_work))
+            writer.edit_shard(shard, _edits(store, shard_work, without(other_copies, "path", shard_of)))
         if kept_out:
             writer.edit("removed", Edit(add=[_file_rows("removed", kept_out)]))
         became: dict[str, Outcome] = {outcome.file.path: outcome for outcome in (*links, *kept_out, *rejected)}
@@ -63,6 +65,19 @@ def commit(writer: Writer, outcomes: Sequence[Extracted | Duplicate | Rejected])
         if isinstance(outcome, Extracted) and outcome.checkpoints:
             checkpoints.discard(store.folder, outcome.video_id)
     return list(became.values())
+
+
+def _drop_misread(writer: Writer, outcomes: Sequence[Extracted | Duplicate]) -> pa.Table:
+    """A video that was read wrongly goes, and comes again as a new one. Returns the rows of `files` that it had."""
+    store = writer.store
+    videos = only(store.read("videos"), "video_id", (o.video_id for o in outcomes if isinstance(o, Extracted)))
+    misread = videos.filter(pc.equal(videos["decoder_version"], MISREAD))
+    copies = only(store.read("files"), "video_id", misread["video_id"]).drop_columns("shard")
+    for shard, here in by_shard(misread):
+        for video_id in here["video_id"].to_pylist():
+            store.folder.delete_tree(f"{PREVIEWS}/{video_id}")
+        writer.delete_videos(shard, here["video_id"].to_pylist())
+    return copies
 
 
 def _assign(store: Store, outcomes: list[Extracted | Duplicate]) -> tuple[dict[str, _ShardWork], list[Rejected]]:
@@ -100,7 +115,7 @@ def _forget_old_rows(writer: Writer, shard_of: dict[str, str]) -> None:
             writer.edit_shard(shard, {"files": Edit(leaving, key="path")})
 
 
-def _edits(store: Store, work: _ShardWork) -> dict[str, Edit]:
+def _edits(store: Store, work: _ShardWork, other_copies: pa.Table) -> dict[str, Edit]:
     def edit(videos: list[Extracted], tables_of: Callable[[Extracted], Iterable[pa.Table]]) -> Edit:
         return Edit([video.video_id for video in videos], _joined(t for video in videos for t in tables_of(video)))
 
@@ -112,7 +127,11 @@ def _edits(store: Store, work: _ShardWork) -> dict[str, Edit]:
     for encoder, videos in work.encoded.items():
         edits[f"features/{encoder}"] = edit(videos, functools.partial(_feature_rows, store, encoder))
     links = list({link.file.path: link for link in work.links}.values())
-    edits["files"] = Edit([link.file.path for link in links], [_file_rows("files", links)], "path")
+    edits["files"] = Edit(
+        [link.file.path for link in links],
+        [_file_rows("files", links), only(other_copies, "video_id", work.videos)],
+        "path",
+    )
     edits["videos"] = Edit(work.videos, [rows("videos", work.videos.values())])
     return edits
 

@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pyarrow as pa
 
-from reelmill.data_catalog.constants import CLIP_SECONDS
+from reelmill.data_catalog.constants import CLIP_SECONDS, MISREAD
 from reelmill.data_catalog.encoder_settings import EncoderSettings
 from reelmill.data_catalog.errors import SurroundingsError
 from reelmill.data_catalog.filters import only
@@ -21,7 +21,7 @@ from reelmill.data_catalog.store import open_store
 from reelmill.models.encoders.batcher import Batcher, shared_batcher
 from reelmill.models.encoders.contract import ModelError
 from reelmill.models.vectors import unit
-from reelmill.tasks.decode.contract import Clip, Request, UnusableError
+from reelmill.tasks.decode.contract import DECODER_VERSION, Clip, Request, UnusableError
 from reelmill.tasks.decode.process import DecoderDiedError, decode
 from reelmill.tasks.decode.stillness import Novelty
 from reelmill.tasks.ingest import checkpoints
@@ -163,7 +163,9 @@ class _Extraction:
         if len(only(self._store.read("removed"), "video_id", [video_id])):
             return [], decoder
         for video in only(self._store.read("videos"), "video_id", [video_id]).to_pylist():
-            encoders, decoder = [name for name in encoders if name not in video["encoders"]], video["decoder"]
+            if video["decoder_version"] != MISREAD:
+                encoders = [name for name in encoders if name not in video["encoders"]]
+                decoder = video["decoder"]
         return (encoders if encoders and self._is_first_copy(video_id) else []), decoder
 
     def _is_first_copy(self, video_id: str) -> bool:
@@ -175,10 +177,11 @@ class _Extraction:
 
     def _encode(self, path: str, video_id: str, encoders: list[str], decoder: str) -> Extracted:
         models = {name: _load_model(self._config, name, self._host) for name in encoders}
-        saved = checkpoints.Checkpoints(self._store.folder, video_id, [decoder, *encoders])
         # Only SigLIP's vectors are known to stand being shared by pictures that differ by noise.
         settings = [self._config.encoders[name] for name in encoders]
         exact = any(encoder.family != "siglip" or encoder.precision == "fp32" for encoder in settings)
+        made_with = {name: (batcher.model.device, batcher.model.precision) for name, batcher in models.items()}
+        saved = checkpoints.Checkpoints(self._store.folder, video_id, [DECODER_VERSION, decoder, made_with, exact])
         request = Request(path, tuple({model.view for model in models.values()}), decoder, saved.clips, exact)
         limits, saved_at = self._config.recipe.limits, time.monotonic()
         clips: list[_Encoding] = []
@@ -202,7 +205,6 @@ class _Extraction:
                     self._host.report(self._file.path, done / reply.expected_clips, done * CLIP_SECONDS)
         tail = _clip_table(clips) if clips else None
         self._host.report(self._file.path, 1, reply.duration_s)
-        made_with = {name: (batcher.model.device, batcher.model.precision) for name, batcher in models.items()}
         return Extracted(self._file, video_id, reply, decoder, made_with, saved.names, tail)
 
 

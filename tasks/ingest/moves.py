@@ -46,7 +46,7 @@ def absent_files(paths: Collection[str]) -> set[str]:
 
     try:
         if paths:
-            with_stall_timeout(min(paths), look_at_all)
+            with_stall_timeout(min(paths), look_at_all, PATIENCE_S)
     except Exception:  # each store's client has errors of its own
         return set(absent)
     return absent

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 
+from reelmill.data_catalog.constants import MISREAD
 from reelmill.data_catalog.encoder_settings import EncoderSettings
 from reelmill.data_catalog.filters import file_stamps, has_encoder, live_copies, only
 from reelmill.data_catalog.recipe import Recipe
@@ -53,7 +54,8 @@ def make_plan(
     retry_rejects: bool,
 ) -> Plan:
     videos, files, removed, rejects = map(store.read, ("videos", "files", "removed", "rejects"))
-    complete = set(videos["video_id"].filter(has_encoder(videos, *encoders)).to_pylist())
+    is_sound = videos["decoder_version"].fill_null(DECODER_VERSION).to_numpy() != MISREAD
+    complete = set(videos["video_id"].filter(has_encoder(videos, *encoders) & is_sound).to_pylist())
     known = dict(zip(file_stamps(files), files["video_id"].to_pylist(), strict=True))
     live = set(live_copies(files, videos)["path"].to_pylist())
     rejected = dict(zip(file_stamps(rejects), rejects.select(["reason", "tried_with"]).to_pylist(), strict=True))

@@ -12,8 +12,9 @@ Tick = Callable[[], None]
 PATIENCE_S = 600  # enough for a disk to spin up or a tape to load
 
 
-def with_stall_timeout(path: str, work: Callable[[Tick], T]) -> T:
+def with_stall_timeout(path: str, work: Callable[[Tick], T], patience_s: int | None = None) -> T:
     """`work` may take any time, as long as it ticks whenever it gets on."""
+    patience_s = patience_s or PATIENCE_S
     result: Future[T] = Future()
     silent_s = 0  # counted, because a suspended machine would wake to find a deadline overdue
 
@@ -29,6 +30,6 @@ def with_stall_timeout(path: str, work: Callable[[Tick], T]) -> T:
 
     threading.Thread(target=run, daemon=True, name="reelmill-source").start()
     while not wait([result], timeout=1).done:
-        if (silent_s := silent_s + 1) >= PATIENCE_S:
-            raise SurroundingsError(f"{path}: no answer for {PATIENCE_S} s; check its disk or mount, and run again")
+        if (silent_s := silent_s + 1) >= patience_s:
+            raise SurroundingsError(f"{path}: no answer for {patience_s} s; check its disk or mount, and run again")
     return result.result()

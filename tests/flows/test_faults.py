@@ -8,7 +8,7 @@ import time
 from pathlib import Path
 
 import pytest
-from support.media import aged, write_video
+from support.media import aged, write_noisy_video, write_video
 from support.tables import assert_same_rows, counts, every_table, names, read
 
 import reelmill
@@ -173,23 +173,48 @@ def test_a_full_disk_loses_and_doubles_nothing(filled, folder, archive, tiny, mo
     assert_same_rows(folder, every_table(whole))
 
 
-def test_a_long_video_resumes_from_its_checkpoints(catalog, folder, tmp_path, tiny, monkeypatch):
-    video = write_video(tmp_path / "long.mp4", range(23))
-    reelmill.Catalog(whole := tmp_path / "whole").run(video, recipe=tiny)
+def interrupted_once(monkeypatch, at_clip):
+    """Returns the clip at which each decoding starts."""
     starts = []
 
     def decode(request, real=extract.decode, **limits):
         starts.append(request.first_clip)
         for reply in real(request, **limits):
-            if len(starts) == 1 and reply.index == 17:
+            if len(starts) == 1 and reply.index == at_clip:
                 raise ConnectionError("the mount dropped")
             yield reply
 
-    monkeypatch.setattr(extract, "CHECKPOINT_CLIPS", 5)
     monkeypatch.setattr(extract, "decode", decode)
+    return starts
+
+
+def test_a_long_video_resumes_from_its_checkpoints(catalog, folder, tmp_path, tiny, monkeypatch):
+    video = write_video(tmp_path / "long.mp4", range(23))
+    reelmill.Catalog(whole := tmp_path / "whole").run(video, recipe=tiny)
+    monkeypatch.setattr(extract, "CHECKPOINT_CLIPS", 5)
+    starts = interrupted_once(monkeypatch, 17)
     with pytest.raises(reelmill.RunFailedError):
         catalog.run(video, recipe=tiny)
     catalog.run(video)
     assert starts == [0, 15]
     assert_same_rows(folder, every_table(whole))
     assert not list(folder.glob("_checkpoints/*"))
+
+
+@pytest.mark.parametrize("resumed_in", ["int8", "fp32"])
+def test_shared_int8_vectors_resume_as_they_were_and_never_pass_for_fp32(
+    catalog, folder, tmp_path, tiny, quantised, monkeypatch, resumed_in
+):
+    video = write_noisy_video(tmp_path / "camera.mp4", [1] * 9 + [2] * 9 + [3] * 9)
+    recipe = quantised if resumed_in == "int8" else tiny
+    reelmill.Catalog(whole := tmp_path / "whole").run(video, recipe=recipe)
+    features = read(whole, "features")
+    assert set(features.precision) == {resumed_in}
+    assert (features.vector.map(bytes).nunique() < 20) == (resumed_in == "int8")
+    monkeypatch.setattr(extract, "CHECKPOINT_CLIPS", 5)
+    starts = interrupted_once(monkeypatch, 24)
+    with pytest.raises(reelmill.RunFailedError):
+        catalog.run(video, recipe=quantised)
+    catalog.run(video, recipe=recipe)
+    assert starts == [0, 18 if resumed_in == "int8" else 0]
+    assert_same_rows(folder, every_table(whole))

@@ -40,6 +40,20 @@ def write_video(path, colours, *, rate=5, size=(96, 54), options=None, age_s=360
     return aged(path, age_s)
 
 
+def write_noisy_video(path, colours):
+    """As a fixed camera sees: one clip for each colour, with fresh noise in every frame."""
+    random = np.random.default_rng(0)
+    with av.open(str(path), "w") as container:
+        stream = container.add_stream("libx264", 1, {"crf": "4", "g": "1"})
+        stream.width = stream.height = 32
+        for shade in np.repeat(colours, 2).tolist():
+            picture = np.full((32, 32, 3), colour(shade)) + random.normal(0, 6, (32, 32, 1))
+            picture[:12, :12] = 240
+            container.mux(stream.encode(av.VideoFrame.from_ndarray(picture.clip(0, 255).astype(np.uint8), "rgb24")))
+        container.mux(stream.encode(None))
+    return aged(path)
+
+
 def aged(path, age_s=3600):
     os.utime(path, (time.time() - age_s,) * 2)
     return path
