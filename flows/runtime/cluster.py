@@ -14,7 +14,6 @@ from typing import Any, TypeVar
 
 import dask
 import distributed
-import pynvml
 from prefect import Task, get_run_logger
 from prefect.settings import get_current_settings
 from prefect_dask import DaskTaskRunner
@@ -22,6 +21,7 @@ from prefect_dask import DaskTaskRunner
 from reelmill.data_catalog.errors import InputError, SurroundingsError
 from reelmill.flows.runtime import worker, worker_checks
 from reelmill.flows.runtime.interrupt import stop_if_interrupted
+from reelmill.models.runtime.gpus import usable_gpus
 from reelmill.models.runtime.machine import usable_cores
 
 T = TypeVar("T")
@@ -130,7 +130,7 @@ def connect(scheduler: str | None, workers: int | None, device: str, paths: list
 def _local_cluster(threads: int | None, device: str) -> distributed.LocalCluster:
     """One worker, in this process. The model and the decoders leave the GIL alone, so threads lose nothing, and
     they share one copy of the model, start at once, and can all work on one long video."""
-    threads, gpus = threads or usable_cores(), 0 if device == "cpu" else _local_gpus()
+    threads, gpus = threads or usable_cores(), 0 if device == "cpu" else usable_gpus()
     quiet = {"distributed.worker.profile.enabled": False, "distributed.admin.tick.interval": "500ms"}
     # Dask's own probe of the GPUs raises under MIG, after a driver upgrade, and with CUDA_VISIBLE_DEVICES=-1.
     quiet["distributed.diagnostics.nvml"] = False
@@ -161,16 +161,6 @@ def _without_dasks_chatter() -> Iterator[None]:
         yield
     finally:
         logger.setLevel(level)
-
-
-def _local_gpus() -> int:
-    try:
-        pynvml.nvmlInit()
-    except pynvml.NVMLError:
-        return 0
-    import torch  # which, unlike NVML, heeds CUDA_VISIBLE_DEVICES and knows whether it can use the driver
-
-    return int(torch.cuda.device_count()) if torch.cuda.is_available() else 0
 
 
 def _workers(client: distributed.Client) -> dict[str, Any]:
