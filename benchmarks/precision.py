@@ -1,7 +1,6 @@
 """What each precision of SigLIP 2 costs and keeps on one core of this CPU, and which one reelmill chooses."""
 
 import time
-from unittest import mock
 
 import numpy as np
 from fidelity import frames_at
@@ -11,12 +10,11 @@ from peers.siglip_tower import Tower
 from reelmill.data_catalog.encoder_settings import DEFAULT_MODEL, DEFAULT_REVISION
 from reelmill.models.encoders import load_encoder
 from reelmill.models.encoders.contract import EncoderId
-from reelmill.models.runtime.kernel import linear
+from reelmill.models.runtime import cpu
 
 
-def ours(encoder, precision, own_kernel=False):
-    with mock.patch.object(linear, "is_fastest", return_value=own_kernel):
-        run = encoder.cpu_tower(precision)
+def ours(encoder, path):
+    run = encoder.cpu_tower(path)
     return lambda pictures: run(pictures[:, None])
 
 
@@ -25,12 +23,10 @@ if __name__ == "__main__":
     encoder = load_encoder(EncoderId("siglip", DEFAULT_MODEL, DEFAULT_REVISION))
     pictures, truth = np.stack(list(frames_at(FILM, range(5, 80, 10)))), None
     towers = {f"torch {precision}": Tower(precision, threads=1) for precision in ("fp32", "bf16")}
-    towers |= {f"reelmill {precision}": ours(encoder, precision) for precision in ("fp32", "int8")}
-    if linear.is_supported():
-        towers["reelmill int8, its own kernel"] = ours(encoder, "int8", own_kernel=True)
+    towers |= {f"reelmill {path}": ours(encoder, path) for path in ("fp32", *encoder.int8_paths())}
     for name, tower in towers.items():
         tower(pictures[:1])
         began, vectors = time.perf_counter(), tower(pictures)
         each_ms, truth = 1000 * (time.perf_counter() - began) / len(pictures), vectors if truth is None else truth
         print(f"{name}: {each_ms:.0f} ms a frame, cosine {(vectors * truth).sum(axis=1).mean():.4f}", flush=True)
-    print("chosen:", encoder.picture_model(threads=1, gpu=False, exact=False).precision)
+    print("chosen:", cpu.fastest_faithful(encoder.identity.name, encoder.int8_paths()[:2], encoder.cpu_tower, 224))

@@ -8,7 +8,9 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-_signalled, _polling = threading.Event(), threading.Event()
+_noting = threading.Event()
+_signalled = threading.Event()
+_polling = threading.Event()
 
 
 def _note(*_: object) -> None:
@@ -27,8 +29,8 @@ def noting_signals() -> Iterator[None]:
     before = {signal.SIGTERM: signal.getsignal(signal.SIGTERM)}
     if signal.getsignal(signal.SIGINT) is signal.default_int_handler:  # else it is ignored, or the caller's own
         before[signal.SIGINT] = signal.default_int_handler
-    is_outermost = not _entered
-    _entered.append(None)
+    is_outermost = not _noting.is_set()
+    _noting.set()
     for number in before:
         signal.signal(number, _note)
     try:
@@ -41,12 +43,9 @@ def noting_signals() -> Iterator[None]:
     finally:
         for number, handler in before.items():
             signal.signal(number, handler)
-        _entered.pop()
         if is_outermost:
             _signalled.clear()
-
-
-_entered: list[None] = []
+            _noting.clear()
 
 
 @contextmanager

@@ -27,9 +27,11 @@ def launch(name: str, parameters: dict[str, Any], progress: Progress | None) -> 
     for module in [*LATE_IMPORTS["every"], *LATE_IMPORTS[name.partition(".")[0]]] if is_starting else ():
         importlib.import_module(module)
 
+    from reelmill.flows.runtime.outage import outlived
+
     token = watched.set(progress)
     try:
-        with noting_signals(), _quiet_console(), prefect_api():
+        with noting_signals(), _quiet_console(), prefect_api(), outlived(progress and progress.summary):
             return flow(**parameters)
     finally:
         watched.reset(token)

@@ -1,16 +1,23 @@
 """Outliving a restart of Prefect's server."""
 
 import time
-from contextlib import AbstractContextManager
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager
+from contextvars import ContextVar
 from typing import Any
 
+import httpx
 from prefect import flow_engine, settings
 from prefect.client.orchestration import get_client
 from prefect.context import FlowRunContext
 
+from reelmill.data_catalog.errors import SurroundingsError
+from reelmill.data_catalog.runs import RunFailedError, RunSummary
 from reelmill.flows.runtime.interrupt import stop_if_interrupted
 
 PATIENCE_S = 60  # of a run that has ended, for the server to come back
+
+_until_the_call_ends: ContextVar[ExitStack | None] = ContextVar("reelmill_call", default=None)
 
 
 def without_retries() -> AbstractContextManager[object]:
@@ -27,6 +34,28 @@ def server_answers(*, may_wait: bool = False) -> bool:
             stop_if_interrupted()
             time.sleep(0.5)
     return True
+
+
+@contextmanager
+def outlived(summary: RunSummary | None) -> Iterator[None]:
+    """Around a flow's call. If the server is still away as the flow ends, the run's own outcome stands."""
+    with ExitStack() as stack:
+        stack.callback(_until_the_call_ends.reset, _until_the_call_ends.set(stack))
+        try:
+            yield
+        except httpx.TransportError as error:
+            if not summary or summary.outcome == "running":
+                raise SurroundingsError("Prefect's server stopped answering; start it, and run again") from error
+            if summary.outcome == "interrupted":
+                raise KeyboardInterrupt from error
+            if summary.failures:
+                raise RunFailedError(summary) from error
+
+
+def give_up_on_server(summary: RunSummary) -> None:
+    summary.notes.append("Prefect's server did not answer as the run ended. The next run will tell it the outcome.")
+    if stack := _until_the_call_ends.get():
+        stack.enter_context(without_retries())
 
 
 def _lenient_lease(*args: Any, keep: Any = flow_engine.maintain_concurrency_lease, **options: Any) -> Any:

@@ -83,6 +83,8 @@ def _publish(summary: RunSummary, *, may_wait: bool) -> None:
         parts.append(markdown_table([header], [[example] for example in shown]))
     if outage.server_answers(may_wait=may_wait):
         create_markdown_artifact("\n\n".join(parts), key="reelmill-run", description="What the run did, step by step")
+    else:
+        outage.give_up_on_server(summary)
 
 
 def markdown_table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> str:

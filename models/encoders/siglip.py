@@ -15,6 +15,7 @@ from reelmill.models.encoders.contract import EncoderId, ModelError, PictureMode
 from reelmill.models.loading import loaded_once
 from reelmill.models.runtime import cpu, hub
 from reelmill.models.runtime.checkpoint import Checkpoint
+from reelmill.models.runtime.kernel import targets
 from reelmill.models.runtime.machine import usable_cores
 
 if TYPE_CHECKING:
@@ -61,17 +62,28 @@ class Siglip:
             from reelmill.models.runtime import cuda
 
             return cuda.on_every_gpu(self.torch_tower, exact=exact)
-        precision = "fp32" if exact else cpu.best_precision(self.identity.name, self.cpu_tower, self.view.side)
-        return PictureModel([self.cpu_tower(precision)] * threads, 1, "cpu", precision)
+        path = (
+            "fp32"
+            if exact
+            else cpu.fastest_faithful(self.identity.name, self.int8_paths()[:2], self.cpu_tower, self.view.side)
+        )
+        return PictureModel([self.cpu_tower(path)] * threads, 1, "cpu", "fp32" if path == "fp32" else "int8")
 
-    def cpu_tower(self, precision: str) -> cpu.Run:
-        from reelmill.models.runtime.kernel import linear, stages
+    def int8_paths(self) -> list[str]:
+        """ONNX Runtime's, and the kernel's for each kind of instructions that this CPU has, the best first."""
+        vision = self._config["vision"]
+        shape = vision.get("hidden_size", 768), vision["num_attention_heads"]
+        return ["int8", *(name for name in targets.supported() if targets.suits(targets.TARGETS[name], *shape))]
 
-        name = f"{self.identity.name}.pictures"
+    def cpu_tower(self, path: str) -> cpu.Run:
+        """`path` is fp32, or one of `int8_paths`."""
+        name = f"{self.identity.name}.pictures.{path}"
         build = functools.partial(self._graph, "vision")
-        if precision == "int8" and linear.is_fastest():
-            return stages.converted(f"{name}.avx2", build)
-        return cpu.converted(f"{name}.{precision}", lambda: build(_plain_graph(precision)))
+        if path in targets.TARGETS:
+            from reelmill.models.runtime.kernel import stages
+
+            return stages.converted(name, build, targets.TARGETS[path])
+        return cpu.converted(name, lambda: build(_plain_graph(path)))
 
     def torch_tower(self, device: "torch.device", dtype: "torch.dtype") -> "Tower":
         transformers = hub.quiet_transformers()

@@ -15,12 +15,11 @@ from typing import Any
 import numpy as np
 from onnx import TensorProto
 
-from reelmill.models.runtime.onnx_graph import Graph
+from reelmill.models.runtime.onnx_graph import Affine, Graph, Norm
 
 Weights = Callable[[str], np.ndarray]
 Config = Mapping[str, Any]  # one tower's, as transformers names it
 Linear = Callable[[str, np.ndarray, np.ndarray], str]
-Affine = tuple[np.ndarray, np.ndarray]  # weight (out, in) and bias (out,)
 
 FLOAT = TensorProto.FLOAT
 INT64 = TensorProto.INT64
@@ -61,21 +60,22 @@ class _Tower:
         return self.weights(f"{name}.weight"), self.weights(f"{name}.bias")
 
     def norm(self, x: str, name: str) -> str:
-        return self.graph("LayerNormalization", x, *self.affine(name), epsilon=self.epsilon)
+        return self.normalised(x, (*self.affine(name), self.epsilon))
 
-    def norm_then_linear(self, x: str, norm: str, linear: Linear, weight: np.ndarray, bias: np.ndarray) -> str:
-        # Channels that the layer weighs heavily are magnified before rounding, and their weights shrunk.
+    def balanced(self, norm: str, weight: np.ndarray, bias: np.ndarray) -> tuple[Norm, Affine]:
+        """Channels that the layer weighs heavily are magnified before rounding, and their weights shrunk."""
         gain = (np.square(weight).mean(axis=0) + 1e-12) ** BALANCE
         scale, shift = self.affine(norm)
-        return linear(
-            self.graph("LayerNormalization", x, scale * gain, shift * gain, epsilon=self.epsilon), weight / gain, bias
-        )
+        return (scale * gain, shift * gain, self.epsilon), (weight / gain, bias)
+
+    def normalised(self, x: str, norm: Norm) -> str:
+        return self.graph("LayerNormalization", x, *norm[:2], epsilon=norm[2])
 
     def linears(self, layer: int) -> tuple[Linear, Linear, Linear]:
         """How to compute the attention's input, the MLP's input and the MLP's output."""
         g = self.graph
         # On flat pictures, such as title cards, the first layer would make most of the rounding error.
-        if layer == 0 and not g.scales_blocks:
+        if layer == 0:
             return g.centred_linear, g.linear, g.centred_linear
         return g.heavy_linear, g.heavy_linear, functools.partial(g.heavy_linear, after_gelu=True)
 
@@ -84,22 +84,29 @@ class _Tower:
         name = f"encoder.layers.{layer}"
         width = self.dim // self.heads
         parts = zip(*(self.affine(f"{name}.self_attn.{part}_proj") for part in "qkv"), strict=True)
-        qkv = self.norm_then_linear(x, f"{name}.layer_norm1", self.linears(layer)[0], *map(np.concatenate, parts))
+        norm, into = self.balanced(f"{name}.layer_norm1", *map(np.concatenate, parts))
+        out = self.affine(f"{name}.self_attn.out_proj")
+        if g.has_blocks:
+            return g.attention_block(x, sizes, norm, into, out, self.heads)
+        qkv = self.linears(layer)[0](self.normalised(x, norm), *into)
         q, k, v = g.multi("Split", 3, g.reshape(qkv, -1, 3 * self.heads, width), axis=1, num_outputs=3)
         by_head = functools.partial(g, "com.microsoft:FusedMatMul", transBatchB=1)  # with no copy to transpose
         logits = by_head(q, k, transBatchA=1, transB=1, alpha=width**-0.5)  # (heads, tokens, tokens)
         if sizes:
             logits = g("Add", logits, g.reshape(g("Log", sizes), -1))
         mixed = g.reshape(g("Transpose", by_head(g("Softmax", logits), v), perm=[1, 0, 2]), -1, self.dim)
-        return g("Add", x, g.heavy_linear(mixed, *self.affine(f"{name}.self_attn.out_proj")))
+        return g("Add", x, g.heavy_linear(mixed, *out))
 
     def mlp(self, x: str, layer: int) -> str:
         g = self.graph
         name = f"encoder.layers.{layer}"
-        _, up, down = self.linears(layer)
-        hidden = self.norm_then_linear(x, f"{name}.layer_norm2", up, *self.affine(f"{name}.mlp.fc1"))
-        hidden = g(self.activation, hidden)
-        return g("Add", x, down(hidden, *self.affine(f"{name}.mlp.fc2")))
+        norm, up = self.balanced(f"{name}.layer_norm2", *self.affine(f"{name}.mlp.fc1"))
+        down = self.affine(f"{name}.mlp.fc2")
+        if g.has_blocks:
+            return g.mlp_block(x, norm, up, down)
+        _, linear_up, linear_down = self.linears(layer)
+        hidden = g(self.activation, linear_up(self.normalised(x, norm), *up))
+        return g("Add", x, linear_down(hidden, *down))
 
 
 def text_graph(g: Graph, weights: Weights, config: Config) -> bytes:
@@ -149,7 +156,7 @@ def picture_graph(g: Graph, weights: Weights, config: Config) -> bytes:
                 wanted = g("ReduceMean", _pooling_weights(tower, x, sizes), np.array([0]))
                 worth = g("Sqrt", g("Mul", g.reshape(wanted, -1, 1), sizes))
             most, max_cost = merges[layer]
-            x, sizes = _merge(g, x, sizes, worth, most, max_cost * (BLOCK_SCALES_COST_FACTOR if g.scales_blocks else 1))
+            x, sizes = _merge(g, x, sizes, worth, most, max_cost * (BLOCK_SCALES_COST_FACTOR if g.has_blocks else 1))
         x = tower.mlp(x, layer)
     vector = g("LpNormalization", _pool(tower, x, sizes))
     return g.to_bytes("input", np.zeros((1, side, side, 3), np.uint8), vector)

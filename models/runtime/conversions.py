@@ -23,7 +23,7 @@ from reelmill.models.encoders.contract import ModelError
 from reelmill.models.runtime import receipts
 
 T = TypeVar("T")
-FOLDER = "graphs-4"  # raise the number when a conversion changes, so that its results are made again
+FOLDER = "graphs-5"  # raise the number when a conversion changes, so that its results are made again
 CHECKSUMS = ".checksums"
 LOCK = ".lock"
 

@@ -5,7 +5,7 @@ import math
 import os
 import platform
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -73,25 +73,34 @@ def item_by_item(run: Callable[[np.ndarray], np.ndarray]) -> Run:
     return lambda batch: np.concatenate(list(map(run, batch)))
 
 
-def best_precision(name: str, load: Callable[[str], Run], side: int) -> str:
-    """Tried once for each kind of CPU. Every CPU with native bf16 has faster int8, so bf16 is not tried."""
+def fastest_faithful(name: str, paths: Sequence[str], load: Callable[[str], Run], side: int) -> str:
+    """One of `paths`, or else fp32, by a short trial that is made once for each kind of CPU.
+
+    Every CPU with native bf16 has faster int8, so bf16 is not tried.
+    """
+
+    def tried(path: str, pictures: np.ndarray) -> tuple[np.ndarray, float]:
+        run = load(path)
+        vectors = []
+        seconds = []
+        for picture in pictures:
+            started = time.thread_time()
+            vectors.append(run(picture[None, None])[0])
+            seconds.append(time.thread_time() - started)
+        return np.stack(vectors), min(seconds)
 
     def trial(folder: Path) -> None:
-        pictures = synthetic_pictures(side)[:, None]
-        vectors = {}
-        seconds = {}
-        for precision in ("fp32", "int8"):
-            run = load(precision)
-            run(pictures[:1])
-            started = time.thread_time()
-            vectors[precision] = run(pictures)
-            seconds[precision] = time.thread_time() - started
-        faithful = (vectors["int8"] * vectors["fp32"]).sum(axis=1).mean() >= FAITHFUL_COSINE
-        (folder / "precision").write_text("int8" if faithful and seconds["int8"] < seconds["fp32"] else "fp32")
+        pictures = synthetic_pictures(side)
+        results = {path: tried(path, pictures) for path in ("fp32", *paths)}
+        truth = results["fp32"][0]
+        seconds = {
+            p: s for p, (vectors, s) in results.items() if (vectors * truth).sum(axis=1).mean() >= FAITHFUL_COSINE
+        }
+        (folder / "path").write_text(min(seconds, key=seconds.__getitem__, default="fp32"))
 
     features = np.show_config("dicts")["SIMD Extensions"].get("found", [])
-    cpu = "-".join([platform.machine(), *features[-1:], onnxruntime.__version__])
-    return load_converted(f"{name}.{cpu}", trial, lambda folder: (folder / "precision").read_text(), list)
+    cpu = "-".join([platform.machine(), *features[-1:], *paths, onnxruntime.__version__])
+    return load_converted(f"{name}.{cpu}", trial, lambda folder: (folder / "path").read_text(), list)
 
 
 def synthetic_pictures(side: int) -> np.ndarray:

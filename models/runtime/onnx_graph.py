@@ -11,13 +11,15 @@ from onnx import external_data_helper, helper, numpy_helper
 from reelmill.models.runtime.kernel.layout import pair_safe_scales
 
 Operand = str | np.ndarray | np.generic
+Affine = tuple[np.ndarray, np.ndarray]  # weight (out, in) and bias (out,)
+Norm = tuple[np.ndarray, np.ndarray, float]  # LayerNorm's gains, shifts and epsilon
 GELU_MINIMUM = 0.17  # in magnitude
 GELU_ZERO_POINT = 20
 APART_FROM_BYTES = 16_384
 
 
 class Graph:
-    scales_blocks = False  # whether int8 activations get finer scales than one for each token
+    has_blocks = False  # whether it runs whole blocks in the kernel, whose int8 scales are finer than one a token
 
     def __init__(self, *, int8: bool) -> None:
         self.int8 = int8
@@ -61,6 +63,12 @@ class Graph:
             return self.linear(x, weight, bias)
         mean = self("ReduceMean", x, np.array([0]))
         return self.heavy_linear(self("Sub", x, mean), weight, self.linear(mean, weight, bias))
+
+    def attention_block(self, x: str, sizes: str | None, norm: Norm, qkv: Affine, out: Affine, heads: int) -> str:
+        raise NotImplementedError
+
+    def mlp_block(self, x: str, norm: Norm, up: Affine, down: Affine) -> str:
+        raise NotImplementedError
 
     def to_bytes(self, given: str, example: np.ndarray, result: str, *, batched: bool = False) -> bytes:
         kind = helper.np_dtype_to_tensor_dtype(example.dtype)

@@ -96,7 +96,7 @@ def _assign(store: Store, outcomes: list[Extracted | Duplicate]) -> tuple[dict[s
         here = work[video["shard"]]
         here.links.append(outcome)
         here.videos[outcome.video_id] = video
-        video["moved_from"] = sorted({*(video["moved_from"] or ()), *outcome.moved_from} - {outcome.file.path})
+        video["moved_from"] = sorted({*(video["moved_from"] or ()), *outcome.moved_from} - {outcome.file.path}) or None
         if isinstance(outcome, Duplicate):
             continue
         if video["clips"] != outcome.facts.clips:
@@ -148,7 +148,7 @@ def _video_row(video: Extracted) -> dict[str, Any]:
         "decoder": video.decoder,
         "decoder_version": DECODER_VERSION,
         "encoders": [],
-        "moved_from": [],
+        "moved_from": None,
     }
 
 

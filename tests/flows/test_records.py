@@ -50,7 +50,9 @@ def test_sigterm_stops_a_run_as_ctrl_c_does(filled, folder, archive, prefect_ser
         run.terminate()
         os.killpg(run.pid, signal.SIGCONT)
         output, errors = run.communicate(timeout=60)
-    assert (run.returncode, errors.splitlines()[-1][:18], "Traceback" in errors) == (1, "error: interrupted", False)
+    assert run.returncode == 1
+    assert errors.splitlines()[-1].startswith("error: interrupted"), errors
+    assert "Traceback" not in errors
     record = filled.status()["runs"][0]
     assert (record["outcome"], prefect_state(prefect_server, record)) == ("interrupted", "CRASHED")
     assert json.loads(output)["processed"] == record["processed"] == len(read(folder, "videos")) - 3

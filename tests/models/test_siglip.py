@@ -15,7 +15,6 @@ from reelmill.models.encoders import load_encoder
 from reelmill.models.encoders.batcher import Batcher
 from reelmill.models.encoders.contract import EncoderId, PictureModel, View
 from reelmill.models.runtime import cpu, cuda, hub
-from reelmill.models.runtime.kernel import linear
 
 REAL = EncoderId("siglip", DEFAULT_MODEL, DEFAULT_REVISION)
 
@@ -45,7 +44,7 @@ def encoder_of(recipe):
     return load_encoder(EncoderId("siglip", folder, hub.current_revision(folder)))
 
 
-def test_the_real_model_agrees_with_transformers(monkeypatch):
+def test_the_real_model_agrees_with_transformers():
     encoder = load_encoder(REAL)
     pictures = photographs(224)
     sentences = ["A cat.", "Zoë's 3 CAFÉS, 動画!", "word " * 100]
@@ -59,9 +58,8 @@ def test_the_real_model_agrees_with_transformers(monkeypatch):
 
     np.testing.assert_allclose(encoder.encode_sentences(sentences), sentence_vectors, atol=1e-4)
     np.testing.assert_allclose(encoder.cpu_tower("fp32")(pictures[:2]), picture_vectors[:2], atol=1e-4)
-    for own_kernel in {False, linear.is_supported()}:
-        monkeypatch.setattr(linear, "is_fastest", own_kernel.__bool__)
-        cosines = (encoder.cpu_tower("int8")(pictures) * picture_vectors).sum(axis=1)
+    for path in encoder.int8_paths():
+        cosines = (encoder.cpu_tower(path)(pictures) * picture_vectors).sum(axis=1)
         assert cosines.mean() >= 0.99
         assert cosines.min() >= 0.97
 
@@ -81,13 +79,26 @@ def test_every_runtime_computes_the_same_tower(small):
     [
         {"side": 38, "vision": {"patch_size": 7}},
         {"vision": {"hidden_size": 144, "intermediate_size": 538}, "text": {"projection_size": 144}},
+        {
+            "vision": {"hidden_size": 384, "intermediate_size": 538, "num_attention_heads": 16},
+            "text": {"projection_size": 384},
+        },
         {"vision": {"num_attention_heads": 4, "num_hidden_layers": 2}, "text": {"num_attention_heads": 1}},
         {"vision": {"hidden_act": "gelu", "layer_norm_eps": 0.01}, "text": {"layer_norm_eps": 0.001}},
         {"max_shard_size": "100KB"},
         {"dtype": torch.bfloat16},
         {"dtype": torch.float16},
     ],
-    ids=["side no multiple of the patch", "widths", "heads", "activation and epsilon", "shards", "bf16", "fp16"],
+    ids=[
+        "side no multiple of the patch",
+        "widths",
+        "widths for the kernel",
+        "heads",
+        "activation and epsilon",
+        "shards",
+        "bf16",
+        "fp16",
+    ],
 )
 def test_siglips_of_other_shapes_and_formats_agree_with_transformers(tmp_path, monkeypatch, differences):
     encoder = encoder_of(write_tiny_model(tmp_path / "model", 2, **differences))
@@ -98,9 +109,8 @@ def test_siglips_of_other_shapes_and_formats_agree_with_transformers(tmp_path, m
     device = torch.device("cpu")
     in_torch = cuda.lane(encoder.torch_tower(device, torch.float32), device, torch.float32)
     np.testing.assert_allclose(in_torch(pictures), picture_vectors, atol=1e-5)
-    for own_kernel in {False, linear.is_supported()}:
-        monkeypatch.setattr(linear, "is_fastest", own_kernel.__bool__)
-        assert (encoder.cpu_tower("int8")(pictures) * picture_vectors).sum(axis=1).min() > 0.99
+    for path in encoder.int8_paths():
+        assert (encoder.cpu_tower(path)(pictures) * picture_vectors).sum(axis=1).min() > 0.99
 
 
 def test_siglip_1_reads_sentences_as_its_own_tokenizer_does(tmp_path):
@@ -134,8 +144,8 @@ def test_int8_is_chosen_only_where_it_is_faithful_and_faster(int8_vector, int8_w
         return lambda pictures: (sum(range(work)), np.array([vector] * len(pictures)))[1]
 
     name = f"trial-{chosen}-{int8_work}"
-    assert cpu.best_precision(name, load, 32) == chosen
-    assert cpu.best_precision(name, None, 32) == chosen  # remembered, so nothing is loaded
+    assert cpu.fastest_faithful(name, ["int8"], load, 32) == chosen
+    assert cpu.fastest_faithful(name, ["int8"], None, 32) == chosen  # remembered, so nothing is loaded
 
 
 def test_batches_fill_from_whatever_is_waiting_and_answers_find_their_askers():

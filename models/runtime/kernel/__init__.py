@@ -1,1 +1,1 @@
-"""int8 linear layers for an x86 CPU without VNNI, which add up in 16 bits."""
+"""A transformer's attention and MLP blocks in int8, as machine code that llvmlite builds for this CPU."""

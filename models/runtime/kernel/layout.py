@@ -1,51 +1,47 @@
-"""How the operands are rounded and laid out, so that no sum can overflow.
+"""How the operands of a linear layer are rounded and laid out.
 
-AVX2 multiplies bytes into 16-bit sums. ONNX Runtime widens each sum at once, which takes a second multiplication.
-We first add up a block of 32 products. By Cauchy and Schwarz their sum is at most the product of the two blocks'
-lengths, and the scales keep that within 16 bits. The widening then applies a scale for each block of activations at no
-cost, so an outlier coarsens only its own block and not its whole token.
+Each chunk of a token's inputs has a scale of its own, so an outlier coarsens only its chunk. Activations are
+(tiles, chunks, rows, cell_bytes): a chunk's codes, then its scale. Weights are (panels, lines, line_bytes): their
+scales, the biases, and then for each chunk its starting sums, which cancel the activations' zero, and its codes.
 
-A chunk is 64 inputs. One instruction takes four of them, the first two for one block and the others for a second.
+Without a dot product, x86 multiplies bytes into 16-bit sums, and widening each at once takes a second multiplication.
+So a chunk is split into two blocks of 32 products, which are added up first. By Cauchy and Schwarz their sum is at
+most the product of the two blocks' lengths, and the scales keep that within 16 bits. One instruction takes four
+inputs, the first two for one block and the others for the second. A block's scale is a whole multiple of its row's
+unit, which the widening applies at no cost.
 """
 
 import numpy as np
 
-STEPS = 16
-CHUNK = 4 * STEPS
-ROWS, COLUMNS = 5, 16  # their sums fill the registers
-ZERO = 128  # activations are unsigned
+from reelmill.models.runtime.kernel.targets import Target
+
+HEAD_LINES = 2
+BLOCK = 32
 LONGEST = 127  # a block of activations, which so also fit in a byte
-ROUNDING = (CHUNK / 2) ** 0.5 / 2  # the most that it adds to a block's length
-MOST_MULTIPLE = 255  # of its row's unit, as a block's scale
-MOST_INPUTS = 2**31 // (2**15 * MOST_MULTIPLE) * (CHUNK // 2)
-
-# Activations are (tiles, chunks, ROWS, CELL_BYTES): a chunk's codes, then its two blocks' multiples.
-CELL_BYTES = CHUNK + 4
-# Weights are (panels, lines, LINE_BYTES): scales, biases, then for each chunk its starting sums and its steps.
-LINE_BYTES = 4 * COLUMNS
-HEAD_LINES, CHUNK_LINES = 2, 1 + STEPS
+ROUNDING = BLOCK**0.5 / 2  # the most that it adds to a block's length
+MOST_MULTIPLE = 255
+MOST_INPUTS = 2**31 // (2**15 * MOST_MULTIPLE) * BLOCK
 
 
-def fits(weight: np.ndarray) -> bool:
-    outputs, inputs = weight.shape
-    return not (outputs % COLUMNS or inputs % CHUNK) and inputs <= MOST_INPUTS
-
-
-def packed(weight: np.ndarray, bias: np.ndarray) -> np.ndarray:
-    """(outputs, inputs) and (outputs,) -> (panels, lines, LINE_BYTES) int8."""
-    blocks = weight.reshape(len(weight), -1, STEPS, 2, 2)  # by chunk, step, block, and place in a pair
-    lengths = np.sqrt(np.square(blocks).sum(axis=(2, 4))).max(axis=(1, 2))
-    scales = np.maximum(pair_safe_scales(weight), lengths / ((2**15 - 1) / LONGEST - ROUNDING)).astype(np.float32)
-    codes = np.rint(weight / scales[:, None]).astype(np.int8).reshape(blocks.shape)
-    starts = (-ZERO * codes.sum(axis=(2, 4))).astype(np.int16)  # sums may wrap on the way, and still end right
+def packed(target: Target, weight: np.ndarray, bias: np.ndarray, *, after_gelu: bool = False) -> np.ndarray:
+    """(outputs, inputs) and (outputs,) -> (panels, lines, line_bytes) int8."""
+    outputs = len(weight)
+    shape = outputs, -1, target.chunk // 4, 2, 2  # by chunk, step, block, and place in a pair
+    zero = target.zero(after_gelu=after_gelu)
+    if target.has_dot:
+        scales = np.maximum(np.abs(weight).max(axis=1), 1e-12) / 127
+    else:
+        lengths = np.sqrt(np.square(weight.reshape(shape)).sum(axis=(2, 4))).max(axis=(1, 2))
+        scales = np.maximum(pair_safe_scales(weight), lengths / ((2**15 - 1) / LONGEST - ROUNDING))
+    scales = scales.astype(np.float32)
+    codes = np.rint(weight / scales[:, None]).astype(np.int8).reshape(shape)
+    starts = -zero * codes.sum(axis=(2, 4))  # 16-bit sums may wrap on the way, and still end right
+    starts = starts.sum(axis=2, keepdims=True).astype(np.int32) if target.has_dot else starts.astype(np.int16)
     chunks = np.concatenate([starts.view(np.int8)[:, :, None], codes.reshape(*codes.shape[:3], 4)], axis=2)
     head = np.stack([scales, bias.astype(np.float32)], axis=1).view(np.int8)
-    columns = np.concatenate([head, chunks.reshape(len(weight), -1)], axis=1)
-    return (
-        columns.reshape(len(weight) // COLUMNS, COLUMNS, -1, 4)
-        .swapaxes(1, 2)
-        .reshape(-1, columns.shape[1] // 4, LINE_BYTES)
-    )
+    columns = np.concatenate([head, chunks.reshape(outputs, -1)], axis=1)
+    panels = columns.reshape(outputs // target.columns, target.columns, -1, 4).swapaxes(1, 2)
+    return panels.reshape(len(panels), -1, target.line_bytes)
 
 
 def pair_safe_scales(weight: np.ndarray) -> np.ndarray:

@@ -1,48 +1,82 @@
-"""An ONNX graph in stages, with one of our linear layers between each and the next."""
+"""An ONNX graph in stages, with the kernel's blocks between them."""
 
 import itertools
+import json
+import math
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import onnx
 
 from reelmill.models.runtime.kernel import layout
-from reelmill.models.runtime.onnx_graph import Graph, Operand, model_of
+from reelmill.models.runtime.kernel.blocks import CACHE_LINE
+from reelmill.models.runtime.kernel.stages import ARRAYS, PROGRAM
+from reelmill.models.runtime.kernel.targets import Target
+from reelmill.models.runtime.onnx_graph import Affine, Graph, Norm, model_of
 
 
 class StagedGraph(Graph):
-    scales_blocks = True
+    has_blocks = True
 
-    def __init__(self) -> None:
+    def __init__(self, target: Target) -> None:
         super().__init__(int8=True)
-        self._layers: list[np.ndarray] = []
+        self._target = target
+        self._blocks: list[tuple[str, list[np.ndarray]]] = []
+        self._heads = (1, target.lanes)
 
-    def heavy_linear(self, x: str, weight: np.ndarray, bias: Operand, *, after_gelu: bool = False) -> str:
-        if isinstance(bias, str) or not layout.fits(weight):
-            return super().heavy_linear(x, weight, bias, after_gelu=after_gelu)
-        self._layers.append(layout.packed(weight, np.asarray(bias)))
-        return self("Layer", x)
+    def attention_block(self, x: str, sizes: str | None, norm: Norm, qkv: Affine, out: Affine, heads: int) -> str:
+        dim = len(out[0])
+        self._heads = (heads, dim // heads)
+        gains = np.repeat([(dim // heads) ** -0.5 * math.log2(math.e), 1, 1], dim)
+        layers = [
+            layout.packed(self._target, qkv[0] * gains[:, None], qkv[1] * gains),
+            layout.packed(self._target, *out),
+        ]
+        self._blocks.append(("attention", [np.hstack(norm, dtype=np.float32), *layers]))
+        return self("Block", x, *filter(None, [sizes]))
+
+    def mlp_block(self, x: str, norm: Norm, up: Affine, down: Affine) -> str:
+        more = -len(up[0]) % self._target.chunk  # hidden units that stay at zero
+        layers = [
+            layout.packed(self._target, np.pad(up[0], [(0, more), (0, 0)]), np.pad(up[1], (0, more))),
+            layout.packed(self._target, np.pad(down[0], [(0, 0), (0, more)]), down[1], after_gelu=True),
+        ]
+        self._blocks.append(("mlp", [np.hstack(norm, dtype=np.float32), *layers]))
+        return self("Block", x)
 
     def write_stages(self, folder: Path, graph: bytes) -> None:
-        """A stage's first output is for the layer after it, and its first input is from the layer before."""
         whole = onnx.load_from_string(graph).graph
-        nodes, constants = list(whole.node), {tensor.name: tensor for tensor in whole.initializer}
+        constants = {tensor.name: tensor for tensor in whole.initializer}
         known = {info.name: info for info in whole.input}
-        cuts = [place for place, node in enumerate(nodes) if node.op_type == "Layer"]
-        firsts = [whole.input[0].name, *(nodes[cut].output[0] for cut in cuts)]
-        lasts = [*(nodes[cut].input[0] for cut in cuts), whole.output[0].name]
+        nodes = list(whole.node)
+        blocks = iter(self._blocks)
+        stages: list[dict[str, Any]] = []
 
         def described(names: list[str]) -> list[onnx.ValueInfoProto]:
-            floats = (onnx.helper.make_tensor_value_info(n, onnx.TensorProto.FLOAT, None) for n in dict.fromkeys(names))
-            return [known.get(info.name, info) for info in floats]
+            return [known.get(n) or onnx.helper.make_tensor_value_info(n, onnx.TensorProto.FLOAT, None) for n in names]
 
-        for number, (after, before) in enumerate(itertools.pairwise([-1, *cuts, len(nodes)])):
-            stage = nodes[after + 1 : before]
-            used, made = ([name for node in stage for name in getattr(node, side)] for side in ("input", "output"))
-            wanted_later = {name for node in nodes[before:] for name in node.input}
-            inputs = described([firsts[number], *(name for name in used if name not in made and name not in constants)])
-            outputs = described([lasts[number], *(name for name in made if name in wanted_later)])
-            own = [constants[name] for name in used if name in constants]
-            (folder / f"{number:03}.onnx").write_bytes(model_of(stage, inputs, outputs, own))
-        for number, layer in enumerate(self._layers):
-            np.save(folder / f"{number:03}.npy", layer)
+        with (folder / ARRAYS).open("wb") as file:
+
+            def written(array: np.ndarray) -> list[Any]:
+                offset = file.seek(-file.tell() % CACHE_LINE, 1)
+                return [offset, file.write(array.tobytes()), array.shape]
+
+            cuts = {cut for place, node in enumerate(nodes) if node.op_type == "Block" for cut in (place, place + 1)}
+            for first, end in itertools.pairwise(sorted({0, *cuts, len(nodes)})):
+                own = nodes[first:end]
+                used = list(dict.fromkeys(name for node in own for name in node.input))
+                made = [name for node in own for name in node.output]
+                wanted = {whole.output[0].name, *(name for node in nodes[end:] for name in node.input)}
+                inputs = [name for name in used if name not in made and name not in constants]
+                outputs = [name for name in made if name in wanted]
+                stage: dict[str, Any] = {"inputs": inputs, "outputs": outputs}
+                if own[0].op_type == "Block":
+                    stage["block"], arrays = next(blocks)
+                    stage["arrays"] = list(map(written, arrays))
+                else:
+                    stage["file"] = f"{len(stages):03}.onnx"
+                    tensors = [constants[name] for name in used if name in constants]
+                    (folder / stage["file"]).write_bytes(model_of(own, described(inputs), described(outputs), tensors))
+                stages.append(stage)
+        (folder / PROGRAM).write_text(json.dumps({"heads": self._heads, "stages": stages}))

@@ -15,7 +15,7 @@ from reelmill.models.encoders import load_encoder
 from reelmill.models.encoders.contract import EncoderId
 from reelmill.models.runtime import cpu, hub, receipts
 from reelmill.models.runtime.conversions import load_converted
-from reelmill.models.runtime.kernel import linear
+from reelmill.models.runtime.kernel import targets
 
 DAMAGES = {
     "half zeroed": lambda data: data[: len(data) // 2].ljust(len(data), b"\0"),
@@ -81,10 +81,10 @@ def use_of(kind, folder, monkeypatch):
     tower, precision = kind.split()
     if tower == "text":
         return lambda: fresh_encoder("siglip", folder).encode_sentences(["a dog"], in_bulk=precision == "int8")
-    if tower == "kernel" and not linear.is_supported():
+    if tower == "kernel" and not targets.supported():
         pytest.skip("it needs Linux and a CPU with AVX2")
-    monkeypatch.setattr(linear, "is_fastest", lambda: tower == "kernel")
-    return lambda: encode_picture(encoder := fresh_encoder("siglip", folder), encoder.cpu_tower(precision))
+    path = targets.supported()[0] if tower == "kernel" else precision
+    return lambda: encode_picture(encoder := fresh_encoder("siglip", folder), encoder.cpu_tower(path))
 
 
 @pytest.mark.parametrize("silently", [False, True], ids=["written", "silently"])
@@ -126,9 +126,9 @@ def test_a_damaged_verdict_on_precision_is_reached_again(cache, monkeypatch):
         return lambda pictures: np.array([[1, 0] if precision == "fp32" else [0, 1]])
 
     hide_writes(monkeypatch)
-    assert cpu.best_precision("trial", load, 32) == "fp32"
-    next(cache.rglob("precision")).write_text("int8")
-    assert cpu.best_precision("trial", load, 32) == "fp32"
+    assert cpu.fastest_faithful("trial", ["int8"], load, 32) == "fp32"
+    next(cache.rglob("path")).write_text("int8")
+    assert cpu.fastest_faithful("trial", ["int8"], load, 32) == "fp32"
 
 
 def test_machines_that_round_differently_share_one_conversion_and_then_hash_nothing(hashed):

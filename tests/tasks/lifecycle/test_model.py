@@ -419,7 +419,11 @@ class Archive(RuleBasedStateMachine):
         }
 
     def adopt_moves(self):
-        moved = {(v.video_id, Path(path)) for v in read(self.folder, "videos").itertuples() for path in v.moved_from}
+        moved = {
+            (v.video_id, Path(path))
+            for v in read(self.folder, "videos").dropna(subset="moved_from").itertuples()
+            for path in v.moved_from
+        }
         for path, row in self.model.rows.items():
             row.moved = (row.video, path) in moved
 

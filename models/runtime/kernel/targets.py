@@ -1,0 +1,59 @@
+"""The kinds of CPU that the one kernel source is built for."""
+
+import sys
+from dataclasses import dataclass
+
+ZERO = 128  # activations are unsigned bytes, and this stands for 0
+ZERO_AFTER_GELU = 32  # which gives next to nothing below 0
+
+
+@dataclass(frozen=True)
+class Target:
+    features: tuple[str, ...]  # as LLVM names them
+    lanes: int  # 32-bit values in a register
+    rows: int  # of a tile of sums, which fills the registers
+    vectors: int  # across that tile
+    chunk: int  # inputs that are added up in integers before a scale is applied
+    has_dot: bool  # one instruction multiplies bytes into 32-bit sums
+    plain: bool = False  # the same arithmetic in ordinary instructions, so that any CPU can check it
+
+    @property
+    def columns(self) -> int:
+        return self.lanes * self.vectors
+
+    @property
+    def line_bytes(self) -> int:
+        return 4 * self.columns
+
+    @property
+    def chunk_lines(self) -> int:
+        return 1 + self.chunk // 4
+
+    @property
+    def cell_bytes(self) -> int:
+        return self.chunk + 4
+
+    def zero(self, *, after_gelu: bool) -> int:
+        return ZERO_AFTER_GELU if after_gelu and self.has_dot else ZERO
+
+
+_AVX2 = ("avx2", "fma")
+_AVX512 = (*_AVX2, "avx512f", "avx512bw", "avx512dq", "avx512vl")
+
+# The fastest first.
+TARGETS = {
+    "avx512vnni": Target((*_AVX512, "avx512vnni"), lanes=16, rows=6, vectors=4, chunk=128, has_dot=True),
+    "avxvnni": Target((*_AVX2, "avxvnni"), lanes=8, rows=6, vectors=2, chunk=128, has_dot=True),
+    "avx2": Target(_AVX2, lanes=8, rows=5, vectors=2, chunk=64, has_dot=False),
+}
+
+
+def supported() -> list[str]:
+    from llvmlite import binding
+
+    features = binding.get_host_cpu_features() if sys.platform == "linux" else {}
+    return [name for name, target in TARGETS.items() if all(map(features.get, target.features))]
+
+
+def suits(target: Target, dim: int, heads: int) -> bool:
+    return not (dim % target.chunk or dim // heads % target.lanes)
