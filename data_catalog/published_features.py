@@ -3,6 +3,7 @@
 import json
 import math
 import os
+import weakref
 from codecs import BOM_UTF8
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -15,10 +16,34 @@ from reelmill.data_catalog.text_file import read_bytes, read_text
 HDF5_SUFFIXES = (".hdf5", ".h5", ".hdf")
 FRAMES_A_STEP = 8
 FRAMES_A_WINDOW = 16
+ROWS_AT_ONCE = 1024
 
 
-def read_bigfile(folder: str) -> tuple[list[str], np.ndarray]:
-    """The ids, and their (rows, dim) vectors, which stay on disk."""
+class VectorFile:
+    """(rows, dim) float32 on disk. It is read, not mapped: a mapped file that changes on NFS kills the process."""
+
+    def __init__(self, path: Path, rows: int, dim: int) -> None:
+        self._path = path
+        self._rows = rows
+        self._dim = dim
+        self._descriptor = os.open(path, os.O_RDONLY)
+        weakref.finalize(self, os.close, self._descriptor)
+
+    def __getitem__(self, rows: slice) -> np.ndarray:
+        start, stop, _ = rows.indices(self._rows)
+        size = 4 * self._dim * (stop - start)
+        data = os.pread(self._descriptor, size, 4 * self._dim * start)
+        if len(data) < size:
+            raise InputError(f"{self._path}: it was cut short while it was read; get it again")
+        return np.frombuffer(data, "<f4").reshape(-1, self._dim)
+
+    def __iter__(self) -> Iterator[np.ndarray]:
+        for start in range(0, self._rows, ROWS_AT_ONCE):
+            yield from self[start : start + ROWS_AT_ONCE]
+
+
+def read_bigfile(folder: str) -> tuple[list[str], VectorFile]:
+    """The ids, and their vectors."""
     shape, ids = read_text(f"{folder}/shape.txt").split(), read_bytes(f"{folder}/id.txt").removeprefix(BOM_UTF8).split()
     if len(shape) != 2 or not all(number.isdecimal() and int(number) for number in shape):
         raise InputError(f"{folder}/shape.txt: it must hold two numbers, the rows and the dimensions; correct it")
@@ -27,7 +52,7 @@ def read_bigfile(folder: str) -> tuple[list[str], np.ndarray]:
         raise InputError(f"{folder}/id.txt: it has {len(ids):,} ids, and shape.txt says {rows:,}; get both again")
     if (size := binary.stat().st_size if binary.is_file() else 0) != 4 * rows * dim:
         raise InputError(f"{binary}: it has {size:,} bytes, and shape.txt implies {4 * rows * dim:,}; get it again")
-    return [name.decode(errors="backslashreplace") for name in ids], np.memmap(binary, "<f4", "r", shape=(rows, dim))
+    return [name.decode(errors="backslashreplace") for name in ids], VectorFile(binary, rows, dim)
 
 
 def read_activitynet(path: str) -> Iterator[tuple[str, np.ndarray]]:
