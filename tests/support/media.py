@@ -1,5 +1,6 @@
 """Small videos whose content is known, and the folder of real data."""
 
+import functools
 import io
 import os
 import shutil
@@ -15,8 +16,17 @@ from PIL import Image
 
 SHARED = Path(__file__).resolve().parents[3] / "shared"
 DATA = SHARED / "data"
-needs_data = pytest.mark.skipif(not DATA.is_dir(), reason="the real data in ../shared/data is absent")
+NO_DATA = "the real data in ../shared/data is absent"
 needs_ffmpeg = pytest.mark.skipif(not shutil.which("ffmpeg"), reason="the ffmpeg program is not installed")
+
+
+def needs_data(test):
+    """In CI a skip would let the references go unchecked, and nobody would see it."""
+    if DATA.is_dir():
+        return test
+    if os.environ.get("CI") != "true":
+        return pytest.mark.skip(reason=NO_DATA)(test)
+    return functools.wraps(test)(lambda *_, **__: pytest.fail(NO_DATA))
 
 
 def colour(number):
