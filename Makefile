@@ -4,6 +4,7 @@ PACKAGES := app data_catalog flows models tasks
 # CI passes CONSTRAINTS=constraints.txt; users get the newest versions that pyproject.toml allows.
 PINS := $(if $(CONSTRAINTS),--constraint $(CONSTRAINTS))
 STRICT := --config-settings editable_mode=strict
+HAS_IDLE_GPU := from reelmill.models.runtime.gpus import idle_gpu_note; raise SystemExit(not idle_gpu_note())
 
 .PHONY: install demo lint test
 
@@ -24,7 +25,13 @@ install: .venv/has-demo
 		echo "$$files" > .venv/linked; \
 	fi
 
+# An NVIDIA GPU is of use only with the torch extra, which is too large to install everywhere.
 demo: install
+	@if $(BIN)/python -c "$(HAS_IDLE_GPU)"; then \
+		echo "Installing torch for the NVIDIA GPU (about 5 GB)"; \
+		rm -f .venv/has-torch; \
+		$(MAKE) --no-print-directory .venv/has-torch; \
+	fi
 	@$(BIN)/python examples/demo.py demo "$(VIDEOS)"
 
 lint: .venv/has-test install

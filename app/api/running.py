@@ -32,8 +32,8 @@ class Running(Handle):
         Raises RunFailedError, whose `summary` has the counts, if the run ends but must not pass for a success.
         """
         from reelmill.flows.runtime.launch import launch
-        from reelmill.tasks.lifecycle.recipes import choose_recipe
-        from reelmill.tasks.lifecycle.survey import selection_of
+        from reelmill.models.runtime.gpus import idle_gpu_note
+        from reelmill.tasks.lifecycle.survey import runnable_recipe, selection_of
         from reelmill.tasks.report.recording import recorded
 
         store, given = self._store, _as_run_options(options)
@@ -47,7 +47,9 @@ class Running(Handle):
         progress = progress or Progress()
         with recorded(store, progress.summary):
             given = replace(given, recipe=given.recipe and locate_recipe(given.recipe))
-            choose_recipe(store, given.recipe, given.model)  # a mistake shows before Prefect starts
+            recipe = runnable_recipe(store, given)  # a mistake shows before Prefect starts
+            if recipe.device == "auto" and not given.scheduler and (note := idle_gpu_note()):
+                progress.summary.notes.append(note)
             launch("catalog.catalog_flow", {"sources": paths, "catalog": store.url, **asdict(given)}, progress)
         return asdict(progress.summary)
 

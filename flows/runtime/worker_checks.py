@@ -3,15 +3,33 @@
 import asyncio
 import ssl
 import uuid
+from collections.abc import Sequence
 from typing import Any
 
+import distributed
 import httpx
 from prefect.client.orchestration import SyncPrefectClient
 from prefect.settings import temporary_settings
 from prefect.settings.models.api import APISettings
 
+from reelmill.data_catalog.errors import SurroundingsError
 from reelmill.data_catalog.location import Folder, filesystem
 from reelmill.data_catalog.lock import WRITERS
+from reelmill.models import extras
+
+
+def check_extras(client: distributed.Client, requirements: Sequence[extras.Requirement], *, gpu: bool) -> None:
+    """With `gpu`, a worker that offers one must be able to use it."""
+    for address, problem in client.run(_extras_problem, requirements, gpu).items():
+        if problem:
+            raise SurroundingsError(f"worker {address}: {problem} there, and restart the worker")
+
+
+def _extras_problem(
+    requirements: Sequence[extras.Requirement], gpu: bool, dask_worker: distributed.Worker
+) -> str | None:
+    uses_gpu = gpu and dask_worker.state.total_resources.get("GPU")
+    return extras.unmet(*requirements, *([extras.GPU] if uses_gpu else []))
 
 
 def address_of(api: APISettings) -> dict[str, Any]:

@@ -11,9 +11,11 @@ from reelmill.data_catalog.filters import present
 from reelmill.data_catalog.recipe import Recipe
 from reelmill.data_catalog.run_options import RunOptions
 from reelmill.data_catalog.store import Manifest, Store
+from reelmill.models import extras
 from reelmill.tasks.ingest.discover import Listing, Selection, discover, distinct_sources, wants_images
 from reelmill.tasks.ingest.sniff import text_files
 from reelmill.tasks.lifecycle.recipes import choose_recipe
+from reelmill.tasks.lifecycle.requirements import requirements_of
 
 
 @dataclass(frozen=True)
@@ -34,10 +36,19 @@ def selection_of(options: RunOptions) -> Selection:
     return selection
 
 
+def runnable_recipe(store: Store, options: RunOptions) -> Recipe:
+    """The run's recipe, if this install has what it needs."""
+    recipe = choose_recipe(store, options.recipe, options.model)
+    extras.require(*requirements_of(store, recipe))
+    if recipe.device == "gpu" and not options.scheduler:
+        extras.require(extras.GPU)
+    return recipe
+
+
 def take_survey(store: Store, sources: Sequence[str], options: RunOptions) -> Survey:
     selection = selection_of(options)
     manifest = store.manifest() if store.exists() else None
-    recipe = choose_recipe(store, options.recipe, options.model)
+    recipe = runnable_recipe(store, options)
     captions = []
     if options.sentences:
         captions = read_captions(CaptionFile(options.sentences, options.video_column, options.text_column))
