@@ -10,13 +10,20 @@ if TYPE_CHECKING:
     from reelmill.deployments import init
     from reelmill.models.encoders.contract import ModelError
     from reelmill.scoring import compare_runs, evaluate_avs, evaluate_thumbnails
+    from reelmill.tasks.steps.context import StepContext
+    from reelmill.tasks.steps.contract import Frames, Step
+    from reelmill.tasks.steps.video import Video
 
 __all__ = [
     "Catalog",
+    "Frames",
     "InputError",
     "ModelError",
     "RunFailedError",
+    "Step",
+    "StepContext",
     "SurroundingsError",
+    "Video",
     "compare_runs",
     "evaluate_avs",
     "evaluate_thumbnails",
@@ -26,10 +33,14 @@ __all__ = [
 # Imported on first use, so that `--help` and the decoder processes start quickly.
 _HOMES = {
     "Catalog": "api",
+    "Frames": "tasks.steps.contract",
     "InputError": "data_catalog.errors",
     "ModelError": "models.encoders.contract",
     "RunFailedError": "data_catalog.runs",
+    "Step": "tasks.steps.contract",
+    "StepContext": "tasks.steps.context",
     "SurroundingsError": "data_catalog.errors",
+    "Video": "tasks.steps.video",
     "compare_runs": "scoring",
     "evaluate_avs": "scoring",
     "evaluate_thumbnails": "scoring",

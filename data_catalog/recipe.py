@@ -16,6 +16,7 @@ from reelmill.data_catalog.section import (
     Section,
     Weights,
     locate_settings,
+    one_or_more,
     overlaid,
     read_yaml,
 )
@@ -23,8 +24,22 @@ from reelmill.data_catalog.training_settings import DvtgSettings, W2vvSettings
 
 BUILT_IN = {name: Path(__file__).with_name(f"{name}.yaml") for name in ("default", "paper", "lightweight")}
 NAME_PATTERN = r"^[A-Za-z0-9][A-Za-z0-9_.-]{0,99}$"
+STEP_NAME_PATTERN = r"^[a-z][a-z0-9_]{0,39}$"
 
 _FalseIsOff = BeforeValidator(lambda value: None if value is False else value)
+
+
+def _steps_turned_on(given: Any) -> Any:
+    """A step that takes every default may be `true`, or just named."""
+    if isinstance(given, str | list):
+        given = dict.fromkeys(map(str, one_or_more(given)), True)
+    if not isinstance(given, dict):
+        return given
+    on = {str(name).lower(): value for name, value in given.items() if value not in (False, None)}
+    return {name: {} if value is True else value for name, value in on.items()}
+
+
+StepName = Annotated[str, Field(pattern=STEP_NAME_PATTERN)]
 
 
 class IndexSettings(Section):
@@ -109,6 +124,8 @@ class Recipe(Section):
     previews: Annotated[PreviewSettings | None, _FalseIsOff] = None
     objects: Annotated[ObjectSettings | None, _FalseIsOff] = None
     speech: Annotated[SpeechSettings | None, _FalseIsOff] = None
+    # Each step checks its own settings, so that a catalog opens where the step is not installed.
+    steps: Annotated[dict[StepName, dict[str, Any]], BeforeValidator(_steps_turned_on)] = Field(default_factory=dict)
     limits: Limits = Limits()
     benchmarks: tuple[Benchmark, ...] = ()
 

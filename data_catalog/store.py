@@ -19,7 +19,7 @@ from reelmill.data_catalog.encoder_settings import EncoderSettings
 from reelmill.data_catalog.errors import InputError
 from reelmill.data_catalog.filters import among, has_encoder
 from reelmill.data_catalog.location import Folder, modified_at, normalise
-from reelmill.data_catalog.recipe import Recipe
+from reelmill.data_catalog.recipe import Recipe, StepName
 from reelmill.data_catalog.schemas import FORMAT_VERSION, SCHEMAS, SHARDED, VECTOR_TABLES, completed
 
 T = TypeVar("T")
@@ -31,12 +31,21 @@ REPLACED = (errno.ESTALE, errno.EBUSY, errno.EINVAL)
 READ_TRIES = 4
 
 
+class StepRecord(BaseModel):
+    """What a catalog knows of an outside step, which may be uninstalled by now."""
+
+    package: str
+    text_column: str | None
+    columns: list[str] | None  # none while its files are changing from one schema to another
+
+
 class Manifest(BaseModel):
     format_version: int = FORMAT_VERSION
     active: Recipe  # what search uses
     next: Recipe | None = None  # being computed
     previous: Recipe | None = None
     encoders: dict[str, EncoderSettings] = {}  # what made each folder of `features`
+    steps: dict[StepName, StepRecord] = {}  # every one that has run here
 
     def but(self, **changes: object) -> "Manifest":
         return self.model_copy(update=changes)
@@ -84,6 +93,13 @@ class Store:
         listing = sorted(self.folder.listing(table).items())
         return {name.removesuffix(".parquet"): _stamp(info) for name, info in listing if _is_shard(name)}
 
+    def stamp(self, table: str, shard: str) -> str | None:
+        """Changes whenever the shard's file does. None if there is no such file."""
+        try:
+            return _stamp(self.folder.fs.info(self.folder.path(f"{table}/{shard}.parquet")))
+        except FileNotFoundError:
+            return None
+
     def check_nothing_lost(self, encoders: Iterable[str] = ()) -> None:
         """Files that no crash can leave absent: thumbnails are written after `videos`, and features before it."""
         picked, videos = self.shards("thumbnails"), self.read("videos")
@@ -108,7 +124,8 @@ class Store:
 
     def sharded_tables(self) -> list[str]:
         folders = [(kind, name) for kind in VECTOR_TABLES for name in self.folder.listing(kind)]
-        return [*SHARDED, *(f"{kind}/{name}" for kind, name in folders if not name.startswith("."))]
+        vectors = [f"{kind}/{name}" for kind, name in folders if not name.startswith(".")]
+        return [*SHARDED, *self.manifest().steps, *vectors]
 
     def open_shard(self, table: str, shard: str) -> pq.ParquetFile:
         """Raises FileNotFoundError if there is none. Only over NFS can a later write disturb the open file."""

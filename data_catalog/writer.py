@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from itertools import chain
+from typing import IO
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -11,7 +12,7 @@ import pyarrow.parquet as pq
 
 from reelmill.data_catalog.errors import InputError
 from reelmill.data_catalog.filters import among, live_copies, only, without
-from reelmill.data_catalog.lock import WRITERS, Lock
+from reelmill.data_catalog.lock import WRITERS, Lock, LockLostError
 from reelmill.data_catalog.recipe import Recipe
 from reelmill.data_catalog.schemas import FORMAT_VERSION, IMPORTED, SCHEMAS, rows
 from reelmill.data_catalog.store import FIRST_SHARD, MANIFEST, Manifest, Store
@@ -27,6 +28,18 @@ BULKY = ("jpeg", "vector")  # compressed already, or noise to a compressor
 def index_segment_of(shard: str) -> str:
     """The part of the search index that covers a shard, named after the first shard in it."""
     return f"{int(shard) // SEGMENT_SHARDS * SEGMENT_SHARDS:06d}"
+
+
+def write_rows(file: IO[bytes], table: str, pieces: Iterable[pa.Table]) -> None:
+    """Streams `pieces` to the file, so memory does not grow with the shard."""
+    pieces = iter(pieces)
+    first = next(pieces)
+    plain = [name for name in first.column_names if name not in BULKY]
+    options = {"compression": dict.fromkeys(plain, "zstd"), "use_dictionary": plain, "write_statistics": plain}
+    with pq.ParquetWriter(file, first.schema, **options) as parquet:
+        for piece in chain([first], pieces):
+            if len(piece):
+                parquet.write_table(piece, KEYFRAMES_IN_A_GROUP if table == "keyframes" else ROWS_AT_ONCE)
 
 
 @dataclass(frozen=True)
@@ -64,22 +77,16 @@ class Writer:
         self.put(MANIFEST, manifest.model_dump_json(indent=2).encode())
 
     def put_rows(self, table: str, pieces: Iterable[pa.Table], shard: str = FIRST_SHARD) -> None:
-        """Streams `pieces` to the file, so memory does not grow with the shard."""
-        pieces = iter(pieces)
-        first = next(pieces)
-        plain = [name for name in first.column_names if name not in BULKY]
-        options = {
-            "compression": dict.fromkeys(plain, "zstd"),
-            "use_dictionary": plain,
-            "write_statistics": plain,
-        }
-        with (
-            self.lock.replacing(f"{table}/{shard}.parquet") as file,
-            pq.ParquetWriter(file, first.schema, **options) as parquet,
-        ):
-            for piece in chain([first], pieces):
-                if len(piece):
-                    parquet.write_table(piece, KEYFRAMES_IN_A_GROUP if table == "keyframes" else ROWS_AT_ONCE)
+        with self.lock.replacing(f"{table}/{shard}.parquet") as file:
+            write_rows(file, table, pieces)
+
+    def adopt(self, staged: str, table: str, shard: str) -> None:
+        """Put in place a file from this writer's scratch folder, which whoever takes our lock deletes."""
+        self.lock.check()
+        try:
+            self.store.folder.move(staged, f"{table}/{shard}.parquet")
+        except FileNotFoundError as error:
+            raise LockLostError(self.store.url) from error
 
     def edit(self, table: str, edit: Edit, shard: str = FIRST_SHARD) -> None:
         drop = pa.array(list(edit.drop), pa.string())

@@ -12,14 +12,14 @@ from reelmill.flows.runtime.deployed import lasting_store
 from reelmill.flows.runtime.dispatch import extract, on_demand
 from reelmill.flows.runtime.progress import current_progress
 from reelmill.flows.runtime.reporting import reported
-from reelmill.flows.runtime.step_dispatch import follow_up
-from reelmill.tasks.lifecycle.follow_ups import follow_ups_of
+from reelmill.flows.runtime.step_dispatch import choose_thumbnails, run_steps
 from reelmill.tasks.lifecycle.going_live import evaluate, go_live, taken_up
 from reelmill.tasks.lifecycle.headers import older_videos, read_headers
 from reelmill.tasks.lifecycle.preparing import prepare, reconcile
 from reelmill.tasks.lifecycle.purge import prune_if_safe
 from reelmill.tasks.lifecycle.survey import take_survey
 from reelmill.tasks.search.index import build_index
+from reelmill.tasks.steps.registry import turned_on
 
 
 @flow(name="catalog", persist_result=False)
@@ -42,8 +42,9 @@ def catalog_flow(sources: list[str], catalog: str = "catalog", **options: Any) -
         results = stage("evaluate", evaluate, writer, recipe, summary, accept_losses=given.accept_losses)
         stage.recorder.results.update(results or {})
         stage("go live", go_live, writer, recipe, results, summary, accept_losses=given.accept_losses)
-        for name in follow_ups_of(store.manifest().active):
-            stage(name, follow_up, writer, name, cluster, summary)
+        stage("thumbnails", choose_thumbnails, writer, cluster, summary)
+        if turned_on(store.manifest().active):
+            stage("steps", run_steps, writer, cluster, stage.progress)
         if given.prune:
             stage("prune", prune_if_safe, writer, survey, plan, summary)
     return summary

@@ -6,11 +6,13 @@ import threading
 import time
 import uuid
 import warnings
+from collections import deque
 from collections.abc import Callable, Collection, Iterable, Iterator
 from concurrent.futures import CancelledError
 from contextlib import ExitStack, contextmanager, nullcontext
-from dataclasses import dataclass, field
-from typing import Any, TypeVar
+from dataclasses import dataclass, field, replace
+from itertools import chain
+from typing import Any
 
 import dask
 import distributed
@@ -24,7 +26,6 @@ from reelmill.flows.runtime.interrupt import stop_if_interrupted
 from reelmill.models.runtime.gpus import usable_gpus
 from reelmill.models.runtime.machine import usable_cores
 
-T = TypeVar("T")
 CONNECT_S = 15
 LOOK_EVERY_S = 1
 RESULT_WITHIN_S = 900
@@ -33,6 +34,16 @@ WORKERS_MAY_BE_AWAY_S = 120
 GPU_SHARE = 1 / 1024
 ENCRYPTED = ("tls://", "wss://", "inproc://")
 MUST_MATCH = ("reelmill", "av", "prefect")
+
+
+@dataclass(frozen=True)
+class Submission:
+    task: Task[..., Any]
+    batch: Any
+    parameters: dict[str, Any]
+    on_gpu: bool = False
+    # With this, the batch is a list. If it kills its worker, each item is tried alone, and the guilty are passed here.
+    on_lost: Callable[[Any], None] | None = None
 
 
 @dataclass
@@ -51,23 +62,37 @@ class Cluster:
         workers = _workers(self.client).values()
         return sum(w["nthreads"] for w in workers if w["resources"].get("GPU") or not self.gpu)
 
-    def work_off(self, task: Task[..., Any], batches: Iterable[object], **parameters: Any) -> Iterator[Any]:
+    def work_off(
+        self, task: Task[..., Any], batches: Iterable[object], *, on_gpu: bool = False, **parameters: Any
+    ) -> Iterator[Any]:
         """Each batch's result, as it comes."""
-        waiting = iter(batches)
-        for done in self.keep_busy(task, lambda: next(waiting, None), **parameters):
-            yield from map(self.result, done)
+        waiting = (Submission(task, batch, parameters, on_gpu) for batch in batches)
+        return chain.from_iterable(self.keep_busy(lambda: next(waiting, None)))
 
-    def keep_busy(
-        self, task: Task[..., Any], next_batch: Callable[[], T | None], **parameters: Any
-    ) -> Iterator[dict[distributed.Future, T]]:
-        """Whatever has finished, at least once a second. Few are queued, so that another run gets its turn."""
-        running: dict[distributed.Future, T] = {}
+    def keep_busy(self, next_submission: Callable[[], Submission | None]) -> Iterator[Iterator[Any]]:
+        """The results that have come, at least once a second. Few are queued, so that another run gets its turn."""
+        running: dict[distributed.Future, Submission] = {}
+        suspects: deque[Submission] = deque()  # they shared a batch with whatever killed a worker
+
+        def results() -> Iterator[Any]:
+            for future in self._finished(running):
+                done = running.pop(future)
+                try:
+                    yield self.result(future)
+                except distributed.KilledWorker:
+                    if done.on_lost is None:
+                        raise
+                    if len(done.batch) > 1:
+                        suspects.extend(replace(done, batch=[item]) for item in done.batch)
+                    else:
+                        done.on_lost(done.batch[0])
+
         while True:
-            while len(running) <= self.slots() and (batch := next_batch()):
-                running[self._submit(task, batch, **parameters)] = batch
+            while len(running) <= self.slots() and (coming := suspects.popleft() if suspects else next_submission()):
+                running[self._submit(coming)] = coming
             if not running:
                 return
-            yield {future: running.pop(future) for future in self._finished(running)}
+            yield results()
 
     def listen(self, hear: Callable[[Any], None]) -> str:
         """A topic under which workers can log events."""
@@ -81,12 +106,11 @@ class Cluster:
         except (CancelledError, TimeoutError) as error:
             raise SurroundingsError("the Dask cluster went away; restart it, and run again") from error
 
-    def _submit(
-        self, task: Task[..., Any], batch: object, *, on_gpu: bool = False, **parameters: Any
-    ) -> distributed.Future:
+    def _submit(self, submission: Submission) -> distributed.Future:
         """The future's result is the task's Prefect state."""
-        with dask.annotate(resources={"GPU": GPU_SHARE}) if on_gpu and self.gpu else nullcontext():
-            future = self.runner.submit(task, {"batch": worker.Opaque(batch), **parameters}).wrapped_future
+        parameters = {"batch": worker.Opaque(submission.batch), **submission.parameters}
+        with dask.annotate(resources={"GPU": GPU_SHARE}) if submission.on_gpu and self.gpu else nullcontext():
+            future = self.runner.submit(submission.task, parameters).wrapped_future
         # distributed.wait would listen on the default client's loop, and so sleep through the runner's news.
         future.add_done_callback(lambda _: self._news.set())
         return future

@@ -5,8 +5,6 @@ from collections import deque
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, suppress
 
-import distributed
-
 from reelmill.data_catalog.lock import scratch_of
 from reelmill.data_catalog.recipe import Recipe
 from reelmill.data_catalog.run_options import RunOptions
@@ -14,7 +12,7 @@ from reelmill.data_catalog.runs import timed
 from reelmill.data_catalog.store import Store
 from reelmill.data_catalog.writer import Writer
 from reelmill.flows.runtime import worker
-from reelmill.flows.runtime.cluster import Cluster, connect
+from reelmill.flows.runtime.cluster import Cluster, Submission, connect
 from reelmill.flows.runtime.interrupt import polling_for_signals
 from reelmill.flows.runtime.progress import Progress
 from reelmill.flows.runtime.stages import Stages, as_task
@@ -88,21 +86,15 @@ def _extract_all(
 def _extract_jobs(
     cluster: Cluster, waiting: deque[Job], config: ExtractConfig, buffer: CommitBuffer, progress: Progress
 ) -> None:
-    suspects: deque[Job] = deque()  # they shared a batch with whatever killed a worker
+    def lose(job: Job) -> None:
+        buffer.take(Pending(job.file, "worker_lost", "its worker was lost several times"))
 
-    def next_batch() -> list[Job]:
-        return [suspects.popleft()] if suspects else _next_batch(waiting, max(1, cluster.slots()))
+    def next_submission() -> Submission | None:
+        batch = _next_batch(waiting, max(1, cluster.slots()))
+        return Submission(worker.extract, batch, {"config": config}, on_gpu=True, on_lost=lose) if batch else None
 
-    for done in cluster.keep_busy(worker.extract, next_batch, on_gpu=True, config=config):
-        for future, batch in done.items():
-            try:
-                result = cluster.result(future)
-            except distributed.KilledWorker:
-                if len(batch) > 1:
-                    suspects += batch
-                else:
-                    buffer.take(Pending(batch[0].file, "worker_lost", "its worker was lost several times"))
-                continue
+    for results in cluster.keep_busy(next_submission):
+        for result in results:
             waiting.extendleft(reversed(result.not_started))
             for outcome in result.outcomes:
                 progress.advance(outcome.file.path, 1, 0)

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Any, Generic, TypeVar, cast
 
 import distributed
+from prefect import Task
 
 from reelmill.data_catalog.model_store import Card
 from reelmill.data_catalog.recipe import Recipe
@@ -12,8 +13,10 @@ from reelmill.data_catalog.store import open_store
 from reelmill.flows.runtime.stages import uncached_task
 from reelmill.tasks.ingest.extract import BatchResult, ExtractConfig, WorkerContext, extract_batch
 from reelmill.tasks.ingest.plan import Job
-from reelmill.tasks.lifecycle.follow_ups import FOLLOW_UPS
+from reelmill.tasks.steps import work
+from reelmill.tasks.steps.finished import StepJob
 from reelmill.tasks.study import simulate as simulation
+from reelmill.tasks.thumbnails import picks
 from reelmill.tasks.train.ablation import Cell
 from reelmill.tasks.train.job import TrainingContext, TrainingJob
 
@@ -36,19 +39,38 @@ def _extract(batch: Opaque[list[Job]], config: ExtractConfig) -> BatchResult:
     return extract_batch(batch.contents, config, WorkerContext(worker.state.nthreads, report, _cancellation()))
 
 
-def _name_of_batch(parameters: dict[str, Any]) -> str:
-    first, *others = parameters["batch"].contents
-    return f"extract {first.file.path.rpartition('/')[2]}" + (f" and {len(others)} more" if others else "")
+def _thumbnails(batch: Opaque[picks.SubjectBatch], catalog: str, recipe: Recipe) -> picks.Picked:
+    return picks.pick_batch(open_store(catalog), recipe, batch.contents)
 
 
-extract = uncached_task(_extract).with_options(name="extract", task_run_name=cast(Any, _name_of_batch))
+def _steps(batch: Opaque[list[StepJob]], config: work.StepConfig, gpu: bool) -> work.StepResults:
+    return work.run_steps(batch.contents, config, gpu, _cancellation())
 
 
-@uncached_task
-def follow_up(batch: Opaque[Any], name: str, catalog: str, recipe: Recipe, gpu: bool) -> Any:
-    return FOLLOW_UPS[name].work(
-        open_store(catalog), recipe.model_copy(update={"device": "gpu" if gpu else "cpu"}), batch.contents
-    )
+def _merge(batch: Opaque[list[work.StepResults]], config: work.StepConfig) -> work.Merged:
+    return work.merge(batch.contents, config)
+
+
+def _named_task(function: Callable[..., Any], name_of_batch: Callable[[Any], str]) -> Task[..., Any]:
+    def name_of_run(parameters: dict[str, Any]) -> str:
+        return name_of_batch(parameters["batch"].contents)
+
+    return uncached_task(function).with_options(name=function.__name__[1:], task_run_name=cast(Any, name_of_run))
+
+
+def _some_files(first_path: str, count: int) -> str:
+    return first_path.rpartition("/")[2] + (f" and {count - 1} more" if count > 1 else "")
+
+
+def _name_of_steps(jobs: list[StepJob]) -> str:
+    names = dict.fromkeys(name for job in jobs for name in job.steps)
+    return f"{', '.join(names)} of {_some_files(jobs[0].video['path'], len(jobs))}"
+
+
+extract = _named_task(_extract, lambda jobs: f"extract {_some_files(jobs[0].file.path, len(jobs))}")
+thumbnails = _named_task(_thumbnails, lambda batch: f"thumbnails of shard {batch.shard}")
+steps = _named_task(_steps, _name_of_steps)
+merge = _named_task(_merge, lambda results: f"merge the steps' rows of shard {results[0].shard}")
 
 
 @uncached_task

@@ -42,6 +42,11 @@ def original(store: Store, video_id: str) -> str:
 def from_original(store: Store, video_id: str, apart: Limits | None, function: Callable[..., T], *arguments: Any) -> T:
     """`function(path, *arguments)`. With `apart`, in a decoder process that is held to those limits."""
     path = original(store, video_id)
+    return from_file(path, path, apart, function, *arguments)
+
+
+def from_file(path: str, name: str, apart: Limits | None, function: Callable[..., T], *arguments: Any) -> T:
+    """As `from_original`, for a file that may be a copy. Errors call it `name`."""
     try:
         if apart is None:
             return function(path, *arguments)
@@ -49,7 +54,7 @@ def from_original(store: Store, video_id: str, apart: Limits | None, function: C
         result: T = call_in_decoder(call, timeout_s=apart.decoder_timeout_s, memory_gib=apart.decoder_memory_gib)
         return result
     except UnusableError as error:
-        raise InputError(f"{path}: {error.message}") from error
+        raise InputError(f"{name}: {error.message}") from error
 
 
 def refuse_to_overwrite(store: Store, out: Path) -> None:

@@ -20,6 +20,7 @@ from reelmill.data_catalog.stored_features import searchable
 from reelmill.data_catalog.training_settings import Kind
 from reelmill.models.runtime import hub
 from reelmill.tasks.search.recipe_features import encoder_of
+from reelmill.tasks.steps.registry import pinned_steps
 
 Pretrained = TypeVar("Pretrained", EncoderSettings, ObjectSettings, SpeechSettings)
 Trained = TypeVar("Trained", IndexSettings, ThumbnailSettings)
@@ -44,8 +45,7 @@ def choose_recipe(store: Store, given: str | None, model: str | None = None) -> 
         "index": index and _pinned_model(store, index, "w2vvpp"),
         "thumbnails": _pinned_model(store, thumbnails, "guided-dvtg"),
         "encoder": recipe.encoder and _pinned(recipe.encoder),
-        "objects": recipe.objects and _pinned(recipe.objects),
-        "speech": recipe.speech and _pinned(recipe.speech),
+        **pinned_steps(store, recipe),
     }
     return recipe.model_copy(update=pinned)
 

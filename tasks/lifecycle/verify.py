@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 
 from reelmill.data_catalog.errors import InputError
 from reelmill.data_catalog.filters import has_encoder, only, present, without
-from reelmill.data_catalog.schemas import IMPORTED, SCHEMAS, UNSHARDED, vector_matrix
+from reelmill.data_catalog.schemas import IMPORTED, SCHEMAS, UNSHARDED, VECTOR_TABLES, vector_matrix
 from reelmill.data_catalog.store import Store
 from reelmill.data_catalog.writer import Writer
 
@@ -85,7 +85,7 @@ def _check(table: str, rows: pa.Table, videos: pa.Table) -> Iterator[str]:
         for video in videos.select(["video_id", "path", "clips"]).to_pylist():
             if (found := clips[video["video_id"]]) != list(range(video["clips"])):
                 yield f"{video['path']} has {len(found)} rows for its {video['clips']} clips"
-    if "vector" in rows.column_names and len(rows):
+    if kind in VECTOR_TABLES and "vector" in rows.column_names and len(rows):
         lengths = np.linalg.norm(vector_matrix(rows["vector"]).astype(np.float32), axis=1)
         if not np.isfinite(lengths).all():
             yield "some vectors are not numbers"

@@ -1,57 +1,95 @@
-"""The `finished` table: which optional step has seen which video, and with what model. Finding nothing counts too."""
+"""The `finished` table: which step has seen which video, and with what. Finding nothing counts too.
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
-from operator import itemgetter
+A mark names the step's settings, its version and its inputs, as in `3f9a v2 <siglip2-160c4487> <objects>`. Whoever
+replaces a video's rows first drops the marks that name their table.
+"""
 
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from reelmill.data_catalog.filters import only, present, without
-from reelmill.data_catalog.runs import RunSummary
+from reelmill.data_catalog.filters import among, has_encoder, only, present
 from reelmill.data_catalog.schemas import IMPORTED, rows
 from reelmill.data_catalog.store import Store
 from reelmill.data_catalog.stored_features import by_shard
 from reelmill.data_catalog.writer import Edit, Writer
+from reelmill.models.encoders.contract import EncoderId
 from reelmill.tasks.ingest.batches import in_batches
+from reelmill.tasks.steps.contract import Step, steps_needed
 
 FEWEST_BATCHES = 8
+COLUMNS = ["video_id", "path", "duration_s", "clips", "shard"]
 
 
-@dataclass
-class Batch:
-    """Some videos of one shard, and then what a step made of them."""
-
-    step: str
-    made_with: str
-    shard: str
-    video_ids: list[str]
-    rows: pa.Table | None = None  # for the table that is named after the step
-    problems: dict[str, str] = field(default_factory=dict)  # these videos are tried again in the next run
+@dataclass(frozen=True)
+class StepJob:
+    video: dict[str, Any]  # some of its row of `videos`
+    steps: list[str]  # that are due, in order
 
 
-def unfinished(store: Store, step: str, made_with: Sequence[str], clips_in_a_batch: int) -> Iterator[Batch]:
-    """What was made with any of these will do. New work is marked with the last."""
-    done = only(only(store.read("finished"), "step", [step]), "made_with", made_with)["video_id"]
-    videos = without(without(present(store.read("videos")), "decoder", [IMPORTED]), "video_id", done)
-    # A little work is still shared out.
-    most_clips = min(clips_in_a_batch, (pc.sum(videos["clips"]).as_py() or 0) // FEWEST_BATCHES)
-    for shard, here in by_shard(videos):
-        for batch in in_batches(here.select(["video_id", "clips"]).to_pylist(), itemgetter("clips"), most_clips):
-            yield Batch(step, made_with[-1], shard, [video["video_id"] for video in batch])
+def marks_of(step: Step, space: EncoderId | None) -> list[str]:
+    """Any of these will do, and new work gets the last."""
+    tables = _tables_needed(step)
+    inputs = [space.name, *tables] if space and "vectors" in step.needs else tables
+    ending = f" v{step.version}" * (step.version != 1) + "".join(f" <{name}>" for name in inputs)
+    return [name + ending for name in step.made_with()]
 
 
-def keep(writer: Writer, batch: Batch, summary: RunSummary) -> None:
-    done = [video_id for video_id in batch.video_ids if video_id not in batch.problems]
-    report(summary, batch.step, len(done), list(batch.problems.values()))
-    with writer.transaction():
-        others = without(only(writer.store.read_shard("finished", batch.shard), "video_id", done), "step", [batch.step])
-        marks = rows("finished", ({"video_id": v, "step": batch.step, "made_with": batch.made_with} for v in done))
-        edits = {batch.step: Edit(done, [batch.rows])} if batch.rows is not None else {}
-        writer.edit_committed(batch.shard, {**edits, "finished": Edit(done, [others, marks])})
+def due_videos(store: Store, steps: Sequence[Step], space: EncoderId | None) -> pa.Table:
+    """The videos that are new or outdated for any step. The column `due <step>` says whether it is for that one."""
+    videos = present(store.read("videos"))
+    finished = store.read("finished")
+    has_file = ~among(videos, "decoder", [IMPORTED]).to_numpy()
+    due: dict[str, np.ndarray] = {}
+    able: dict[str, np.ndarray] = {}
+    for step in steps:
+        current = only(only(finished, "step", [step.name]), "made_with", marks_of(step, space))
+        is_outdated = ~among(videos, "video_id", current["video_id"]).to_numpy()
+        has_inputs = np.ones(len(videos), bool)
+        if set(step.needs) - {"vectors", *_tables_needed(step)}:
+            has_inputs &= has_file
+        if "vectors" in step.needs:
+            has_inputs &= has_encoder(videos, space.name) if space else False
+        for other in steps_needed(step):
+            has_inputs &= able[other]
+            is_outdated |= due[other]
+        able[step.name] = has_inputs
+        due[step.name] = has_inputs & is_outdated
+    columns = {name: videos[name] for name in COLUMNS} | {f"due {name}": flags for name, flags in due.items()}
+    return pa.table(columns).filter(np.any(list(due.values()), axis=0))
 
 
-def report(summary: RunSummary, step: str, done: int, problems: Sequence[str]) -> None:
-    summary.count_step(step, made=done, waiting=len(problems))
-    for problem in problems:
-        summary.give_example(f"without_{step}", problem)
+def batches_of(due: pa.Table, steps: Sequence[Step]) -> Iterator[list[StepJob]]:
+    """Each is of one shard."""
+    share = (pc.sum(due["clips"]).as_py() or 0) // FEWEST_BATCHES  # a little work is still shared out
+    for _, here in by_shard(due):
+        most_clips = min(share, *(s.clips_in_a_batch for s in steps if pc.any(here[f"due {s.name}"]).as_py()))
+        jobs = (
+            StepJob({name: row[name] for name in COLUMNS}, [step.name for step in steps if row[f"due {step.name}"]])
+            for row in here.to_pylist()
+        )
+        yield from in_batches(jobs, lambda job: job.video["clips"], most_clips)
+
+
+def unmark(writer: Writer, shard: str, changing: Mapping[str, Collection[str]]) -> None:
+    """Before these videos' rows are replaced, by step or table, so that no crash leaves a mark on other rows."""
+    marks = stored = writer.store.read_shard("finished", shard)
+    for name, video_ids in changing.items():
+        concerned = pc.or_(pc.equal(marks["step"], name), pc.match_substring(marks["made_with"], f" <{name}>"))
+        marks = marks.filter(pc.invert(pc.and_(concerned, among(marks, "video_id", video_ids))))
+    if len(marks) < len(stored):
+        writer.put_rows("finished", [marks], shard)
+
+
+def mark(writer: Writer, shard: str, done: Mapping[str, Collection[str]], made_with: Mapping[str, str]) -> None:
+    marks = [{"video_id": v, "step": step, "made_with": made_with[step]} for step, ids in done.items() for v in ids]
+    if marks:
+        writer.edit("finished", Edit(add=[rows("finished", marks)]), shard)
+
+
+def _tables_needed(step: Step) -> list[str]:
+    return sorted([*steps_needed(step), *({"thumbnails"} & set(step.needs))])

@@ -54,10 +54,16 @@ def rendered(
     video = _video(store, subject.video_id)
     spans = picks.spans_of(subject, clips, video["duration_s"])
     if kind == "jpg":
-        encodings = picks.encodings_of(store, chooser, [subject], video["shard"])
-        (best,) = picks.pick(store, chooser, [subject], encodings, most=1)[subject]
-        spans = [_keyframe_span(store, video["shard"], subject, best)]
+        spans = [poster_span(store, chooser, subject, clips)]
     return from_original(store, subject.video_id, apart, render, video["duration_s"], spans, kind)
+
+
+def poster_span(store: Store, chooser: Chooser, subject: Subject, clips: Sequence[int]) -> tuple[float, float]:
+    """Of the best clip, or of the first of `clips` if the video has no features to tell by."""
+    shard = _video(store, subject.video_id)["shard"]
+    encodings = picks.encodings_of(store, chooser, [subject], shard)
+    best = picks.pick(store, chooser, [subject], encodings, most=1).get(subject, clips)[0]
+    return _keyframe_span(store, shard, subject, best)
 
 
 def _video(store: Store, video_id: str) -> dict[str, Any]:

@@ -23,6 +23,7 @@ from reelmill.tasks.search.engine import Engine
 from reelmill.tasks.search.query import Query, QueryStep
 from reelmill.tasks.search.recipe_features import encoder_of, search_space
 from reelmill.tasks.search.spaces import encode_texts
+from reelmill.tasks.steps import finished
 from reelmill.tasks.thumbnails.choosing import Chooser, chooser_of, clip_sequences
 
 SENTENCES_IN_A_BATCH = 256
@@ -178,6 +179,7 @@ def store_picks(writer: Writer, picked: Picked, summary: RunSummary) -> None:
             edits[table] = Edit(video_ids, [picked.sentences])
         elif picked.shard in writer.store.shards(table):
             edits[table] = Edit(video_ids)
+        finished.unmark(writer, picked.shard, {"thumbnails": video_ids})
         writer.edit_committed(picked.shard, {**edits, "thumbnails": Edit(video_ids, [picked.thumbnails])})
     summary.thumbnails += len(picked.thumbnails)
     summary.count_step("thumbnails", made=len(picked.thumbnails))

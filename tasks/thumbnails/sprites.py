@@ -2,56 +2,45 @@
 
 import io
 import itertools
-from collections.abc import Iterator
 
 from PIL import Image, ImageOps
 
 from reelmill.data_catalog.constants import CLIP_SECONDS
-from reelmill.data_catalog.filters import only
-from reelmill.data_catalog.keyframes import keyframes_of
-from reelmill.data_catalog.recipe import Recipe
-from reelmill.data_catalog.runs import RunSummary
-from reelmill.data_catalog.schemas import PREVIEWS
-from reelmill.data_catalog.store import Store
-from reelmill.data_catalog.writer import Writer
-from reelmill.tasks.steps import finished
+from reelmill.data_catalog.recipe import PreviewSettings
+from reelmill.tasks.steps.contract import Row, Step
+from reelmill.tasks.steps.video import Video
 
-TILE_SIDE, COLUMNS, ROWS = 160, 10, 10
-CLIPS_IN_A_BATCH = 8192
+TILE_SIDE = 160
+COLUMNS = 10
+ROWS = 10
 
 
-def outdated(store: Store, recipe: Recipe) -> Iterator[finished.Batch]:
-    if recipe.previews and recipe.previews.sprites:
-        yield from finished.unfinished(store, "sprites", [f"{TILE_SIDE}px"], CLIPS_IN_A_BATCH)
+class Sprites(Step):
+    name = "sprites"
+    Settings = PreviewSettings
+    needs = ("keyframes",)
+    files = "sprites[-.]*"
+    clips_in_a_batch = 8192
 
+    def made_with(self) -> list[str]:
+        return [f"{TILE_SIDE}px"]
 
-def draw_batch(store: Store, recipe: Recipe, batch: finished.Batch) -> finished.Batch:
-    videos = only(store.read_shard("videos", batch.shard), "video_id", batch.video_ids)
-    durations = dict(zip(videos["video_id"].to_pylist(), videos["duration_s"].to_pylist(), strict=True))
-    for video_id, jpegs in keyframes_of(store, batch.shard, list(durations)):
+    def process(self, video: Video) -> list[Row]:
+        all_tiles = (ImageOps.contain(keyframe, (TILE_SIDE, TILE_SIDE)) for keyframe in video.keyframes())
         cues: list[str] = []
-        while tiles := [_tile(jpeg) for jpeg in itertools.islice(jpegs, COLUMNS * ROWS)]:
-            name, (width, height) = f"sprites-{len(cues) // (COLUMNS * ROWS)}.jpg", tiles[0].size
+        while tiles := list(itertools.islice(all_tiles, COLUMNS * ROWS)):
+            name = f"sprites-{len(cues) // (COLUMNS * ROWS)}.jpg"
+            width, height = tiles[0].size
             sheet = Image.new("RGB", (width * min(len(tiles), COLUMNS), height * -(-len(tiles) // COLUMNS)))
             for place, tile in enumerate(tiles):
                 sheet.paste(tile, (left := place % COLUMNS * width, top := place // COLUMNS * height))
                 start_s = len(cues) * CLIP_SECONDS
-                times = f"{_stamp(start_s)} --> {_stamp(min(start_s + CLIP_SECONDS, durations[video_id]))}"
+                times = f"{_stamp(start_s)} --> {_stamp(min(start_s + CLIP_SECONDS, video.duration_s))}"
                 cues.append(f"{times}\n{name}#xywh={left},{top},{width},{height}\n")
             sheet.save(data := io.BytesIO(), "JPEG", quality=70)
-            store.folder.write_whole(f"{PREVIEWS}/{video_id}/{name}", data.getvalue())
-        store.folder.write_whole(f"{PREVIEWS}/{video_id}/sprites.vtt", "\n".join(["WEBVTT\n", *cues]).encode())
-    return batch
-
-
-def keep(writer: Writer, batch: finished.Batch, summary: RunSummary) -> None:
-    finished.keep(writer, batch, summary)
-    for removed in set(batch.video_ids) - set(writer.store.read_shard("videos", batch.shard)["video_id"].to_pylist()):
-        writer.store.folder.delete_tree(f"{PREVIEWS}/{removed}")
-
-
-def _tile(jpeg: bytes) -> Image.Image:
-    return ImageOps.contain(Image.open(io.BytesIO(jpeg)), (TILE_SIDE, TILE_SIDE))
+            video.save(name, data.getvalue())
+        video.save("sprites.vtt", "\n".join(["WEBVTT\n", *cues]).encode())
+        return []
 
 
 def _stamp(seconds: float) -> str:

@@ -15,8 +15,8 @@ from support.tables import read
 import reelmill
 from reelmill.data_catalog.names import VideoNames
 from reelmill.data_catalog.store import open_store
-from reelmill.tasks.steps.finished import unfinished
-from reelmill.tasks.steps.recognition import outdated_objects
+from reelmill.tasks.steps.finished import due_videos
+from reelmill.tasks.steps.registry import steps_of
 
 
 def test_a_video_is_found_by_what_people_call_it(catalog, folder, tmp_path, tiny):
@@ -70,11 +70,12 @@ def test_a_format_1_catalog_with_looks_logs_and_an_older_index_opens_whole(folde
     assert catalog.search("colour:blue@bottom")[0]["path"] == "/srv/videos/blue.mp4"
     assert len(catalog.search("object:person")) == 0
     assert read(folder / "logs", "tasks").kind.tolist() == ["visual"]
-    assert list(unfinished(open_store(folder), "sprites", ["160px"], 100)) == []
-    recipe = open_store(folder).manifest().active
+    store = open_store(folder)
+    recipe = store.manifest().active
     for precision in ("auto", "fp32"):
         objects = recipe.objects.model_copy(update={"precision": precision})
-        assert list(outdated_objects(open_store(folder), recipe.model_copy(update={"objects": objects}))) == []
+        steps = {step.name: step for step in steps_of(store, recipe.model_copy(update={"objects": objects}))}
+        assert len(due_videos(store, [steps["sprites"], steps["objects"]], None)) == 0
 
 
 def test_a_model_stored_in_format_1_still_serves(catalog, folder, tmp_path):

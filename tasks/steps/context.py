@@ -1,0 +1,24 @@
+"""What a step is given to load its model with."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from reelmill.data_catalog.errors import InputError
+from reelmill.data_catalog.store import open_store
+from reelmill.models.encoders.contract import EncoderId
+from reelmill.tasks.search.spaces import encode_queries
+
+
+@dataclass(frozen=True)
+class StepContext:
+    catalog: str  # its path or URL, for reading only
+    gpu: bool  # the step wants one, and this worker has one
+    space: EncoderId | None  # of `Video.vectors`, if the step needs those
+
+    def embed(self, sentences: Sequence[str]) -> np.ndarray:
+        """(sentences, dim) unit vectors, in the space of `Video.vectors`."""
+        if self.space is None:
+            raise InputError('it embeds sentences without asking for vectors; add "vectors" to its `needs`')
+        return np.asarray(encode_queries(open_store(self.catalog), self.space, sentences), np.float32)

@@ -1,0 +1,36 @@
+"""The objects in each clip's keyframe."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from reelmill.data_catalog.recipe import ObjectSettings
+from reelmill.data_catalog.schemas import SCHEMAS
+from reelmill.tasks.decode.stillness import Novelty, Stillness
+from reelmill.tasks.steps.context import StepContext
+from reelmill.tasks.steps.contract import Row
+from reelmill.tasks.steps.pretrained import PretrainedStep
+from reelmill.tasks.steps.video import Video
+
+
+class Objects(PretrainedStep):
+    name = "objects"
+    Settings = ObjectSettings
+    schema = SCHEMAS["objects"]
+    needs = ("keyframes",)
+    clips_in_a_batch = 64
+
+    def made_with(self) -> list[str]:
+        return self.made_with_options(f"min_score={self.settings.min_score}")
+
+    def load(self, context: StepContext) -> None:
+        from reelmill.models.detector import Detector
+
+        self._detector = Detector(self.identity, gpu=context.gpu, exact=self.is_exact)
+
+    def process(self, video: Video) -> Iterator[Row]:
+        stillness = Stillness(allow_noise=not self.is_exact)
+        for clip, picture in enumerate(video.keyframes()):
+            if stillness.judge(clip, [np.asarray(picture)[None]]) is not Novelty.SEEN:
+                objects = self._detector.detect(picture, self.settings.min_score)
+            yield from ({"clip": clip, **each} for each in objects)

@@ -1,0 +1,128 @@
+"""One run of a recipe's steps: what to hand out next, and what to do with what comes back."""
+
+import time
+from collections import Counter, deque
+from dataclasses import replace
+
+import pyarrow.compute as pc
+
+from reelmill.data_catalog.lock import scratch_of
+from reelmill.data_catalog.runs import RunSummary
+from reelmill.data_catalog.writer import Writer
+from reelmill.tasks.search.recipe_features import search_space
+from reelmill.tasks.search.spaces import identity_of
+from reelmill.tasks.steps import finished
+from reelmill.tasks.steps.contract import steps_needed
+from reelmill.tasks.steps.finished import StepJob
+from reelmill.tasks.steps.publish import publish
+from reelmill.tasks.steps.registry import steps_of
+from reelmill.tasks.steps.tables import register
+from reelmill.tasks.steps.work import Merged, StepConfig, StepResults
+
+PUBLISH_EVERY_S = 30  # a shard that takes longer is published in parts, so that a crash loses little
+
+
+class StepRunner:
+    """Workers process batches of videos, then merge each shard's new rows. This publishes the merged files."""
+
+    def __init__(self, writer: Writer, summary: RunSummary) -> None:
+        store = writer.store
+        recipe = store.manifest().active
+        self._writer = writer
+        self._summary = summary
+        self._steps = steps_of(store, recipe)
+        for step in self._steps:
+            register(writer, step)
+        self._records = store.manifest().steps
+        space = identity_of(settings) if (settings := search_space(recipe)) else None
+        made_with = {step.name: finished.marks_of(step, space)[-1] for step in self._steps}
+        self.config = StepConfig(store.url, recipe, space, made_with, scratch_of(writer.lock.id))
+        due = finished.due_videos(store, self._steps, space)
+        self.videos = len(due)
+        self.videos_done = 0
+        self._batches = finished.batches_of(due, self._steps)
+        self._left = Counter({step.name: pc.sum(due[f"due {step.name}"]).as_py() or 0 for step in self._steps})
+        self._left_in_shard = Counter(due["shard"].to_pylist())
+        self._stopped: set[str] = set()
+        self._gathering: dict[str, tuple[float, list[StepResults]]] = {}  # by shard, with when the first came
+        self._to_merge: deque[list[StepResults]] = deque()
+
+    def next_batch(self) -> list[StepJob] | None:
+        for batch in self._batches:
+            jobs = [replace(job, steps=[name for name in job.steps if name not in self._stopped]) for job in batch]
+            self._count(batch[0].video["shard"], sum(not job.steps for job in jobs))
+            if jobs := [job for job in jobs if job.steps]:
+                return jobs
+        return None
+
+    def wants_gpu(self, jobs: list[StepJob]) -> bool:
+        return any(step.wants_gpu and step.name in job.steps for step in self._steps for job in jobs)
+
+    def next_merge(self) -> list[StepResults] | None:
+        for shard, (since, results) in list(self._gathering.items()):
+            if not self._left_in_shard[shard] or time.monotonic() - since > PUBLISH_EVERY_S:
+                del self._gathering[shard]
+                if any(each.parts for each in results):
+                    self._to_merge.append(results)
+                else:
+                    self._publish(Merged(results, {}, {}, set()))
+        return self._to_merge.popleft() if self._to_merge else None
+
+    def has_results_ready(self) -> bool:
+        return any(not self._left_in_shard[shard] for shard in self._gathering)
+
+    def take(self, outcome: StepResults | Merged) -> None:
+        if isinstance(outcome, Merged):
+            self._publish(outcome)
+            return
+        for name, problem in outcome.problems:
+            self._summary.give_example(f"without_{name}", problem)
+        for name, cause in outcome.broken.items():
+            self._stop(name, cause)
+        self._count(outcome.shard, len(outcome.video_ids))
+        self._gathering.setdefault(outcome.shard, (time.monotonic(), []))[1].append(outcome)
+
+    def lose_job(self, job: StepJob) -> None:
+        problems = [(name, f"{job.video['path']}: its worker was lost several times") for name in job.steps]
+        self.take(StepResults(job.video["shard"], [job.video["video_id"]], problems=problems))
+
+    def lose_merge(self, results: StepResults) -> None:
+        for made in results.made:
+            self._summary.give_example(f"without_{made.step}", f"{made.video_id}: its worker was lost several times")
+
+    def count_waiting(self) -> None:
+        for name, left in self._left.items():
+            self._summary.count_step(name, waiting=left)
+
+    def _count(self, shard: str, videos: int) -> None:
+        self._left_in_shard[shard] -= videos
+        self.videos_done += videos
+
+    def _stop(self, name: str, cause: str) -> None:
+        """The other steps go on, but for those that need it."""
+        if name not in self._stopped:
+            self._summary.failures.append(f"step {name} cannot run: {cause}")
+        self._stopped.add(name)
+        for step in self._steps:
+            if self._stopped.intersection(steps_needed(step)):
+                self._stopped.add(step.name)
+
+    def _publish(self, merged: Merged) -> None:
+        store = self._writer.store
+        with self._writer.transaction():
+            manifest = store.manifest()
+            is_wanted = (manifest.active, manifest.steps) == (self.config.recipe, self._records)
+            counts = publish(self._writer, merged, self._steps, self.config.made_with) if is_wanted else None
+        spent = list(merged.files.values()) if counts is None else []
+        if counts is not None:
+            spent += [part for results in merged.results for part in results.parts.values()]
+            self._left.subtract(made.step for results in merged.results for made in results.made)
+            for name, count in counts.items():
+                self._summary.count_step(name, made=count)
+        elif is_wanted:
+            self._to_merge.append(merged.results)
+        elif not self._stopped.issuperset(self.config.made_with):
+            self._stopped.update(self.config.made_with)
+            self._summary.notes.append("The catalog's recipe or steps changed during this run, so its steps stopped.")
+        for name in spent:
+            store.folder.delete(name)

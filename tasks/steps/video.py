@@ -1,0 +1,101 @@
+"""One video, as a step sees it."""
+
+import io
+import uuid
+from collections.abc import Callable, Iterator
+from fnmatch import fnmatchcase
+from typing import Any, TypeVar
+
+import numpy as np
+from PIL import Image
+
+from reelmill.data_catalog.errors import InputError
+from reelmill.data_catalog.schemas import vector_matrix
+from reelmill.models.encoders.contract import EncoderId
+from reelmill.tasks.steps.contract import Frames, Step
+from reelmill.tasks.steps.inputs import Inputs
+
+T = TypeVar("T")
+
+
+class Video:
+    """A step gets only what it names in `needs`, since those decide when its rows are outdated."""
+
+    def __init__(self, inputs: Inputs, step: Step, space: EncoderId | None, scratch: str) -> None:
+        self.id: str = inputs.video["video_id"]
+        self.path: str = inputs.video["path"]  # to name it by; `source` gives a file to read
+        self.duration_s: float = inputs.video["duration_s"]
+        self.clips: int = inputs.video["clips"]
+        self.files: set[str] = set()  # saved or kept so far
+        self._inputs = inputs
+        self._step = step
+        self._space = space
+        self._scratch = scratch
+
+    def keyframes(self) -> Iterator[Image.Image]:
+        """One for each clip, in order."""
+        self._require("keyframes")
+        pieces = self._inputs.pieces("keyframes")
+        return (Image.open(io.BytesIO(jpeg)) for piece in pieces for jpeg in piece["jpeg"].to_pylist())
+
+    def vectors(self) -> np.ndarray:
+        """(clips, dim) unit vectors, in the space that the recipe searches."""
+        self._require("vectors")
+        assert self._space
+        pieces = self._inputs.pieces(f"features/{self._space.name}")
+        return np.concatenate([vector_matrix(piece["vector"]) for piece in pieces], dtype=np.float32)
+
+    def rows(self, table: str) -> list[dict[str, Any]]:
+        """Its rows of another step, or of `thumbnails`."""
+        self._require(table)
+        try:
+            return [row for piece in self._inputs.pieces(table) for row in piece.to_pylist()]
+        except FileNotFoundError:  # no video of its shard has any
+            return []
+
+    def frames(self, wanted: Frames) -> Iterator[tuple[float, Image.Image]]:
+        """Each with its time in seconds."""
+        from reelmill.tasks.steps.frames import read_frames
+
+        self._require(wanted)
+        return read_frames(self._inputs.frame_files[wanted])
+
+    def sound(self) -> np.ndarray:
+        """(samples,) int16, mono at 16 kHz. Empty if the video is silent."""
+        self._require("sound")
+        return self._inputs.sound
+
+    def source(self) -> str:
+        """The path of its file on this machine."""
+        self._require("source")
+        return self._inputs.local_path
+
+    def decode(self, function: Callable[..., T], *arguments: Any) -> T:
+        """`function(path or URL, *arguments, tick=...)`, in a process that is held to the recipe's `limits`.
+
+        The function must be importable, call `tick` as a sign of life, and not return None.
+        """
+        self._require("source")
+        return self._inputs.decode(function, *arguments)
+
+    def save(self, name: str, data: bytes) -> str:
+        """Returns the file's path from the catalog's root. The step's files that it neither saves nor keeps go."""
+        path = self._claim(name)
+        folder = self._inputs.store.folder
+        folder.write(staged := f"{self._scratch}/{uuid.uuid4().hex}", data)
+        folder.move(staged, path)
+        return path
+
+    def keep(self, name: str) -> str | None:
+        """As `save`, for a file that an earlier run made. None if there is none."""
+        return self._claim(name) if name in self._inputs.stored_files else None
+
+    def _claim(self, name: str) -> str:
+        if "/" in name or name.startswith(".") or not fnmatchcase(name, self._step.files):
+            raise InputError(f"{self._step.name} saves {name!r}; give a plain name that matches the glob in `files`")
+        self.files.add(name)
+        return f"{self._inputs.folder}/{name}"
+
+    def _require(self, need: str | Frames) -> None:
+        if need not in self._step.needs:
+            raise InputError(f"{self._step.name} reads {need!r} without asking for it; add that to its `needs`")

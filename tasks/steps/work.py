@@ -1,0 +1,176 @@
+"""On a worker: running the steps of some videos, and leaving their rows in the run's scratch folder."""
+
+import json
+import uuid
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
+from functools import partial
+from itertools import chain
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from reelmill.data_catalog.errors import InputError
+from reelmill.data_catalog.filters import only, without
+from reelmill.data_catalog.recipe import Recipe
+from reelmill.data_catalog.schemas import rows
+from reelmill.data_catalog.store import Store, again_if_replaced, open_store
+from reelmill.data_catalog.writer import write_rows
+from reelmill.models.encoders.contract import EncoderId, ModelError
+from reelmill.models.loading import loaded_once
+from reelmill.tasks.steps.context import StepContext
+from reelmill.tasks.steps.contract import Step, steps_needed
+from reelmill.tasks.steps.finished import StepJob, marks_of
+from reelmill.tasks.steps.inputs import Inputs, ShardReader
+from reelmill.tasks.steps.registry import make_step, turned_on
+from reelmill.tasks.steps.tables import as_table, conformed, schema_of, stored_rows
+from reelmill.tasks.steps.video import Video
+
+
+@dataclass(frozen=True)
+class StepConfig:
+    catalog: str
+    recipe: Recipe
+    space: EncoderId | None
+    made_with: dict[str, str]  # the mark that each step's new work gets
+    scratch: str
+
+
+@dataclass(frozen=True)
+class Made:
+    """What one step made of one video, but for its rows."""
+
+    step: str
+    video_id: str
+    stale_files: list[str]
+    filled: list[tuple[dict[str, Any], Any]]  # for a step that `fills`: each row as it was read, and its value
+
+
+@dataclass
+class StepResults:
+    shard: str
+    video_ids: list[str]
+    made: list[Made] = field(default_factory=list)
+    parts: dict[str, str] = field(default_factory=dict)  # by step: the file that holds its new rows
+    problems: list[tuple[str, str]] = field(default_factory=list)  # a step, and why a video must wait for it
+    broken: dict[str, str] = field(default_factory=dict)  # by step: why it can do no video at all
+
+
+@dataclass(frozen=True)
+class Merged:
+    """A shard's new files, ready to be put in place."""
+
+    results: list[StepResults]
+    files: dict[str, str]  # by table
+    replaces: dict[str, str | None]  # by table: the stamp of the file that it was made from
+    video_ids: set[str]  # those of `results` that were still in the catalog
+
+
+def run_steps(jobs: Sequence[StepJob], config: StepConfig, gpu: bool, is_cancelled: Callable[[], bool]) -> StepResults:
+    store = open_store(config.catalog)
+    results = StepResults(jobs[0].video["shard"], [job.video["video_id"] for job in jobs])
+    steps = {}
+    for name in dict.fromkeys(name for job in jobs for name in job.steps):
+        try:
+            steps[name] = _loaded(store, name, config, gpu)
+        except (Exception, SystemExit) as error:
+            results.broken[name] = _explained(error)
+    reader = ShardReader(store, results.shard)
+    new_rows = defaultdict(list)
+    for job in jobs:
+        if is_cancelled():
+            break
+        due = [steps[name] for name in job.steps if name in steps and name not in results.broken]
+        with Inputs(reader, job.video, [need for step in due for need in step.needs], config.recipe.limits) as inputs:
+            for step in due:
+                _attempt(step, job, inputs, config, results)
+        for name, table in inputs.fresh_rows.items():
+            new_rows[name].append(table)
+    results.parts = {name: _stage(store, config, name, [pa.concat_tables(each)]) for name, each in new_rows.items()}
+    return results
+
+
+def merge(results: Sequence[StepResults], config: StepConfig) -> Merged:
+    """Join the new rows of one shard with those that it keeps. This takes no lock."""
+    store = open_store(config.catalog)
+    shard = results[0].shard
+    committed = store.read_shard("videos", shard)["video_id"].to_pylist()
+    video_ids = {video_id for each in results for video_id in each.video_ids}.intersection(committed)
+    names = {name for each in results for name in each.parts}
+    replaces = {name: store.stamp(name, shard) for name in names}
+
+    def merged_file(name: str) -> str:
+        step = make_step(store, name, turned_on(config.recipe)[name])
+        done = [made.video_id for each in results for made in each.made if made.step == name]
+        kept = (without(piece, "video_id", done) for piece in stored_rows(store, step, shard))
+        parts = (pq.read_table(store.map(each.parts[name])) for each in results if name in each.parts)
+        new = (only(conformed(part, schema_of(step)), "video_id", video_ids) for part in parts)
+        return _stage(store, config, name, chain(kept, new))
+
+    files = {name: again_if_replaced(partial(merged_file, name)) for name in names}
+    return Merged(list(results), files, replaces, video_ids)
+
+
+def _attempt(step: Step, job: StepJob, inputs: Inputs, config: StepConfig, results: StepResults) -> None:
+    path = job.video["path"]
+    if lacking := [name for name in steps_needed(step) if name in job.steps and name not in inputs.fresh_rows]:
+        results.problems.append((step.name, f"{path}: it waits for {lacking[0]}"))
+        return
+    try:
+        results.made.append(_process(step, inputs, config))
+    except ModelError as error:
+        results.broken[step.name] = str(error)
+    except (Exception, SystemExit) as error:
+        results.problems.append((step.name, f"{path}: {_explained(error).removeprefix(f'{path}: ')}"))
+
+
+def _process(step: Step, inputs: Inputs, config: StepConfig) -> Made:
+    video = Video(inputs, step, config.space, config.scratch)
+    given = list(step.process(video) or ())
+    own_files = [name for name in inputs.stored_files if fnmatchcase(name, step.files)] if step.files else []
+    stale_files = [f"{inputs.folder}/{name}" for name in own_files if name not in video.files]
+    filled = []
+    if step.fills:
+        table, column = step.fills.split(".")
+        filled = list(zip(video.rows(table), rows(table, given)[column].to_pylist(), strict=True))
+    elif step.schema is not None:
+        inputs.fresh_rows[step.name] = as_table(step, video.id, given)
+    elif given:
+        raise InputError(f"{step.name} gives rows, and has no table for them; give it a `schema`")
+    return Made(step.name, video.id, stale_files, filled)
+
+
+def _loaded(store: Store, name: str, config: StepConfig, gpu: bool) -> Step:
+    settings = turned_on(config.recipe)[name]
+    step = make_step(store, name, settings)
+    if marks_of(step, config.space)[-1] != config.made_with[name]:
+        raise InputError("a worker has another version of it than this machine; install the same on both")
+    context = StepContext(store.url, gpu and step.wants_gpu, config.space if "vectors" in step.needs else None)
+    return _loader_of(name)(type(step), step.version, json.dumps(settings, sort_keys=True), context)
+
+
+@loaded_once()
+def _loader_of(name: str) -> Callable[[type[Step], int, str, StepContext], Step]:
+    """A process keeps one model for each step."""
+
+    @loaded_once(1)
+    def load(kind: type[Step], version: int, settings: str, context: StepContext) -> Step:
+        step = kind(kind.Settings.model_validate(json.loads(settings)))
+        step.load(context)
+        return step
+
+    return load
+
+
+def _stage(store: Store, config: StepConfig, table: str, pieces: Iterable[pa.Table]) -> str:
+    name = f"{config.scratch}/{uuid.uuid4().hex}"
+    with store.folder.fs.open(store.folder.path(name), "wb") as file:
+        write_rows(file, table, pieces)
+    return name
+
+
+def _explained(error: BaseException) -> str:
+    return str(error) if isinstance(error, InputError | ModelError) else f"{type(error).__name__}: {error}"
