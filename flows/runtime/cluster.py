@@ -73,6 +73,9 @@ class Cluster:
         """The results that have come, at least once a second. Few are queued, so that another run gets its turn."""
         running: dict[distributed.Future, Submission] = {}
         suspects: deque[Submission] = deque()  # they shared a batch with whatever killed a worker
+        # Dask blames every task that a dying worker holds, so an item is guilty only if nothing ran beside it.
+        to_run_alone: deque[Submission] = deque()
+        is_alone = False
 
         def results() -> Iterator[Any]:
             for future in self._finished(running):
@@ -84,11 +87,20 @@ class Cluster:
                         raise
                     if len(done.batch) > 1:
                         suspects.extend(replace(done, batch=[item]) for item in done.batch)
-                    else:
+                    elif is_alone:
                         done.on_lost(done.batch[0])
+                    else:
+                        to_run_alone.append(done)
 
         while True:
-            while len(running) <= self.slots() and (coming := suspects.popleft() if suspects else next_submission()):
+            is_alone &= bool(running)
+            while not is_alone and len(running) <= self.slots():
+                if not (coming := suspects.popleft() if suspects else next_submission()):
+                    break
+                running[self._submit(coming)] = coming
+            if to_run_alone and not running:
+                is_alone = True
+                coming = to_run_alone.popleft()
                 running[self._submit(coming)] = coming
             if not running:
                 return

@@ -16,8 +16,8 @@ def choose_thumbnails(writer: Writer, cluster: LazyCluster, summary: RunSummary)
     recipe = writer.store.manifest().active
     batches = picks.outdated(writer.store, recipe)
     if first := next(batches, None):
-        parameters = {"catalog": writer.store.url, "recipe": recipe}
-        for picked in cluster().work_off(worker.thumbnails, chain([first], batches), **parameters):
+        waiting = chain([first], batches)
+        for picked in cluster().work_off(worker.thumbnails, waiting, catalog=writer.store.url, recipe=recipe):
             picks.store_picks(writer, picked, summary)
 
 

@@ -39,7 +39,8 @@ def reddest(folder):
 def test_a_failure_costs_one_video_and_a_change_reaches_the_steps_that_need_it(catalog, folder, reds, with_steps):
     (flag := reds.parent / "fail b.mp4").touch()
     summary = catalog.run(reds, recipe=with_steps("[reddest, redness]"))
-    assert (summary["made"], summary["waiting"]) == ({"redness": 2, "reddest": 2}, {"redness": 1, "reddest": 1})
+    assert summary["made"] == {"thumbnails": 3, "redness": 2, "reddest": 2}
+    assert summary["waiting"] == {"redness": 1, "reddest": 1}
     assert summary["examples"]["without_redness"] == [f"{reds}/b.mp4: ZeroDivisionError: on purpose"]
     assert (len(read(folder, "redness")), reddest(folder)) == (3, [80, 200])
     flag.unlink()
@@ -59,7 +60,8 @@ def test_a_step_that_cannot_load_fails_the_run_and_stops_no_other(catalog, reds,
 
 def test_another_encoder_outdates_only_the_steps_that_need_vectors(catalog, reds, with_steps, other):
     catalog.run(reds, recipe=with_steps("[redness, length]"))
-    assert catalog.run(reds, recipe=with_steps("[redness, length]", other))["made"] == {"length": 3}
+    summary = catalog.run(reds, recipe=with_steps("[redness, length]", other))
+    assert summary["made"] == {"thumbnails": 3, "length": 3}
 
 
 def test_a_new_version_with_a_new_schema_leaves_one_schema(catalog, folder, reds, with_steps, monkeypatch):
