@@ -1,6 +1,7 @@
 """The catalog's tables. docs/tables.md describes each column."""
 
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -75,6 +76,17 @@ def completed(table: str, stored: pa.Table) -> pa.Table:
         if field.name not in stored.column_names:
             stored = stored.append_column(field, pa.nulls(len(stored), field.type))
     return stored
+
+
+def conformed(rows: pa.Table, schema: pa.Schema) -> pa.Table:
+    """A column is null if it is new, or if its values do not fit its new type."""
+
+    def column(field: pa.Field) -> pa.ChunkedArray | pa.Array:
+        with suppress(KeyError, pa.ArrowInvalid, pa.ArrowNotImplementedError, pa.ArrowTypeError):
+            return rows[field.name].cast(field.type)
+        return pa.nulls(len(rows), field.type)
+
+    return pa.table([column(field) for field in schema], schema=schema)
 
 
 def vector_column(vectors: np.ndarray) -> pa.Array:

@@ -22,6 +22,7 @@ def choose_thumbnails(writer: Writer, cluster: LazyCluster, summary: RunSummary)
 
 
 def run_steps(writer: Writer, cluster: LazyCluster, progress: Progress) -> None:
+    progress.line = "steps: finding what is outdated"
     runner = StepRunner(writer, progress.summary)
     if not runner.videos:
         return

@@ -6,6 +6,7 @@ from contextlib import suppress
 import pyarrow as pa
 
 from reelmill.data_catalog.errors import InputError
+from reelmill.data_catalog.schemas import conformed
 from reelmill.data_catalog.store import FIRST_SHARD, StepRecord, Store
 from reelmill.data_catalog.writer import ROWS_AT_ONCE, Writer
 from reelmill.tasks.steps import finished
@@ -33,17 +34,6 @@ def stored_rows(store: Store, step: Step, shard: str) -> Iterator[pa.Table]:
     with suppress(FileNotFoundError):
         for piece in store.open_shard(step.name, shard).iter_batches(ROWS_AT_ONCE, use_threads=False):
             yield conformed(pa.table(piece), schema)
-
-
-def conformed(rows: pa.Table, schema: pa.Schema) -> pa.Table:
-    """A column is null if it is new, or if its values do not fit its new type."""
-
-    def column(field: pa.Field) -> pa.ChunkedArray | pa.Array:
-        with suppress(KeyError, pa.ArrowInvalid, pa.ArrowNotImplementedError, pa.ArrowTypeError):
-            return rows[field.name].cast(field.type)
-        return pa.nulls(len(rows), field.type)
-
-    return pa.table([column(field) for field in schema], schema=schema)
 
 
 def register(writer: Writer, step: Step) -> None:

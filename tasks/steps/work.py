@@ -16,7 +16,7 @@ import pyarrow.parquet as pq
 from reelmill.data_catalog.errors import InputError
 from reelmill.data_catalog.filters import only, without
 from reelmill.data_catalog.recipe import Recipe
-from reelmill.data_catalog.schemas import rows
+from reelmill.data_catalog.schemas import conformed, rows
 from reelmill.data_catalog.store import Store, again_if_replaced, open_store
 from reelmill.data_catalog.writer import write_rows
 from reelmill.models.encoders.contract import EncoderId, ModelError
@@ -26,7 +26,7 @@ from reelmill.tasks.steps.contract import Step, steps_needed
 from reelmill.tasks.steps.finished import StepJob, marks_of
 from reelmill.tasks.steps.inputs import Inputs, ShardReader
 from reelmill.tasks.steps.registry import make_step, turned_on
-from reelmill.tasks.steps.tables import as_table, conformed, schema_of, stored_rows
+from reelmill.tasks.steps.tables import as_table, schema_of, stored_rows
 from reelmill.tasks.steps.video import Video
 
 
