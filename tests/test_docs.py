@@ -18,20 +18,24 @@ from typer.testing import CliRunner
 
 import reelmill
 from reelmill.cli import app
-from reelmill.data_catalog import recipe
+from reelmill.data_catalog import recipe, schemas
 
-NAMES = ["holiday", *TOPICS]
-BRIEF = {"serve": ["--port", "0"], "train": ["--epochs", "1"], "simulate": ["--tasks", "5"]}
+NAMES = ["bunny", *TOPICS]
+BRIEF = {
+    "serve": ["--port", "0"],
+    "train": ["--epochs", "1"],
+    "ablate": ["--epochs", "1"],
+    "simulate": ["--tasks", "5"],
+}
 FILES = {
     "captions.csv": "video,caption\n"
     + "".join(f"{name},a {name} {act}\n" for name in NAMES for act in ("runs", "sleeps")),
-    "titles.csv": "video,title\nholiday,a dog\n",
     "tv21.avs.txt": "661 a dog\n662 a cat\n",
     "shots.csv": "shot_id,video,start_s,end_s\nshot1_1,dog,0,2\nshot2_1,cat,0,2\n",
     "avs.qrels.main.tv21": "1661 0 shot1_1 1 1\n1662 0 shot2_1 1 1\n",
     "a.trec": "1661 Q0 shot1_1 1 1 a\n1662 Q0 shot1_1 1 1 a\n",
     "b.trec": "1661 Q0 shot1_1 1 1 b\n1662 Q0 shot2_1 1 1 b\n",
-    "test.txt": "holiday\t[0,6]\ta dog\t[[1, 2], [2]]\n",
+    "test.txt": "bunny\t[0,6]\ta dog\t[[1, 2], [2]]\n",
     "train.txt": "dog\t[0,6]\ta dog\t[[1], [3]]\n",
 }
 
@@ -47,6 +51,7 @@ def home(tmp_path_factory, tiny, prefect_server):
         patch.setitem(recipe.BUILT_IN, "default", tiny)
         for number, name in enumerate(NAMES):
             write_video(home / "videos" / f"{name}.mp4", range(3 * number, 3 * number + 3))
+        (home / "videos" / "broken.mp4").write_bytes(bytes(3000))
         for name, text in FILES.items():
             (home / name).write_text(text)
         write_bigfile(home / "msrvtt" / "resnext101", ["video0", "video1"], np.eye(2))
@@ -63,10 +68,21 @@ def run_all(commands):
         assert result.stdout, arguments
 
 
-@pytest.mark.parametrize("page", ["README.md", *(f"docs/{n}.md" for n in ("nightly", "page", "thumbnails", "logs"))])
+@pytest.mark.parametrize(
+    "page", ["README.md", *(f"docs/{name}.md" for name in ("nightly", "search", "page", "thumbnails", "logs"))]
+)
 def test_the_commands_run(home, page, monkeypatch):
     monkeypatch.setattr(uvicorn.Server, "run", lambda *_: None)  # or it would never end
     run_all(commands_in(page))
+
+
+def test_the_first_recipe_renders_previews_and_encodes_nothing_again(home, monkeypatch, tmp_path):
+    shutil.copytree("catalog", tmp_path / "catalog")
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "previews.yaml").write_text(blocks_in("docs/recipes.md", "yaml")[0])
+    run_all(commands_in("docs/recipes.md"))
+    assert len(list(tmp_path.glob("catalog/previews/*/*.webp"))) == len(NAMES)
+    assert reelmill.Catalog("catalog").status()["runs"][0]["processed"] == 0
 
 
 def test_the_evaluation_commands_run(home):
@@ -82,6 +98,7 @@ def test_the_training_commands_run(home, monkeypatch, tmp_path):
     for name in ("catalog", "msrvtt"):
         shutil.copytree(name, tmp_path / name)
     shutil.copy("captions.csv", tmp_path)
+    (tmp_path / "held-out.txt").write_text("dog\ncat\n")
     monkeypatch.chdir(tmp_path)
     elsewhere = commands_in("docs/training.md", having="filtered_anno")
     run_all([words for words in commands_in("docs/training.md") if words not in elsewhere])
@@ -105,7 +122,8 @@ def test_the_cluster_command_runs_on_a_cluster_and_a_bucket_of_our_own(home, buc
 )
 def test_the_python_runs(home, block):
     exec(block, names := {})
-    assert len(names.get("hits") or names["clips"])
+    (result,) = (names[name] for name in ("hits", "clips", "rejects") if name in names)
+    assert len(result)
 
 
 def test_the_recipes_load(home):
@@ -126,6 +144,16 @@ def test_what_a_page_points_to_is_there(page):
         assert target.is_file()
         headings = re.findall(r"^#+ (.*)", target.read_text(), re.M) if anchor else [""]
         assert anchor in [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]
+
+
+@pytest.mark.parametrize("table", schemas.SCHEMAS)
+def test_every_column_is_documented(table):
+    documented = re.findall(r"`([\w/]+)`", (ROOT / "docs/tables.md").read_text())
+    assert {f"{table}/", *schemas.SCHEMAS[table].names} <= set(documented)
+
+
+def test_the_readme_links_to_every_page():
+    assert set(re.findall(r"\((docs/\w+\.md)\)", (ROOT / "README.md").read_text())) == set(PAGES[1:])
 
 
 def test_init_leaves_a_users_own_deployments_alone(tmp_path):
