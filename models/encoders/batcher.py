@@ -14,9 +14,10 @@ from reelmill.models.loading import loaded_once
 
 
 class Batcher:
-    def __init__(self, model: PictureModel, view: View) -> None:
+    def __init__(self, model: PictureModel, view: View, *, shares_stills: bool = False) -> None:
         self.model = model
         self.view = view
+        self.shares_stills = shares_stills
         # Bounded, so that decoding waits for the model and memory stays flat.
         self._waiting: queue.Queue[tuple[np.ndarray, Future[np.ndarray]]] = queue.Queue(
             max(8, 2 * model.batch_size * len(model.lanes))
@@ -51,4 +52,5 @@ class Batcher:
 @loaded_once()
 def shared_batcher(identity: EncoderId, *, threads: int, gpu: bool, exact: bool) -> Batcher:
     encoder = load_encoder(identity)
-    return Batcher(encoder.picture_model(threads=threads, gpu=gpu, exact=exact), encoder.view)
+    model = encoder.picture_model(threads=threads, gpu=gpu, exact=exact)
+    return Batcher(model, encoder.view, shares_stills=encoder.shares_stills and not exact)

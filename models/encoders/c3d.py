@@ -43,6 +43,7 @@ LAYOUTS = {
 
 
 class C3d:
+    shares_stills = False
     view = View(112, scaled_to=128, squash=False, frames=16)
 
     def __init__(self, identity: EncoderId) -> None:

@@ -56,6 +56,7 @@ class PictureModel:
 
 class Encoder(Protocol):
     view: View
+    shares_stills: bool
 
     def picture_model(self, *, threads: int, gpu: bool, exact: bool) -> PictureModel: ...
 

@@ -41,6 +41,8 @@ MANY_SENTENCES = 32
 
 
 class Siglip:
+    shares_stills = True
+
     def __init__(self, identity: EncoderId) -> None:
         hub.check_unchanged(identity)
         self.identity = identity

@@ -15,6 +15,8 @@ OVERSAMPLING_SHARE = 0.875  # several crops need room to differ, which a model's
 
 
 class TimmModel:
+    shares_stills = False
+
     def __init__(self, identity: EncoderId) -> None:
         hub.check_unchanged(identity)
         self.identity = identity

@@ -177,9 +177,7 @@ class _Extraction:
 
     def _encode(self, path: str, video_id: str, encoders: list[str], decoder: str) -> Extracted:
         models = {name: _load_model(self._config, name, self._host) for name in encoders}
-        # Only SigLIP's vectors are known to stand being shared by pictures that differ by noise.
-        settings = [self._config.encoders[name] for name in encoders]
-        exact = any(encoder.family != "siglip" or encoder.precision == "fp32" for encoder in settings)
+        exact = not all(model.shares_stills for model in models.values())
         made_with = {name: (batcher.model.device, batcher.model.precision) for name, batcher in models.items()}
         saved = checkpoints.Checkpoints(self._store.folder, video_id, [DECODER_VERSION, decoder, made_with, exact])
         request = Request(path, tuple({model.view for model in models.values()}), decoder, saved.clips, exact)
