@@ -14,7 +14,7 @@ from reelmill.models.encoders.contract import EncoderId
 from reelmill.models.ranking.pooling import video_scores
 from reelmill.models.vectors import starts_of
 from reelmill.tasks.search.joined_features import dense
-from reelmill.tasks.search.leaders import Leaders
+from reelmill.tasks.search.leaders import TopK, check_top
 from reelmill.tasks.search.query import By, Hit, hit
 from reelmill.tasks.search.spaces import encode_texts
 
@@ -49,7 +49,8 @@ def search(store: Store, encoder: EncoderId, queries: Sequence[str], *, by: By, 
 
 
 def rank(store: Store, encoder: str, videos: pa.Table, queries: np.ndarray, by: By, top: int) -> list[list[Hit]]:
-    leaders = [Leaders(top) for _ in queries]
+    check_top(top)
+    tops = [TopK(top) for _ in queries]
     met: list[pa.Table] = []
     first_video = 0
     for scored in score(store, encoder, videos, queries, by):
@@ -58,22 +59,22 @@ def rank(store: Store, encoder: str, videos: pa.Table, queries: np.ndarray, by: 
             first_video += len(met[-1]) if met else 0
             met.append(scored.block.videos)
         starts = starts_of(clips)
-        for column, best in enumerate(leaders[scored.queries]):
-            rows = best.contenders(scored.scores[:, column])
+        for column, best in enumerate(tops[scored.queries]):
+            rows = best.best_rows(scored.scores[:, column])
             if by == "video":
                 video = rows
                 clip = np.array([scored.clip_scores[starts[v] :, column][: clips[v]].argmax() for v in rows])
             else:
                 video = np.searchsorted(starts, rows, side="right") - 1
                 clip = rows - starts[video]
-            best.admit(scored.scores[rows, column], (first_video + video) * CLIP_STRIDE + clip)
+            best.add((first_video + video) * CLIP_STRIDE + clip, scored.scores[rows, column])
     table = pa.concat_tables(met or [videos]).select(["video_id", "path", "duration_s"]).combine_chunks()
-    return [_hits(table, best.standings()) for best in leaders]
+    return [_hits(table, best.ranked()) for best in tops]
 
 
-def _hits(videos: pa.Table, standings: list[tuple[float, int]]) -> list[Hit]:
-    chosen = videos.take(pa.array([number // CLIP_STRIDE for _, number in standings], pa.int64())).to_pylist()
+def _hits(videos: pa.Table, ranked: list[tuple[float, int]]) -> list[Hit]:
+    chosen = videos.take(pa.array([number // CLIP_STRIDE for _, number in ranked], pa.int64())).to_pylist()
     return [
         hit(**video, clip=number % CLIP_STRIDE, score=value)
-        for video, (value, number) in zip(chosen, standings, strict=True)
+        for video, (value, number) in zip(chosen, ranked, strict=True)
     ]

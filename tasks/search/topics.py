@@ -13,7 +13,7 @@ from reelmill.data_catalog.stored_features import Block, searchable
 from reelmill.data_catalog.trec import DEPTH, Shot, read_shots, read_topics
 from reelmill.models.encoders.contract import EncoderId
 from reelmill.tasks.search.exact import score, search
-from reelmill.tasks.search.leaders import Leaders
+from reelmill.tasks.search.leaders import TopK, check_top
 from reelmill.tasks.search.query import By
 from reelmill.tasks.search.spaces import encode_texts
 
@@ -57,7 +57,8 @@ def _rank_shots(
     videos = only(searchable(store, encoder.name), "video_id", filter(None, shots))
     if not len(videos):
         raise InputError(f"{shots_file}: it names no video of {store.url}; check its video column")
-    leaders = [Leaders(top) for _ in queries]
+    check_top(top)
+    tops = [TopK(top) for _ in queries]
     met: list[tuple[str, Shot]] = []
     for scored in score(store, encoder.name, videos, encode_texts(store, encoder, queries), "clip"):
         if scored.queries.start == 0:
@@ -67,9 +68,9 @@ def _rank_shots(
             ]
             bounds = _clip_bounds(store, scored.block, shots)
         padded = np.vstack([scored.scores, scored.scores[-1:]])  # reduceat needs a row at the last bound
-        for scores, best in zip(np.maximum.reduceat(padded, bounds)[::2].T, leaders[scored.queries], strict=True):
-            rows = best.contenders(scores)
-            best.admit(scores[rows], first + rows)
+        for scores, best in zip(np.maximum.reduceat(padded, bounds)[::2].T, tops[scored.queries], strict=True):
+            rows = best.best_rows(scores)
+            best.add(first + rows, scores[rows])
     return [
         [
             {
@@ -79,9 +80,9 @@ def _rank_shots(
                 "end_s": shot.end_s,
                 "score": value,
             }
-            for value, row in best.standings()
+            for value, row in best.ranked()
         ]
-        for best in leaders
+        for best in tops
     ]
 
 

@@ -13,7 +13,7 @@ from reelmill.models.w2vvpp.space import W2vvSpace
 from reelmill.tasks.evaluate import recall
 from reelmill.tasks.evaluate.avs import score_run
 from reelmill.tasks.search.joined_features import joined_blocks
-from reelmill.tasks.search.leaders import Leaders
+from reelmill.tasks.search.leaders import TopK
 from reelmill.tasks.train import run, w2vvpp
 from reelmill.tasks.train.ablation import Cell, collection_of
 from reelmill.tasks.train.examples import videos_of
@@ -49,15 +49,14 @@ def _inferred_aps(store: Store, cell: Cell, space: W2vvSpace) -> dict[str, float
         videos = collection_of(searchable(store, *cell.job.folders), grid, number, cell.job.splits)
         topics = trec.read_topics(topics_file)
         queries, ids = space.encode_sentences(list(topics.values())), list[str]()
-        leaders = [Leaders(DEPTH) for _ in topics]
+        tops = [TopK(DEPTH) for _ in topics]
         for block in joined_blocks(store, cell.job.folders, videos):
             best = np.maximum.reduceat(space.project(block.vectors) @ queries.T, block.first_rows)
-            for column, leading in zip(best.T, leaders, strict=True):
-                leading.admit(column[rows := leading.contenders(column)], len(ids) + rows)
+            for column, top in zip(best.T, tops, strict=True):
+                rows = top.best_rows(column)
+                top.add(len(ids) + rows, column[rows])
             ids += block.videos["video_id"].to_pylist()
-        ranked = {
-            t: {ids[row]: value for value, row in best.standings()} for t, best in zip(topics, leaders, strict=True)
-        }
+        ranked = {t: {ids[row]: value for value, row in top.ranked()} for t, top in zip(topics, tops, strict=True)}
         scored = score_run(ranked, trec.read_qrels(qrels_file), source=topics_file, topic_prefix=grid.topic_prefix)
         name = topics_file.rpartition("/")[2].partition(".")[0]
         scores[f"infAP {name}" if f"infAP {name}" not in scores else f"infAP {name} {number + 1}"] = float(
