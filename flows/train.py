@@ -10,6 +10,7 @@ from reelmill.data_catalog.training_settings import Kind
 from reelmill.flows.runtime import worker
 from reelmill.flows.runtime.cluster import connect
 from reelmill.flows.runtime.deployed import lasting_store
+from reelmill.flows.runtime.planned import planned_job
 from reelmill.flows.runtime.progress import current_progress
 from reelmill.flows.runtime.reporting import markdown_table
 from reelmill.tasks.train import ablation
@@ -30,7 +31,7 @@ def train_flow(
 ) -> dict[str, Any]:
     """Train a model on a catalog's stored features, and store it there."""
     progress, store = current_progress(), lasting_store(catalog)
-    job = plan_training(store, kind, labels or Labels(), settings or {}, name)
+    job = planned_job() or plan_training(store, kind, labels or Labels(), settings or {}, name)
     with connect(scheduler, workers, job.settings.device, [store.url]) as cluster:
         progress.line = f"train: reading the features, and encoding {len(job.splits.train):,} sentences"
         topic = cluster.listen(lambda line: setattr(progress, "line", line))

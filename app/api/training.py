@@ -38,12 +38,14 @@ class Training(Handle):
     ) -> dict[str, Any]:
         """`options` are the files of labels and the settings, named as the command's options are."""
         from reelmill.flows.runtime.launch import launch
+        from reelmill.flows.runtime.planned import planned
         from reelmill.tasks.train.job import plan_training
 
         labels, settings = _sorted_out(kind, options)
-        plan_training(self._store, kind, labels, settings, name)  # a mistake shows before Prefect starts
+        job = plan_training(self._store, kind, labels, settings, name)  # a mistake shows before Prefect starts
         order = {"kind": kind, "catalog": self._store.url, "labels": labels, "settings": settings, "name": name}
-        return dict(launch("train.train_flow", {**order, "scheduler": scheduler, "workers": workers}, progress))
+        with planned(job):
+            return dict(launch("train.train_flow", {**order, "scheduler": scheduler, "workers": workers}, progress))
 
     def ablate(
         self,
