@@ -1,7 +1,6 @@
 """How a model is trained. docs/training.md describes each key."""
 
 import re
-from collections.abc import Sized
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
@@ -35,11 +34,6 @@ def _text_parts(given: Any) -> str:
     if not parts or not parts <= set(TEXT_PARTS):
         raise ValueError(f"join some of {', '.join(TEXT_PARTS)} with hyphens, as in bow-w2v")
     return "-".join(part for part in TEXT_PARTS if part in parts)
-
-
-def adapts_siglip(text: str | None, features: Sized) -> bool:
-    """Such a W2VV++ is a correction to SigLIP's own space, and keeps its scale."""
-    return text == "siglip" and len(features) == 1
 
 
 class Training(Section):

@@ -20,6 +20,12 @@ LONGEST_LINE = 1024**2
 Entry = tuple[bytes, bytes | np.ndarray]  # text is parsed only if its word is kept
 
 
+def split_member(name: str) -> tuple[str, str]:
+    """`x.zip/y` is the member `y` of the file `x.zip`. Any other name is a file, with no member."""
+    archive, is_zip, member = name.partition(".zip/")
+    return (f"{archive}.zip", member) if is_zip else (name, "")
+
+
 def read_word_vectors(path: str, wanted: Collection[str]) -> tuple[list[str], np.ndarray]:
     """Lower-case words and their (words, dim) vectors. Of `Dog` and `dog`, the second counts."""
     kept: dict[str, np.ndarray] = {}
@@ -67,10 +73,10 @@ def _entries(path: str, stack: ExitStack) -> Iterator[Entry]:
 
 
 def _opened(path: str, stack: ExitStack) -> IO[bytes]:
-    archive, is_zip, member = path.partition(".zip/")
-    if not (is_zip or path.endswith(".zip")):
+    file, member = split_member(path)
+    if not file.endswith(".zip"):
         return stack.enter_context(fsspec.open(path, compression="infer"))
-    zipped = zipfile.ZipFile(stack.enter_context(fsspec.open(f"{archive}.zip" if is_zip else path)))
+    zipped = zipfile.ZipFile(stack.enter_context(fsspec.open(file)))
     if not member and len(names := zipped.namelist()) != 1:
         raise InputError(f"{path}: it holds {', '.join(names[:6])}; add a slash and the name of one")
     return zipped.open(member or zipped.namelist()[0])

@@ -7,6 +7,7 @@ import os
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
+from reelmill.models.encoders.base import Encoder
 from reelmill.models.encoders.contract import EncoderId, ModelError, PictureModel, View
 from reelmill.models.runtime import convnet, hub
 
@@ -42,14 +43,20 @@ LAYOUTS = {
 }
 
 
-class C3d:
-    shares_stills = False
+class C3d(Encoder):
+    extra = "torch"
+    settings = ("pca",)
     view = View(112, scaled_to=128, squash=False, frames=16)
 
     def __init__(self, identity: EncoderId) -> None:
-        check_present(identity.model)
+        _check_present(identity.model)
         hub.check_unchanged(identity)
-        self.identity = identity
+        super().__init__(identity)
+
+    @classmethod
+    def pin(cls, identity: EncoderId) -> EncoderId:
+        _check_present(identity.model)
+        return super().pin(identity)
 
     def picture_model(self, *, threads: int, gpu: bool, exact: bool) -> PictureModel:
         return convnet.picture_model(self.identity.name, self.tower, self.view, threads=threads, gpu=gpu, exact=exact)
@@ -104,7 +111,7 @@ def _convolved_in_2d(x: "torch.Tensor", convolutions: list[list["torch.Tensor"]]
     return x
 
 
-def check_present(path: str) -> None:
+def _check_present(path: str) -> None:
     if not (os.path.isabs(path) and os.path.isfile(path)):
         raise ModelError(f"{path}: no C3D weights here, and no model hub has them; {WHERE}")
 

@@ -1,13 +1,14 @@
-"""What the rest of reelmill needs from an encoder."""
+"""What describes an encoder and its work. These load nothing, so any module may import them."""
 
 import hashlib
 import re
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import PurePath
-from typing import Protocol
 
 import numpy as np
+
+Option = str | int | float | bool
 
 
 class ModelError(Exception):
@@ -21,6 +22,13 @@ class EncoderId:
     revision: str  # the hub's commit, or a hash of the files
     crops: int = 1
     pca: str | None = None  # a file, which the revision covers
+    options: tuple[tuple[str, Option], ...] = ()  # a family's own settings, sorted
+    package: str | None = field(default=None, compare=False)  # that brought the family, if it is not built in
+
+    @property
+    def is_trained(self) -> bool:
+        """In a catalog, by `reelmill train`."""
+        return self.family in ("w2vvpp", "guided-dvtg")
 
     @property
     def name(self) -> str:
@@ -28,7 +36,8 @@ class EncoderId:
         stem = re.sub(r"[^a-z0-9]+", "-", PurePath(self.model).name.lower())
         if self.family == "imported":
             return stem
-        digest = hashlib.sha256(f"{self.family} {self.revision}".encode()).hexdigest()
+        facts = [self.family, self.revision, *map(repr, self.options)]
+        digest = hashlib.sha256(" ".join(facts).encode()).hexdigest()
         return f"{stem}-{digest[:8]}" + (f"-{self.crops}crops" if self.crops > 1 else "")
 
 
@@ -52,15 +61,3 @@ class PictureModel:
     batch_size: int
     device: str
     precision: str
-
-
-class Encoder(Protocol):
-    view: View
-    shares_stills: bool
-
-    def picture_model(self, *, threads: int, gpu: bool, exact: bool) -> PictureModel: ...
-
-
-class TextEncoder(Protocol):
-    def encode_sentences(self, sentences: Sequence[str]) -> np.ndarray:
-        """Unit vectors, (sentences, dim). Zeros for a sentence of which the model knows no word."""

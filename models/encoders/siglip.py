@@ -1,16 +1,16 @@
 """SigLIP and SigLIP 2 at a fixed resolution: pictures and sentences in one joint space."""
 
 import functools
-import json
 import string
 import threading
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import sentencepiece
 
+from reelmill.models.encoders.base import Encoder
 from reelmill.models.encoders.contract import EncoderId, ModelError, PictureModel, View
 from reelmill.models.loading import loaded_once
 from reelmill.models.runtime import cpu, hub
@@ -26,6 +26,8 @@ if TYPE_CHECKING:
 
 # transformers leaves these out of config.json.
 DEFAULTS = {
+    "hidden_size": 768,
+    "intermediate_size": 3072,
     "num_hidden_layers": 12,
     "num_attention_heads": 12,
     "image_size": 224,
@@ -40,24 +42,34 @@ MOST_PARAMETERS = 2**31 // 4  # of one tower in fp32: an ONNX graph is built as 
 MANY_SENTENCES = 32
 
 
-class Siglip:
+class Siglip(Encoder):
     shares_stills = True
+    rounds_in_bulk = True
 
     def __init__(self, identity: EncoderId) -> None:
         hub.check_unchanged(identity)
-        self.identity = identity
-        config = json.loads(hub.model_file(identity, "config.json").read_text())
+        super().__init__(identity)
+        config = hub.read_config(identity)
         if config.get("model_type") != "siglip":
             raise ModelError(
                 f"{identity.model}: this is a {config.get('model_type')} model; "
-                "name a fixed-resolution SigLIP 2 model, such as google/siglip2-base-patch16-224"
+                "name a fixed-resolution SigLIP, such as google/siglip2-base-patch16-224, or leave `family` out"
             )
-        self._config = {tower: DEFAULTS | config.get(f"{tower}_config", {}) for tower in ("vision", "text")}
+        self._config = _towers(config)
         self._weight_files = hub.weight_files(identity)
         self._tokenizer_file = hub.first_file(identity, TOKENIZER, SIGLIP_1_TOKENIZER)
         self._is_siglip_1 = self._tokenizer_file.name == SIGLIP_1_TOKENIZER
         self._answering = threading.Lock()  # one query already has the cores
         self.view = View(self._config["vision"]["image_size"], bicubic=self._is_siglip_1)
+
+    @classmethod
+    def recognises(cls, identity: EncoderId) -> bool:
+        config = hub.config_if_any(identity)
+        return (
+            config.get("model_type") == "siglip"
+            and not any(map(_why_not_converted, _towers(config).values()))
+            and hub.has_file(identity, TOKENIZER, SIGLIP_1_TOKENIZER)
+        )
 
     def picture_model(self, *, threads: int, gpu: bool, exact: bool) -> PictureModel:
         if gpu:
@@ -133,21 +145,27 @@ class Siglip:
         return cpu.converted(name, lambda: self._graph("text", _plain_graph(precision)), threads=threads)
 
     def _graph(self, tower: str, graph: "Graph") -> bytes:
-        from reelmill.models.encoders.siglip_graph import ACTIVATIONS, picture_graph, text_graph
+        from reelmill.models.encoders.siglip_graph import picture_graph, text_graph
 
+        if reason := _why_not_converted(self._config[tower]):
+            raise ModelError(f"{self.identity.model}: its {tower} tower {reason}; give it `family: transformers`")
         hub.check_downloads(self.identity, [file.name for file in self._weight_files])
         checkpoint = Checkpoint(self._weight_files)
-        if checkpoint.parameters(f"{tower}_model.encoder.") >= MOST_PARAMETERS:
-            raise ModelError(
-                f"{self.identity.model}: its {tower} tower is too large to convert for a CPU; "
-                "use a GPU, or a model no larger than google/siglip2-so400m-patch14-384"
-            )
-        if (activation := self._config[tower]["hidden_act"]) not in ACTIVATIONS:
-            raise ModelError(
-                f"{self.identity.model}: its activation is {activation}; name a model with {' or '.join(ACTIVATIONS)}"
-            )
         build = {"vision": picture_graph, "text": text_graph}[tower]
         return build(graph, lambda name: checkpoint.read(f"{tower}_model.{name}"), self._config[tower])
+
+
+def _towers(config: dict[str, Any]) -> dict[str, dict[str, Any]]:
+    return {tower: DEFAULTS | config.get(f"{tower}_config", {}) for tower in ("vision", "text")}
+
+
+def _why_not_converted(tower: dict[str, Any]) -> str | None:
+    from reelmill.models.encoders.siglip_graph import ACTIVATIONS
+
+    width = tower["hidden_size"]
+    if tower["num_hidden_layers"] * width * (4 * width + 2 * tower["intermediate_size"]) >= MOST_PARAMETERS:
+        return "is too large to convert"
+    return None if tower["hidden_act"] in ACTIVATIONS else f"has the activation {tower['hidden_act']}"
 
 
 def _plain_graph(precision: str) -> "Graph":

@@ -1,8 +1,10 @@
 """Any timm model's pooled features, with its own preprocessing, averaged over the crops."""
 
-import json
+import re
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
+from reelmill.models.encoders.base import Encoder
 from reelmill.models.encoders.contract import EncoderId, ModelError, PictureModel, View
 from reelmill.models.runtime import convnet, hub
 
@@ -11,16 +13,18 @@ if TYPE_CHECKING:
 
     from reelmill.models.runtime.cuda import Tower
 
+ARCHITECTURE = r"timm/[a-z0-9_]+"  # with no weights named
 OVERSAMPLING_SHARE = 0.875  # several crops need room to differ, which a model's own margin may not leave
 
 
-class TimmModel:
-    shares_stills = False
+class TimmModel(Encoder):
+    extra = "torch"
+    settings = ("crops",)
 
     def __init__(self, identity: EncoderId) -> None:
         hub.check_unchanged(identity)
-        self.identity = identity
-        config = json.loads(hub.model_file(identity, "config.json").read_text())
+        super().__init__(identity)
+        config = hub.read_config(identity)
         self._settings = settings = config.get("pretrained_cfg", config)
         if "architecture" not in config or len(set(settings["input_size"][1:])) != 1:
             raise ModelError(
@@ -35,6 +39,16 @@ class TimmModel:
             bicubic=settings.get("interpolation") == "bicubic",
             crops=identity.crops,
         )
+
+    @classmethod
+    def recognises(cls, identity: EncoderId) -> bool:
+        return bool(re.fullmatch(ARCHITECTURE, identity.model)) or "architecture" in hub.config_if_any(identity)
+
+    @classmethod
+    def pin(cls, identity: EncoderId) -> EncoderId:
+        if re.fullmatch(f"[^/]+|{ARCHITECTURE}", identity.model):
+            identity = replace(identity, model=_hub_name(identity.model))
+        return super().pin(identity)
 
     def picture_model(self, *, threads: int, gpu: bool, exact: bool) -> PictureModel:
         return convnet.picture_model(self.identity.name, self.tower, self.view, threads=threads, gpu=gpu, exact=exact)
@@ -55,7 +69,7 @@ class TimmModel:
         return lambda pixels: network((pixels.flatten(0, 1) - mean) / std).view(*pixels.shape[:2], -1).mean(dim=1)
 
 
-def hub_name(model: str) -> str:
+def _hub_name(model: str) -> str:
     """`resnet50` stands for timm's default weights of that architecture."""
     import timm
 

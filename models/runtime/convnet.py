@@ -9,7 +9,6 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from reelmill.models.encoders.contract import PictureModel, View
-from reelmill.models.runtime import cpu
 
 if TYPE_CHECKING:
     import torch
@@ -24,6 +23,8 @@ def picture_model(name: str, load: Load, view: View, *, threads: int, gpu: bool,
         from reelmill.models.runtime import cuda
 
         return cuda.on_every_gpu(load, exact=exact, pictures=view.crops * view.frames)
+    from reelmill.models.runtime import cpu
+
     return PictureModel([cpu.converted(name, lambda: _graph_of(load, view))] * threads, 1, "cpu", "fp32")
 
 

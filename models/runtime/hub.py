@@ -6,9 +6,11 @@ import json
 import os
 import re
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from reelmill.models.cache import writable_folder
 from reelmill.models.encoders.contract import EncoderId, ModelError
 from reelmill.models.runtime import receipts
 
@@ -16,25 +18,46 @@ from reelmill.models.runtime import receipts
 os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
 os.environ.setdefault("HF_HUB_VERBOSITY", "error")
 
-WEIGHTS = "model.safetensors"
-WEIGHTS_INDEX = "model.safetensors.index.json"
+CONFIG = "config.json"
+WEIGHTS = ("model.safetensors", "model.safetensors.index.json")
+PICKLED_WEIGHTS = ("pytorch_model.bin", "pytorch_model.bin.index.json")
+VOCABULARIES = (
+    "tokenizer.json",
+    "tokenizer.model",
+    "spiece.model",
+    "sentencepiece.bpe.model",
+    "vocab.txt",
+    "vocab.json",
+)
+REVISION = re.compile("[0-9a-f]{40}")
 
 
-def current_revision(model: str, branch: str = "main", also: str | None = None) -> str:
-    """`also` is one more file that shapes the vectors."""
+def current_revision(model: str, branch: str = "main", also: str | None = None, *, config: str = CONFIG) -> str:
+    """`also` is one more file that shapes the vectors. `config` is a small file that the model has on the hub."""
+    if REVISION.fullmatch(branch):
+        return branch
     if not os.path.isabs(model):
-        return _from_hub(model, branch, "config.json").parent.name
-    files = sorted(p for p in Path(model).glob("*") if p.suffix in {".safetensors", ".json", ".model"})
+        return _from_hub(model, branch, config).parent.name
+    weights = ".safetensors" if any(Path(model).glob("*.safetensors")) else ".bin"
+    files = sorted(p for p in Path(model).glob("*") if p.suffix in {weights, ".json", ".model"})
     files = [Path(model)] if os.path.isfile(model) else files
     if also and not os.path.isfile(also):
         raise ModelError(f"{also}: no such file; check the path in the recipe")
     if not files:
         raise ModelError(f"{model}: no model files here; name a folder written by save_pretrained()")
-    digest = hashlib.sha256()
-    for path in [*files, Path(also)] if also else files:
-        with path.open("rb") as file:
-            digest.update(hashlib.file_digest(file, "sha256").digest())
-    return digest.hexdigest()[:40]
+    return _hash_of([*files, Path(also)] if also else files)
+
+
+def _hash_of(files: Sequence[Path]) -> str:
+    """It is remembered under the files' places, sizes and times, since weights take seconds to read."""
+    key = hashlib.sha256(repr((files, receipts.receipt_for(files))).encode()).hexdigest()[:32]
+    with suppress(OSError, ModelError, UnicodeError):
+        if REVISION.fullmatch(remembered := (writable_folder("revisions") / key).read_text()):
+            return remembered
+    revision = hashlib.sha256(b"".join(bytes.fromhex(receipts.checksum(path)) for path in files)).hexdigest()[:40]
+    with suppress(OSError, ModelError):  # without it, the next load only takes longer
+        (writable_folder("revisions") / key).write_text(revision)
+    return revision
 
 
 def check_unchanged(identity: EncoderId) -> None:
@@ -68,11 +91,39 @@ def first_file(identity: EncoderId, *names: str) -> Path:
     raise errors[0]
 
 
-def weight_files(identity: EncoderId) -> list[Path]:
-    """The model's one safetensors file, or all its shards."""
-    if (file := first_file(identity, WEIGHTS, WEIGHTS_INDEX)).name == WEIGHTS:
+def has_file(identity: EncoderId, *names: str) -> bool:
+    """Whether one of these small files can be had. A mirror may refuse an absent file as it does any other."""
+    try:
+        return bool(first_file(identity, *names))
+    except ModelError:
+        return False
+
+
+def read_config(identity: EncoderId, name: str = CONFIG) -> dict[str, Any]:
+    path = model_file(identity, name)
+    with suppress(ValueError):
+        if isinstance(config := json.loads(path.read_bytes()), dict):
+            return config
+    raise ModelError(f"{path}: this is no JSON object; copy the model again")
+
+
+def config_if_any(identity: EncoderId) -> dict[str, Any]:
+    return read_config(identity) if has_file(identity, CONFIG) else {}
+
+
+def weight_files(identity: EncoderId, *, or_pickled: bool = False) -> list[Path]:
+    """The model's one file of weights, or all its shards."""
+    file = first_file(identity, *WEIGHTS, *(PICKLED_WEIGHTS if or_pickled else ()))
+    if file.suffix != ".json":
         return [file]
-    return [model_file(identity, name) for name in sorted(set(json.loads(file.read_text())["weight_map"].values()))]
+    return [model_file(identity, name) for name in sorted(set(read_config(identity, file.name)["weight_map"].values()))]
+
+
+def fetch_tokenizer(identity: EncoderId) -> None:
+    """Into the model's folder. Without a vocabulary, transformers makes an empty tokenizer and says nothing."""
+    model_file(identity, "tokenizer_config.json")
+    if first_file(identity, *VOCABULARIES).name == "vocab.json":
+        model_file(identity, "merges.txt")
 
 
 def check_downloads(identity: EncoderId, names: Iterable[str]) -> None:
@@ -90,27 +141,23 @@ def model_folder(model: str, revision: str | None, files: Sequence[str]) -> str:
 
 
 def word_vector_file(name: str) -> str:
-    """From a path, or from `owner/repository/file` on the hub. What follows `.zip` names a file in the zip."""
+    """From a path, a URL, or `owner/repository/file` on the hub."""
     if os.path.isabs(name) or "://" in name:
         return name
-    archive, is_zip, member = name.partition(".zip/")
-    if len(parts := (f"{archive}.zip" if is_zip else name).split("/", 2)) < 3:
+    if len(parts := name.split("/", 2)) < 3:
         raise ModelError(
             f"{name}: no such file of word vectors; give a path, or a hub's repository and file, "
             "as in stanfordnlp/glove/glove.6B.zip/glove.6B.300d.txt"
         )
-    return str(_from_hub("/".join(parts[:2]), "main", parts[2])) + (f"/{member}" if is_zip else "")
+    return str(_from_hub("/".join(parts[:2]), "main", parts[2]))
 
 
-def local_stamp(name: str | None) -> list[tuple[int, int]]:
-    """The sizes and times of a model's or word vectors' files, if they are on this machine."""
-    if not (name and os.path.isabs(name)):
+def local_stamp(name: str) -> list[tuple[int, int]]:
+    """The sizes and times of a file or a folder's files, if they are on this machine."""
+    if not os.path.isabs(name):
         return []
-    path = Path(re.sub(r"(?<=\.zip)/.*", "", name))
-    return [
-        (status.st_size, status.st_mtime_ns)
-        for status in map(os.stat, filter(Path.is_file, [path, *sorted(path.glob("*"))]))
-    ]
+    files = filter(Path.is_file, [Path(name), *sorted(Path(name).glob("*"))])
+    return [(status.st_size, status.st_mtime_ns) for status in map(os.stat, files)]
 
 
 def quiet_transformers() -> Any:

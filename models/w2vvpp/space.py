@@ -30,6 +30,11 @@ class W2vvSpace:
     def bag_words(self) -> list[str]:
         return self._vocabularies["bow"].words if "bow" in self._vocabularies else []
 
+    @property
+    def keeps_scale(self) -> bool:
+        """Whether its cosines spread as those of the pretrained space that it adapts."""
+        return bool(self._arrays["adapts"].all()) and "pca_axes" not in self._arrays
+
     def with_pca(self, pca: Pca) -> "W2vvSpace":
         return W2vvSpace({**self._arrays, **pca_arrays(pca)}, self._siglip)
 

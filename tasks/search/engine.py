@@ -118,15 +118,15 @@ def _seen(store: Store, space: EncoderSettings, picture: bytes) -> np.ndarray:
     from reelmill.tasks.decode.picture import Painter
     from reelmill.tasks.decode.still import read_still
 
-    sources = [spaces.identity_of(s) for s in spaces.with_sources(store, space) if s.family != "w2vvpp"]
-    if any(source.family == "imported" for source in sources):
+    sources = [source for source in spaces.with_sources(store, space) if not source.is_trained]
+    if any(source.is_imported for source in sources):
         raise InputError("the catalog's features were imported, so it has no model that can look at a picture")
     try:
         frame, _ = read_still(io.BytesIO(picture), MAX_PICTURE_PIXELS)
     except UnusableError as error:
         raise InputError(f"the picture cannot be used: {error.message}") from error
     vectors = {}
-    for source in sources:
+    for source in map(spaces.identity_of, sources):
         model = shared_batcher(source, threads=1, gpu=False, exact=False)
         shown = Painter(frame, 1).show(frame, model.view).repeat(model.view.frames, axis=0)
         vectors[source] = model.submit(shown).result().astype(np.float32)[None]

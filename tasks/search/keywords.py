@@ -34,7 +34,7 @@ def keywords(corpus: Corpus) -> list[str]:
     sentences = given["sentence"][:SENTENCES_READ].to_pylist()
     counts = Counter(word for sentence in sentences for word in telling_words(sentence) if word.isalpha())
     words = [*labels_of(corpus), *(word for word, _ in counts.most_common()), *EVERYDAY]
-    if corpus.encoder.family == "w2vvpp":
+    if corpus.encoder.is_trained:
         card, space = spaces.trained(corpus.store, corpus.encoder)
         # Its vocabulary would give away the captions of a video that was removed.
         if not may_have_learned_from(corpus.store, card, corpus.store.read("removed")["video_id"].to_pylist()):

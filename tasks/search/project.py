@@ -1,7 +1,6 @@
 """Taking stored features into the spaces of trained W2VV++ models. No video is decoded."""
 
 from reelmill.data_catalog.filters import has_encoder, only
-from reelmill.data_catalog.model_store import find_model
 from reelmill.data_catalog.recipe import Recipe
 from reelmill.data_catalog.stored_features import feature_edits, searchable
 from reelmill.data_catalog.writer import Writer
@@ -13,11 +12,10 @@ from reelmill.tasks.search.recipe_features import features_needed
 def project(writer: Writer, recipe: Recipe) -> None:
     store = writer.store
     for name, settings in features_needed(store, recipe).items():
-        if settings.family != "w2vvpp":
+        if not settings.is_trained:
             continue
         model = spaces.identity_of(settings)
-        card = find_model(store, model.model, model.revision)
-        sources = [spaces.identity_of(source).name for source in card.features]
+        sources = [spaces.identity_of(source).name for source in spaces.inputs_of(store, model.model, model.revision)]
         videos = searchable(store, *sources)
         for block in joined_blocks(store, sources, videos.filter(~has_encoder(videos, name))):
             vectors = spaces.trained(store, model)[1].project(block.vectors)

@@ -1,23 +1,22 @@
 """The features that a recipe needs, and the joint space that it searches."""
 
-from reelmill.data_catalog.encoder_settings import EncoderSettings
+from reelmill.data_catalog.encoder_settings import TRAINED_FAMILY, EncoderSettings
 from reelmill.data_catalog.errors import InputError
-from reelmill.data_catalog.model_store import find_model
 from reelmill.data_catalog.recipe import Recipe
 from reelmill.data_catalog.store import Store
 from reelmill.models.encoders.contract import EncoderId
-from reelmill.tasks.search.spaces import identity_of, with_sources
+from reelmill.tasks.search.spaces import identity_of, inputs_of, with_sources
 
 
 def search_space(recipe: Recipe) -> EncoderSettings | None:
     """The joint space that the recipe searches, if it has one yet."""
     if recipe.index:
         return as_features(recipe.index.model, recipe.index.revision) if recipe.index.revision else None
-    return recipe.encoder if recipe.encoder and recipe.encoder.family == "siglip" else None
+    return recipe.encoder if recipe.encoder and recipe.encoder.is_joint else None
 
 
 def as_features(model: str, revision: str) -> EncoderSettings:
-    return EncoderSettings(family="w2vvpp", model=model, revision=revision)
+    return EncoderSettings(family=TRAINED_FAMILY, model=model, revision=revision)
 
 
 def space_of(recipe: Recipe) -> EncoderSettings:
@@ -40,10 +39,10 @@ def why_unsearchable(recipe: Recipe) -> str:
 
 def features_of(store: Store, *recipes: Recipe) -> dict[str, EncoderSettings]:
     """By folder: all that these recipes and their models need, each after what it is made from."""
-    named = []
+    named: list[EncoderSettings] = []
     for recipe in recipes:
         if recipe.thumbnails.revision:
-            named += find_model(store, str(recipe.thumbnails.model), recipe.thumbnails.revision).features
+            named += inputs_of(store, recipe.thumbnails.model, recipe.thumbnails.revision)
         named += [*filter(None, [search_space(recipe)]), *recipe.encoders.values()]
     return {identity_of(source).name: source for settings in named for source in with_sources(store, settings)}
 

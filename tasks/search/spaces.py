@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Iterator, Sequence
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 
@@ -11,7 +11,7 @@ from reelmill.data_catalog.errors import InputError
 from reelmill.data_catalog.model_store import Card, find_model, read_weights
 from reelmill.data_catalog.store import Store
 from reelmill.models.encoders import load_encoder
-from reelmill.models.encoders.contract import EncoderId, TextEncoder
+from reelmill.models.encoders.contract import EncoderId
 from reelmill.models.loading import loaded_once
 from reelmill.models.vectors import evenly, unit
 from reelmill.models.w2vvpp.space import W2vvSpace
@@ -24,7 +24,8 @@ BIAS_SAMPLE = 128
 
 def identity_of(settings: EncoderSettings) -> EncoderId:
     assert settings.revision is not None, "choose_recipe pins the revision"
-    return EncoderId(settings.family, settings.model, settings.revision, settings.crops, settings.pca)
+    own = settings.crops, settings.pca, settings.options
+    return EncoderId(settings.family, settings.model, settings.revision, *own, package=settings.package)
 
 
 @loaded_once(4)
@@ -40,13 +41,17 @@ def trained(store: Store, model: EncoderId) -> tuple[Card, Any]:
     return card, Picker(card.settings["variant"], read_weights(store, card))
 
 
-def joint_space(features: Sequence[EncoderSettings]) -> EncoderId:
+def joint_features(features: Sequence[EncoderSettings]) -> EncoderSettings:
     """The first of them that also encodes sentences."""
     for settings in features:
-        if settings.family in ("siglip", "w2vvpp"):
-            return identity_of(settings)
+        if settings.is_joint or settings.is_trained:
+            return settings
     names = ", ".join(identity_of(settings).name for settings in features)
     raise InputError(f"{names}: this needs features that come with a text encoder; use SigLIP's, or a W2VV++ model's")
+
+
+def joint_space(features: Sequence[EncoderSettings]) -> EncoderId:
+    return identity_of(joint_features(features))
 
 
 def encode_texts(
@@ -55,12 +60,14 @@ def encode_texts(
     """(texts, dim), with zeros for a text of which the model knows no word. `in_bulk` allows rounding, for training."""
     distinct = {text: row for row, text in enumerate(dict.fromkeys(texts))}
     short = [text[:MAX_QUERY_CHARACTERS] for text in distinct]
-    if encoder.family == "w2vvpp":
-        vectors = trained(store, encoder)[1].encode_sentences(short, in_bulk=in_bulk, cache=cache)
-    elif encoder.family != "siglip":
-        vectors = cast(TextEncoder, trained(store, encoder)[1]).encode_sentences(short)
+    if encoder.is_trained:
+        model: Any = trained(store, encoder)[1]
+        options = {"in_bulk": in_bulk, "cache": cache} if isinstance(model, W2vvSpace) else {}
+        vectors = model.encode_sentences(short, **options)
     else:
-        encode = functools.partial(cast(Any, load_encoder(encoder)).encode_sentences, in_bulk=in_bulk)
+        model = load_encoder(encoder)
+        in_bulk = in_bulk and model.rounds_in_bulk
+        encode = functools.partial(model.encode_sentences, **({"in_bulk": in_bulk} if model.rounds_in_bulk else {}))
         shelf = encoder.name + ("-int8" if in_bulk else "")
         worth_keeping = cache and len(short) >= CACHED_FROM
         vectors = sentence_cache.cached(store, shelf, encode, short) if worth_keeping else encode(short)
@@ -86,10 +93,16 @@ def encode_queries(store: Store, encoder: EncoderId, queries: Sequence[str]) -> 
     return vectors
 
 
+@functools.lru_cache(64)
+def inputs_of(store: Store, model: str, revision: str) -> tuple[EncoderSettings, ...]:
+    """The features that a trained model takes. Its revision covers them, so its card is read once."""
+    return tuple(find_model(store, model, revision).features)
+
+
 def with_sources(store: Store, features: EncoderSettings) -> Iterator[EncoderSettings]:
     """These features, after all that they are made from."""
-    if features.family == "w2vvpp":
-        for source in find_model(store, features.model, features.revision).features:
+    if features.is_trained:
+        for source in inputs_of(store, features.model, features.revision):
             yield from with_sources(store, source)
     yield features
 

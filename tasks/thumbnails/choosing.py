@@ -2,23 +2,23 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import partial
+from typing import SupportsFloat
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from reelmill.data_catalog.constants import CLIP_SECONDS
+from reelmill.data_catalog.encoder_settings import EncoderSettings
 from reelmill.data_catalog.model_store import find_model
 from reelmill.data_catalog.recipe import Recipe
 from reelmill.data_catalog.schemas import colour_grids
 from reelmill.data_catalog.store import Store
-from reelmill.data_catalog.training_settings import adapts_siglip
 from reelmill.models import flaws, zero_shot
 from reelmill.models.encoders.contract import EncoderId
 from reelmill.tasks.search import spaces
 from reelmill.tasks.search.joined_features import joined_blocks
-from reelmill.tasks.search.recipe_features import encoder_of
+from reelmill.tasks.search.recipe_features import encoder_of, space_of
 
 ZERO_SHOT = "zero-shot"
 SLIVER_S = 0.5  # a shorter last clip only flickers in a preview
@@ -57,7 +57,7 @@ class Chooser:
     text: EncoderId
     rank: Callable[[np.ndarray, np.ndarray, np.ndarray, int], np.ndarray]
     most: int
-    cosine_scale: float = 0  # of its joint space, as a multiple of SigLIP's; 0 if it has none
+    cosine_scale: SupportsFloat = 0  # of its joint space, as a multiple of SigLIP's; 0 if it has none
 
     def choose(self, sequence: ClipSequence, sentence: np.ndarray | None, most: int = 0) -> list[int]:
         """Ascending. Without a sentence, or with one that the model cannot read, the most representative clips."""
@@ -70,8 +70,8 @@ class Chooser:
             ranked, reach = zero_shot.representative(vectors, fit, most), 0
         else:
             ranked, reach = self.rank(vectors, sentence.astype(np.float32), fit, most), most - 1
-            if self.cosine_scale:
-                cosines = (vectors @ sentence.astype(np.float32))[ranked] / self.cosine_scale
+            if scale := float(self.cosine_scale):
+                cosines = (vectors @ sentence.astype(np.float32))[ranked] / scale
                 ranked = ranked[~zero_shot.lack_the_subject(cosines, sequence.colours[ranked], most)]
         chosen: list[int] = []
         while len(ranked) and len(chosen) < most:
@@ -88,27 +88,38 @@ def chooser_of(store: Store, recipe: Recipe) -> Chooser:
     if not settings.revision:
         space = encoder_of(recipe)
         name = f"{ZERO_SHOT}-{zero_shot.VERSION}/{space.name}/{ending}"
-        scale = _cosine_scale(store, space)
-        return Chooser(ZERO_SHOT, name, [space.name], space, partial(zero_shot.for_sentence, scale=scale), most, scale)
+        scale = _CosineScale(store, space_of(recipe))
+
+        def rank(vectors: np.ndarray, sentence: np.ndarray, allowed: np.ndarray, most: int) -> np.ndarray:
+            return zero_shot.for_sentence(vectors, sentence, allowed, most, float(scale))
+
+        return Chooser(ZERO_SHOT, name, [space.name], space, rank, most, scale)
     card = find_model(store, str(settings.model), settings.revision)
     model = EncoderId(card.kind, card.name, card.revision)
-    joint = spaces.joint_space(card.features) if card.settings["variant"] == "joint" else None
+    joint = spaces.joint_features(card.features) if card.settings["variant"] == "joint" else None
     return Chooser(
         card.name,
         f"{model.name}/{ending}",
         [spaces.identity_of(features).name for features in card.features],
-        joint or model,
+        spaces.identity_of(joint) if joint else model,
         lambda *arguments: spaces.trained(store, model)[1].rank(*arguments),
         most,
-        _cosine_scale(store, joint) if joint else 0,
+        _CosineScale(store, joint) if joint else 0,
     )
 
 
-def _cosine_scale(store: Store, space: EncoderId) -> float:
-    if space.family == "siglip":
-        return 1
-    card = find_model(store, space.model, space.revision)
-    return 1 if adapts_siglip(card.settings["text"], card.features) and not card.settings["pca"] else W2VV_SCALE
+@dataclass(frozen=True)
+class _CosineScale:
+    """Looked up on use, so that a run with nothing to choose reads no trained model's weights."""
+
+    store: Store
+    space: EncoderSettings
+
+    def __float__(self) -> float:
+        if self.space.cosine_scale:
+            return float(self.space.cosine_scale)
+        card, model = spaces.trained(self.store, spaces.identity_of(self.space))
+        return float(_CosineScale(self.store, card.features[0]) if model.keeps_scale else W2VV_SCALE)
 
 
 def clip_sequences(

@@ -19,10 +19,10 @@ from reelmill.data_catalog.training_settings import (
     Kind,
     W2vvSettings,
 )
-from reelmill.models.runtime import hub
 from reelmill.tasks.search.recipe_features import features_needed, features_of, search_space
 from reelmill.tasks.search.spaces import identity_of, joint_space
 from reelmill.tasks.train.examples import Labels, Splits, read_splits
+from reelmill.tasks.train.word_files import located, stamp_of
 
 TRAINING = "_training"  # checkpoints, and an ablation's finished cells
 
@@ -77,7 +77,7 @@ def plan_training(store: Store, kind: Kind, labels: Labels, given: Mapping[str, 
 
 def stamps_of(settings: W2vvSettings | DvtgSettings) -> tuple[object, ...]:
     """Word vectors or a RoBERTa may be replaced under their old name."""
-    return tuple(filter(None, map(hub.local_stamp, (settings.word_vectors, settings.bert))))
+    return tuple(filter(None, map(stamp_of, (settings.word_vectors, settings.bert))))
 
 
 def settle(
@@ -88,11 +88,14 @@ def settle(
     if kind == "w2vvpp":
         w2vv = W2vvSettings.checked(given, origin)
         features = _features(store, recipe, w2vv.features) or _all_features(store, recipe)
-        usual = ["siglip" if [f.family for f in features] == ["siglip"] else "bow"]
+        usual = ["siglip" if len(features) == 1 and features[0].is_joint else "bow"]
         usual += ["w2v"] * bool(w2vv.word_vectors) + ["bert"] * bool(w2vv.bert or w2vv.freeze_bert)
         text = w2vv.text or "-".join(part for part in TEXT_PARTS if part in usual)
-        if "siglip" in text and not any(f.family == "siglip" for f in features):
-            raise InputError(f"{origin}: the siglip text encoder needs SigLIP among --features; add it, or use bow")
+        if "siglip" in text and not any(f.is_joint for f in features):
+            raise InputError(
+                f"{origin}: the siglip text encoder needs SigLIP, or another model of pictures and text, "
+                "among --features; add one, or use bow"
+            )
         _check_word_vectors(origin, w2vv.word_vectors, needed="w2v" in text, used="w2v" in text or "gru" in text)
         if w2vv.pca and w2vv.pca >= w2vv.dim:
             raise InputError(f"{origin}: --pca {w2vv.pca} is not below the {w2vv.dim} dimensions it reduces; lower it")
@@ -117,14 +120,14 @@ def _check_word_vectors(origin: str, name: str | None, *, needed: bool, used: bo
             "or choose a text encoder or variants that need none"
         )
     if name and used:
-        hub.word_vector_file(name)
+        located(name)
 
 
 def _all_features(store: Store, recipe: Recipe) -> tuple[EncoderSettings, ...]:
-    if recipe.encoder and recipe.encoder.family == "imported":
-        return tuple(f for f in store.manifest().encoders.values() if f.family == "imported")
+    if recipe.encoder and recipe.encoder.is_imported:
+        return tuple(f for f in store.manifest().encoders.values() if f.is_imported)
     named = recipe.encoders.values() or features_of(store, recipe).values()
-    return tuple(settings for settings in named if settings.family != "w2vvpp")
+    return tuple(settings for settings in named if not settings.is_trained)
 
 
 def _features(store: Store, recipe: Recipe, names: Sequence[str]) -> tuple[EncoderSettings, ...]:

@@ -11,7 +11,7 @@ import torch
 from reelmill.data_catalog.errors import InputError
 from reelmill.data_catalog.sentences import clips_of
 from reelmill.data_catalog.store import Store
-from reelmill.data_catalog.training_settings import W2vvSettings, adapts_siglip
+from reelmill.data_catalog.training_settings import W2vvSettings
 from reelmill.models.layers import arrays_of, seeded
 from reelmill.models.vectors import Pca, evenly, unit
 from reelmill.models.w2vvpp import network as w2vv
@@ -73,7 +73,8 @@ class W2vvTrainer:
         self.train, self._validation = (
             pairs_of(store, job.folders, s) for s in (job.splits.train, job.splits.validation)
         )
-        self._adapts = adapts_siglip(job.settings.text, job.features)
+        # It is then a correction to a pretrained joint space. The weights record that, for all who use the model.
+        self._adapts = job.settings.text == "siglip" and len(job.features) == 1
         self._centre = self.train.features.mean(axis=0)
         self._extras: dict[str, np.ndarray] = {"adapts": np.array([self._adapts])}
         with seeded(job.settings.seed):

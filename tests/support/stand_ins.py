@@ -1,7 +1,10 @@
 """Small files in the real formats of the models and features that cannot be had here."""
 
+import json
+
 import h5py
 import numpy as np
+import safetensors.torch
 import torch
 from torch import nn
 
@@ -90,3 +93,60 @@ def write_activitynet(path, features):
         for video, steps in features.items():
             file[f"{video}/c3d_features"] = steps
     return path
+
+
+def write_transformers(folder, kind):
+    """A tiny model with its processor, and its tokenizer if it reads text."""
+    import tokenizers
+    import transformers
+
+    torch.manual_seed(0)
+    shape = {"hidden_size": 16, "intermediate_size": 32, "num_hidden_layers": 1, "num_attention_heads": 2}
+    vision = shape | {"image_size": 32, "patch_size": 8}
+    words = ["<pad>", "<unk>", "a", *TOPICS, "</s>"]
+    text = shape | {"vocab_size": len(words), "max_position_embeddings": 8, "eos_token_id": len(words) - 1}
+    square = {"height": 32, "width": 32}
+    if kind == "clip":
+        model = transformers.CLIPModel(transformers.CLIPConfig(text_config=text, vision_config=vision))
+        processor = transformers.CLIPImageProcessor(size={"shortest_edge": 32}, crop_size=square)
+    elif kind == "naflex":
+        vision = shape | {"num_patches": 16, "patch_size": 8}
+        model = transformers.Siglip2Model(transformers.Siglip2Config(text_config=text, vision_config=vision))
+        processor = transformers.Siglip2ImageProcessor(patch_size=8, max_num_patches=16)
+    elif kind == "siglip":  # with an activation that reelmill's own graph lacks
+        vision["hidden_act"] = "relu"
+        model = transformers.SiglipModel(transformers.SiglipConfig(text_config=text, vision_config=vision))
+        processor = transformers.SiglipImageProcessor(size=square)
+    elif kind == "dinov2":
+        model = transformers.Dinov2Model(transformers.Dinov2Config(**vision))
+        processor = transformers.BitImageProcessor(size={"shortest_edge": 40}, crop_size=square)
+    elif kind == "vit classifier":
+        model = transformers.ViTForImageClassification(transformers.ViTConfig(**vision))
+        processor = transformers.ViTImageProcessor(size=square)
+    else:
+        model = transformers.ResNetModel(transformers.ResNetConfig(hidden_sizes=[8, 16], depths=[1, 1]))
+        processor = transformers.ConvNextImageProcessor(size={"shortest_edge": 32}, crop_pct=0.8)
+    model.save_pretrained(folder)
+    processor.save_pretrained(folder)
+    if hasattr(model, "get_text_features"):
+        tokenizer = tokenizers.Tokenizer(tokenizers.models.WordLevel({w: n for n, w in enumerate(words)}, "<unk>"))
+        tokenizer.pre_tokenizer = tokenizers.pre_tokenizers.Whitespace()
+        end = [("</s>", len(words) - 1)]
+        tokenizer.post_processor = tokenizers.processors.TemplateProcessing("$A </s>", special_tokens=end)
+        transformers.PreTrainedTokenizerFast(tokenizer_object=tokenizer, pad_token="<pad>").save_pretrained(folder)
+    return folder
+
+
+def write_open_clip(folder, **preprocessing):
+    import open_clip
+
+    torch.manual_seed(0)
+    config = {
+        "embed_dim": 16,
+        "vision_cfg": {"image_size": 32, "patch_size": 8, "width": 16, "head_width": 8, "layers": 1},
+        "text_cfg": {"context_length": 8, "width": 16, "heads": 2, "layers": 1},
+    }
+    folder.mkdir()
+    safetensors.torch.save_file(open_clip.CLIP(**config).state_dict(), folder / "open_clip_model.safetensors")
+    (folder / "open_clip_config.json").write_text(json.dumps({"model_cfg": config, "preprocess_cfg": preprocessing}))
+    return folder

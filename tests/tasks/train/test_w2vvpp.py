@@ -20,6 +20,7 @@ from reelmill.data_catalog.model_store import find_model, read_weights
 from reelmill.data_catalog.store import open_store
 from reelmill.models.encoders.contract import EncoderId
 from reelmill.models.roberta import Roberta
+from reelmill.models.runtime import hub
 from reelmill.models.w2vvpp.network import read_sentences
 from reelmill.models.w2vvpp.space import read_frozen
 from reelmill.tasks.lifecycle import recipes
@@ -28,6 +29,7 @@ from reelmill.tasks.search.spaces import encode_texts
 from reelmill.tasks.train.examples import Labels, read_splits, videos_of
 from reelmill.tasks.train.job import TrainingContext, plan_training
 from reelmill.tasks.train.run import learn, train_model
+from reelmill.tasks.train.word_files import located
 
 PAIRS = list(itertools.combinations(range(len(TOPICS)), 2))
 QUICK = {"dim": 32, "learning_rate": 0.01, "epochs": 12, "batch_size": 64}
@@ -58,7 +60,7 @@ def test_every_text_encoder_learns_and_its_stored_form_scores_as_it_did_in_train
     planned = job(folder, data, text=text.removeprefix("frozen "), freeze_bert="frozen" in text, **files)
     learned = learn(planned, TrainingContext())
     assert learned.card.test["R@1"] > 0.8
-    assert learned.teacher.score(learned.arrays, planned.splits.validation) == pytest.approx(
+    assert learned.trainer.score(learned.arrays, planned.splits.validation) == pytest.approx(
         learned.card.validation, abs=0.02
     )
     if "bert" in text:
@@ -212,3 +214,8 @@ def test_the_ablation_trains_the_papers_nineteen_models_once(catalog, data, tmp_
     write_glove(tmp_path / "glove.txt", dim=1)
     (poorer,) = catalog.ablate("w2vvpp", features=["wide"], variants=["w2v"], **options)["variants"]
     assert poorer["R@1"] < table.loc["wide", "w2v"]["R@1"]
+
+
+def test_word_vectors_may_be_a_member_of_a_zip_on_the_hub(monkeypatch):
+    monkeypatch.setattr(hub, "_from_hub", lambda repository, revision, name: f"/cache/{repository}:{name}:file")
+    assert located("stanfordnlp/glove/6B.zip/300d.txt") == "/cache/stanfordnlp/glove:6B.zip:file/300d.txt"
