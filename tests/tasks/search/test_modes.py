@@ -54,7 +54,7 @@ def test_objects_and_speech_are_found_where_they_are_and_made_once(catalog, fold
     aged(archive / "talk.mkv")
     write_video(archive / "silent.mp4", [1])
     (recipe := tmp_path / "modes.yaml").write_text(tiny.read_text() + "objects: true\nspeech: openai/whisper-tiny\n")
-    assert catalog.run(archive, recipe=recipe)["made"] == {"objects": 2, "speech": 2}
+    assert catalog.run(archive, recipe=recipe)["made"] == {"thumbnails": 2, "objects": 2, "speech": 2}
     assert catalog.run(archive)["made"] == {}
 
     assert "welcome to the museum" in " ".join(read(folder, "speech").text).lower()
