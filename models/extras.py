@@ -8,12 +8,15 @@ from dataclasses import dataclass
 from reelmill.models.encoders.contract import ModelError
 
 # The modules that each extra in pyproject.toml installs.
-MODULES = {"torch": ("torch", "transformers", "tokenizers", "timm", "open_clip", "ctranslate2"), "ocr": ("rapidocr",)}
+MODULES: dict[str | None, tuple[str, ...]] = {
+    "torch": ("torch", "transformers", "tokenizers", "timm", "open_clip", "ctranslate2"),
+    "ocr": ("rapidocr",),
+}
 
 
 @dataclass(frozen=True)
 class Requirement:
-    extra: str
+    extra: str | None  # none if a plain install will do
     needed_by: str  # as a message names it
 
 
