@@ -14,12 +14,13 @@ from support.stand_ins import write_open_clip, write_timm, write_transformers
 
 from reelmill import InputError, ModelError
 from reelmill.data_catalog.encoder_settings import EncoderSettings
+from reelmill.data_catalog.store import open_store
 from reelmill.models.encoders import load_encoder
-from reelmill.models.runtime import receipts
+from reelmill.models.runtime import cuda, receipts
 from reelmill.tasks.decode.clips import read_clips
 from reelmill.tasks.decode.contract import Request
 from reelmill.tasks.lifecycle.pinning import pinned_encoder
-from reelmill.tasks.search.spaces import identity_of
+from reelmill.tasks.search.spaces import encode_texts, identity_of
 
 PHOTO = Image.fromarray(skimage.data.chelsea())
 SENTENCES = ["a dog", "a cat a piano", "a sea " * 20]
@@ -147,3 +148,19 @@ def test_a_local_model_is_hashed_again_only_once_it_has_changed(tmp_path, monkey
         patch.setattr(receipts, "checksum", None)
         assert encoder_of(folder).identity.revision == first
     assert pinned(write_timm(folder, 1)).revision != first
+
+
+@pytest.mark.parametrize("kind", ["clip", "naflex", "open_clip"])
+def test_a_batch_in_half_precision_as_on_a_gpu_gives_the_same_vectors(tmp_path, kind):
+    folder = tmp_path / "model"
+    encoder = encoder_of(write_open_clip(folder) if kind == "open_clip" else write_transformers(folder, kind))
+    pictures = np.random.default_rng(0).integers(256, size=(3, 1, 32, 32, 3), dtype=np.uint8)
+    device = torch.device("cpu")
+    half, full = (cuda.lane(encoder.tower(device, dtype), device, dtype) for dtype in (torch.float16, torch.float32))
+    np.testing.assert_allclose(half(pictures), np.concatenate([full(one[None]) for one in pictures]), atol=0.01)
+
+
+def test_a_training_can_encode_its_sentences_with_a_family_that_does_not_round(tmp_path):
+    encoder = encoder_of(write_transformers(tmp_path / "model", "clip"))
+    vectors = encode_texts(open_store(tmp_path / "catalog"), encoder.identity, SENTENCES, in_bulk=True)
+    np.testing.assert_array_equal(vectors, encoder.encode_sentences(SENTENCES))
