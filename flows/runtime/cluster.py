@@ -22,7 +22,7 @@ from prefect_dask import DaskTaskRunner
 
 from reelmill.data_catalog.errors import InputError, SurroundingsError
 from reelmill.flows.runtime import worker, worker_checks
-from reelmill.flows.runtime.interrupt import stop_if_interrupted
+from reelmill.flows.runtime.interrupt import polling_for_signals, stop_if_interrupted
 from reelmill.models.runtime.gpus import usable_gpus
 from reelmill.models.runtime.machine import usable_cores
 
@@ -144,7 +144,8 @@ def connect(scheduler: str | None, workers: int | None, device: str, paths: list
     """`paths` are what every worker must be able to reach."""
     with ExitStack() as stack:
         stack.enter_context(_without_dasks_chatter())
-        address = scheduler or stack.enter_context(_local_cluster(workers, device)).scheduler_address
+        with polling_for_signals():  # or a cluster that was half started would never be closed
+            address = scheduler or stack.enter_context(_local_cluster(workers, device)).scheduler_address
         try:
             # The runner prefers the default client to its own address, so make that one ours.
             stack.enter_context(distributed.Client(address, timeout=CONNECT_S))
