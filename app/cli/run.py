@@ -148,6 +148,8 @@ def _print_forecast(forecast: dict[str, Any], *, aside: bool) -> None:
 
 def _progress_line(progress: "Progress") -> str:
     elapsed_s = time.monotonic() - progress.step_began
+    if progress.summary.step == "steps":
+        return f"{progress.line}, {clock(elapsed_s)}"
     if progress.summary.step != "extract" or not progress.files:
         return f"{progress.summary.step}: {clock(elapsed_s)}"
     if not progress.bytes_done:

@@ -63,7 +63,8 @@ def search(visit: Visiting, asked: Asked) -> JSONResponse:
 @router.api_route("/map", methods=["GET", "POST"])
 def as_map(visit: Visiting, asked: Asked) -> JSONResponse:
     query, picture = asked.query, asked.picture
-    if visit.site.tasks.is_logging(asked.task_id) and (query.parsed(has_picture=bool(picture)) or query.feedback):
+    steps = query.parsed(has_picture=bool(picture), operators=visit.corpus.text_columns)
+    if visit.site.tasks.is_logging(asked.task_id) and (steps or query.feedback):
         _ranked(visit, asked)
     return JSONResponse(_searching.submit(visit.engine.map, query, picture).result())
 

@@ -14,6 +14,7 @@ from reelmill.data_catalog.errors import InputError
 from reelmill.data_catalog.names import composed
 from reelmill.models.vectors import spans
 from reelmill.models.words import words_of
+from reelmill.tasks.search import step_words
 from reelmill.tasks.search.corpus import Corpus
 from reelmill.tasks.search.query import ObjectFilter, Query, QueryStep
 
@@ -62,6 +63,8 @@ def sureness(corpus: Corpus, step: QueryStep) -> np.ndarray:
         sure *= best * (np.bincount(rows, minlength=corpus.size) >= times)  # named twice, it must be there twice
     if step.said:
         sure *= np.bincount(_rows_saying(corpus, step.said), minlength=corpus.size) > 0
+    for words in step.words:
+        sure *= step_words.sureness(corpus, words)
     return sure
 
 

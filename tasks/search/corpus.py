@@ -58,7 +58,11 @@ class Segment:
 
 class Corpus:
     def __init__(self, store: Store, earlier: "Corpus | None") -> None:
-        self.store, self.recipe = store, store.manifest().active
+        manifest = store.manifest()
+        self.store = store
+        self.recipe = manifest.active
+        self._steps = manifest.steps
+        self.text_columns = {name: step.text_column for name, step in manifest.steps.items() if step.text_column}
         self.encoder = encoder_of(self.recipe)
         self._mark = self._present_mark()
         live, name = searchable(store, self.encoder.name), self.encoder.name
@@ -86,11 +90,13 @@ class Corpus:
         self.video_of = np.repeat(np.arange(len(self.clips), dtype=np.int32), self.clips)
 
     def is_current(self) -> bool:
-        is_unchanged = self._mark == self._present_mark() and self.store.manifest().active == self.recipe
+        manifest = self.store.manifest()
+        is_same_recipe = (manifest.active, manifest.steps) == (self.recipe, self._steps)
+        is_unchanged = is_same_recipe and self._mark == self._present_mark()
         return is_unchanged and all(segment.is_intact() for segment in self.segments)
 
     def _present_mark(self) -> object:
-        return self.store.change_mark([*WATCHED, f"features/{self.encoder.name}"])
+        return self.store.change_mark([*WATCHED, *self.text_columns, f"features/{self.encoder.name}"])
 
     def read_ahead(self) -> None:
         """Where memory allows. A query reads scattered vectors, and from a disk that takes ten times its own time."""

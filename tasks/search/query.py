@@ -2,6 +2,7 @@
 
 import itertools
 import re
+from collections.abc import Collection
 from datetime import datetime
 from typing import Annotated, Any, Literal, TypedDict
 
@@ -79,23 +80,29 @@ class ObjectFilter(Section):
     box: Place = WHOLE
 
 
+class WordFilter(Section):
+    step: str = Field(max_length=100)
+    phrase: str = Field(max_length=500)
+
+
 class ColourPatch(Section):
     colour: str = Field(max_length=40)
     box: Place = WHOLE
 
 
 class QueryStep(Section):
-    """What one clip shows. Objects and speech must be there; the rest is weighed."""
+    """What one clip shows. Objects, speech and steps' words must be there; the rest is weighed."""
 
     text: str = Field(default="", max_length=MAX_QUERY_CHARACTERS)
     like: Annotated[tuple[ClipName, ...], OneOrMore] = Field(default=(), max_length=16)
     objects: tuple[ObjectFilter, ...] = Field(default=(), max_length=16)
     said: str = Field(default="", max_length=500)
+    words: tuple[WordFilter, ...] = Field(default=(), max_length=16)
     sketch: tuple[ColourPatch, ...] = Field(default=(), max_length=256)
 
     @property
     def is_required(self) -> bool:
-        return bool(self.objects or self.said)
+        return bool(self.objects or self.said or self.words)
 
 
 class Round(Section):
@@ -128,22 +135,27 @@ class Query(Section):
         """A step for each sentence, in which nothing is an operator."""
         return cls(steps=tuple(QueryStep(text=sentence) for sentence in sentences), **options)
 
-    def parsed(self, *, has_picture: bool = False, strict: bool = True) -> list[QueryStep]:
-        """No step at all if nothing is asked. Unless `strict`, an unknown operator is text."""
+    def parsed(
+        self, *, has_picture: bool = False, strict: bool = True, operators: Collection[str] = ()
+    ) -> list[QueryStep]:
+        """No step at all if nothing is asked. Unless `strict`, an unknown operator is text.
+
+        `operators` are those of the catalog's own steps.
+        """
         parts = split_steps(self.q)
         if len(parts) > MAX_STEPS:
             raise InputError(f"the query has {len(parts)} steps, and the limit is {MAX_STEPS}; leave some out")
         pairs = itertools.zip_longest(parts, self.steps)
-        steps = [_step(text or "", more or QueryStep(), strict) for text, more in pairs]
+        steps = [_step(text or "", more or QueryStep(), strict, operators) for text, more in pairs]
         if len(steps) > 1 and QueryStep() in steps[has_picture:]:
             raise InputError("a step of the query is empty; describe a scene on each side of >>")
         return [] if steps == [QueryStep()] and not has_picture else steps
 
 
-def _step(text: str, more: QueryStep, strict: bool) -> QueryStep:
-    step = {name: list(getattr(more, name)) for name in ("like", "objects", "sketch")}
+def _step(text: str, more: QueryStep, strict: bool, of_steps: Collection[str]) -> QueryStep:
+    step = {name: list(getattr(more, name)) for name in ("like", "objects", "words", "sketch")}
     said = [more.said]
-    sentence, operators = split_operators(text, strict=strict)
+    sentence, operators = split_operators(text, strict=strict, also=of_steps)
     for operator in operators:
         value, place = operator.value, operator.place
         where = {"box": place} if place else {}
@@ -154,7 +166,9 @@ def _step(text: str, more: QueryStep, strict: bool) -> QueryStep:
                 said.append(value)
             case "like":
                 step["like"].append(f"{value}@{place}" if place else value)
-            case _:
+            case "colour":
                 step["sketch"].append({"colour": value, **where})
+            case name:
+                step["words"].append({"step": name, "phrase": f"{value} {place}".strip()})
     words = " ".join(f"{sentence} {more.text}".split())
     return QueryStep.checked({**step, "text": words, "said": " ".join(said).strip()}, "the query")

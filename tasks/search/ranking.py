@@ -42,7 +42,7 @@ class Ranker:
     ) -> None:
         """A `guest` names videos by id alone, and filters on the paths that they are shown."""
         self._corpus, self._query, self._guest = corpus, query, guest
-        self.steps = query.parsed(has_picture=picture is not None)
+        self.steps = query.parsed(has_picture=picture is not None, operators=corpus.text_columns)
         encoded = {step.text: encode(step.text) for step in self.steps if step.text}
         self._barred = ~conditions.videos_admitted(corpus, query, relative=guest)
         self._encoded_steps = [

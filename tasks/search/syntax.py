@@ -1,6 +1,7 @@
 """Splitting a typed query into steps, and a step into its sentence and its operators. page/syntax.js agrees."""
 
 import re
+from collections.abc import Collection
 from dataclasses import dataclass
 
 from reelmill.data_catalog.errors import InputError
@@ -34,8 +35,12 @@ def split_steps(query: str) -> list[str]:
     return parts
 
 
-def split_operators(step: str, *, strict: bool) -> tuple[str, list[Operator]]:
-    """What only looks like an operator is an error if `strict`, and otherwise stays in the sentence."""
+def split_operators(step: str, *, strict: bool, also: Collection[str] = ()) -> tuple[str, list[Operator]]:
+    """What only looks like an operator is an error if `strict`, and otherwise stays in the sentence.
+
+    `also` names the operators of a catalog's own steps.
+    """
+    examples = EXAMPLES | {name: f"{name}:word" for name in also}
     operators = []
 
     def take(term: re.Match[str]) -> str:
@@ -43,23 +48,23 @@ def split_operators(step: str, *, strict: bool) -> tuple[str, list[Operator]]:
             return term[0]
         name = SPELLINGS.get(term["word"].lower(), term["word"].lower())
         value = term["quoted"] or term["bare"] or ""
-        if name in EXAMPLES and value.strip() and not term["sign"]:
+        if name in examples and value.strip() and not term["sign"]:
             operators.append(Operator(name, value, term["place"] or ""))
             return " "
-        if strict and (name in EXAMPLES or not _PROSE.match(step, term.start())):
-            raise InputError(_complaint(term, name))
+        if strict and (name in examples or not _PROSE.match(step, term.start())):
+            raise InputError(_complaint(term, name, examples))
         return term[0]
 
     return _TERM.sub(take, step), operators
 
 
-def _complaint(term: re.Match[str], name: str) -> str:
-    if name not in EXAMPLES:
+def _complaint(term: re.Match[str], name: str, examples: dict[str, str]) -> str:
+    if name not in examples:
         problem = f"there is no operator {term['word']}:"
     elif term["sign"]:
         problem = f"an operator cannot be negated or grouped, so leave out the {term['sign']}"
     else:
-        problem = f"it needs a value straight after the colon, with any quotes closed, as in {EXAMPLES[name]}"
-    known = ", ".join(f"{known}:" for known in EXAMPLES)
+        problem = f"it needs a value straight after the colon, with any quotes closed, as in {examples[name]}"
+    known = ", ".join(f"{known}:" for known in examples)
     words = re.sub('["“”]', "", term[0])
     return f'{term[0]} ({problem}); the operators are {known}. To search for it as text, put it in quotes: "{words}"'

@@ -61,7 +61,8 @@ def list_row(
     task_id: str | None, time_s: float, corpus: Corpus, query: Query, rows: np.ndarray, more_modes: list[str]
 ) -> dict[str, Any]:
     """The type is t for one text, T for a chain of texts, and O once any other model takes part (section 5)."""
-    steps, videos = query.parsed(has_picture="picture" in more_modes), corpus.video_of[rows := rows[:LOGGED_RANKS]]
+    steps = query.parsed(has_picture="picture" in more_modes, operators=corpus.text_columns)
+    videos = corpus.video_of[rows := rows[:LOGGED_RANKS]]
     used = {mode: any(getattr(step, mode) for step in steps) for mode in ("like", "sketch", "objects", "said")}
     modes = [*more_modes, *(mode for mode, is_used in {**used, "feedback": query.feedback}.items() if is_used)]
     return {
