@@ -10,6 +10,7 @@ from reelmill.data_catalog.errors import InputError
 from reelmill.data_catalog.location import normalise
 from reelmill.data_catalog.section import one_or_more
 from reelmill.data_catalog.training_settings import SETTINGS, Kind
+from reelmill.models import extras
 from reelmill.scoring import Location
 
 if TYPE_CHECKING:
@@ -41,6 +42,7 @@ class Training(Handle):
         from reelmill.flows.runtime.planned import planned
         from reelmill.tasks.train.job import plan_training
 
+        extras.require(extras.TRAINING)
         labels, settings = _sorted_out(kind, options)
         job = plan_training(self._store, kind, labels, settings, name)  # a mistake shows before Prefect starts
         order = {"kind": kind, "catalog": self._store.url, "labels": labels, "settings": settings, "name": name}
@@ -70,6 +72,7 @@ class Training(Handle):
         self._store.check_exists()
         if seeds < 1:
             raise InputError(f"seeds is {seeds}; give 1 or more")
+        extras.require(extras.TRAINING)
         labels, settings = _sorted_out(kind, options)
         grid = Grid(
             _listed(features),

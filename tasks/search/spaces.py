@@ -10,12 +10,14 @@ from reelmill.data_catalog.encoder_settings import EncoderSettings
 from reelmill.data_catalog.errors import InputError
 from reelmill.data_catalog.model_store import Card, find_model, read_weights
 from reelmill.data_catalog.store import Store
+from reelmill.models import extras
 from reelmill.models.encoders import load_encoder
 from reelmill.models.encoders.contract import EncoderId
 from reelmill.models.loading import loaded_once
 from reelmill.models.vectors import evenly, unit
 from reelmill.models.w2vvpp.space import W2vvSpace
 from reelmill.tasks.search import sentence_cache
+from reelmill.tasks.search.model_requirements import of_trained_model
 
 MAX_QUERY_CHARACTERS = 10_000
 CACHED_FROM = 64  # sentences at once: a file of captions, not a person's query
@@ -36,6 +38,7 @@ def trained(store: Store, model: EncoderId) -> tuple[Card, Any]:
         has_siglip = "siglip" in card.settings["text"]
         siglip = functools.partial(encode_texts, store, joint_space(card.features)) if has_siglip else None
         return card, W2vvSpace(read_weights(store, card), siglip)
+    extras.require(*of_trained_model(card))
     from reelmill.models.guided_dvtg.picker import Picker
 
     return card, Picker(card.settings["variant"], read_weights(store, card))
@@ -61,6 +64,7 @@ def encode_texts(
     distinct = {text: row for row, text in enumerate(dict.fromkeys(texts))}
     short = [text[:MAX_QUERY_CHARACTERS] for text in distinct]
     if encoder.is_trained:
+        extras.require(*of_trained_model(trained(store, encoder)[0]))
         model: Any = trained(store, encoder)[1]
         options = {"in_bulk": in_bulk, "cache": cache} if isinstance(model, W2vvSpace) else {}
         vectors = model.encode_sentences(short, **options)
