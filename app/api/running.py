@@ -32,7 +32,6 @@ class Running(Handle):
         Raises RunFailedError, whose `summary` has the counts, if the run ends but must not pass for a success.
         """
         from reelmill.flows.runtime.launch import launch
-        from reelmill.models.runtime.gpus import idle_gpu_note
         from reelmill.tasks.lifecycle.survey import runnable_recipe, selection_of
         from reelmill.tasks.report.recording import recorded
 
@@ -47,9 +46,7 @@ class Running(Handle):
         progress = progress or Progress()
         with recorded(store, progress.summary):
             given = replace(given, recipe=given.recipe and locate_recipe(given.recipe))
-            recipe = runnable_recipe(store, given)  # a mistake shows before Prefect starts
-            if recipe.device == "auto" and not given.scheduler and (note := idle_gpu_note()):
-                progress.summary.notes.append(note)
+            runnable_recipe(store, given)  # a mistake shows before Prefect starts
             launch("catalog.catalog_flow", {"sources": paths, "catalog": store.url, **asdict(given)}, progress)
         return asdict(progress.summary)
 

@@ -16,12 +16,14 @@ from reelmill.flows.runtime.cluster import Cluster, Submission, connect
 from reelmill.flows.runtime.interrupt import polling_for_signals
 from reelmill.flows.runtime.progress import Progress
 from reelmill.flows.runtime.stages import Stages, as_task
+from reelmill.flows.runtime.worker_checks import check_extras
 from reelmill.tasks.ingest.commit import commit
 from reelmill.tasks.ingest.commit_buffer import CommitBuffer
 from reelmill.tasks.ingest.discover import Listing
 from reelmill.tasks.ingest.extract import ExtractConfig
 from reelmill.tasks.ingest.outcomes import Duplicate, Extracted, Outcome, Pending, Rejected
 from reelmill.tasks.ingest.plan import Job, Plan
+from reelmill.tasks.lifecycle.requirements import requirements_of
 
 BATCH_FILES = 64
 BATCH_BYTES = 2 * 1024**3
@@ -34,9 +36,15 @@ def on_demand(
 ) -> LazyCluster:
     """A run with nothing to do starts no cluster."""
     paths = [store.url, *(file.path for listing in listings for file in listing.files[:1])]
-    return functools.cache(
-        lambda: stack.enter_context(connect(options.scheduler, options.workers, recipe.device, paths))
-    )
+
+    @functools.cache
+    def connected() -> Cluster:
+        cluster = stack.enter_context(connect(options.scheduler, options.workers, recipe.device, paths))
+        if options.scheduler:
+            check_extras(cluster.client, requirements_of(store, recipe), gpu=cluster.gpu)
+        return cluster
+
+    return connected
 
 
 def extract(writer: Writer, plan: Plan, recipe: Recipe, cluster: LazyCluster, stages: Stages) -> None:

@@ -3,6 +3,7 @@
 import pkgutil
 from typing import TYPE_CHECKING
 
+from reelmill.models import extras
 from reelmill.models.encoders.contract import EncoderId, ModelError
 from reelmill.models.loading import loaded_once
 
@@ -24,7 +25,13 @@ BUILT_IN = {
 
 @loaded_once()
 def load_encoder(identity: EncoderId) -> "Encoder":
-    return family_of(identity)(identity)
+    return usable_family_of(identity)(identity)
+
+
+def usable_family_of(identity: EncoderId) -> "type[Encoder]":
+    family = family_of(identity)
+    extras.require(extras.Requirement(family.extra, f"the encoder {identity.model}"))
+    return family
 
 
 def family_of(identity: EncoderId) -> "type[Encoder]":

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from reelmill.data_catalog.encoder_settings import DEFAULT_FAMILY, DEFAULT_MODEL, DEFAULT_REVISION, EncoderSettings
 from reelmill.data_catalog.errors import InputError
-from reelmill.models.encoders import family_names, family_of, package_of
+from reelmill.models.encoders import family_names, family_of, package_of, usable_family_of
 from reelmill.models.encoders.contract import EncoderId, ModelError
 from reelmill.models.runtime import hub
 from reelmill.tasks.search.spaces import identity_of
@@ -24,7 +24,7 @@ def pinned_encoder(settings: EncoderSettings, stored: Collection[EncoderSettings
     identity = identity_of(settings)
     if not identity.family:
         identity = replace(identity, family=_stored_family(identity, stored) or _inferred_family(identity))
-    family = family_of(identity)
+    family = usable_family_of(identity)
     if strays := [name for name in settings.family_settings if name not in family.settings]:
         remedy = f"it takes {', '.join(family.settings)}" if family.settings else "leave it out"
         raise InputError(f"{settings.model}: the {identity.family} family has no setting `{strays[0]}`; {remedy}")
@@ -46,7 +46,7 @@ def _stored_family(identity: EncoderId, stored: Collection[EncoderSettings]) -> 
     for settings in stored:
         if settings.is_extracted and settings.model == identity.model:
             candidate = replace(identity, family=settings.family, package=settings.package)
-            if family_of(candidate).pin(candidate).revision == settings.revision:
+            if usable_family_of(candidate).pin(candidate).revision == settings.revision:
                 return settings.family
     return None
 

@@ -4,6 +4,7 @@ from reelmill.data_catalog.recipe import Recipe
 from reelmill.data_catalog.run_options import RunOptions
 from reelmill.data_catalog.runs import RunSummary
 from reelmill.data_catalog.writer import Writer
+from reelmill.models.runtime.gpus import idle_gpu_note
 from reelmill.tasks.ingest import checkpoints
 from reelmill.tasks.ingest.plan import Plan, make_plan, storable, unread_sizes
 from reelmill.tasks.lifecycle import missing, sentences
@@ -25,6 +26,8 @@ def prepare(writer: Writer, survey: Survey, recipe: Recipe, options: RunOptions,
             summary.passed_over[suffix] = summary.passed_over.get(suffix, 0) + count
     if listings and not any(survey.selection.admits(file) for listing in listings for file in listing.files):
         summary.notes.append("No file matches the dates and globs that were given.")
+    if recipe.device == "auto" and not options.scheduler and (note := idle_gpu_note()):
+        summary.notes.append(note)
     encoders = to_extract(store, recipe)
     plan = make_plan(store, listings, recipe, encoders, survey.selection, retry_rejects=options.retry_rejects)
     summary.skipped += plan.skipped

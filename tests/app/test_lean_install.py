@@ -17,6 +17,8 @@ from support.processes import cli, cli_json
 from support.tables import counts, read
 
 from reelmill.models import extras
+from reelmill.models.encoders import load_encoder
+from reelmill.models.encoders.contract import EncoderId, ModelError
 
 ROOT = Path(__file__).parents[2]
 PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
@@ -75,8 +77,9 @@ def test_it_runs_on_the_cpu_and_every_summary_tells_of_the_idle_gpu(prefect_serv
         (f"objects: {{revision: '{'0' * 40}'}}", "objects"),
         (f"speech: {{revision: '{'0' * 40}'}}", "speech"),
         (f"features: {{a: {{family: timm, model: timm/resnet18.a1_in1k, revision: '{'0' * 40}'}}}}", "resnet18"),
+        ("features: {a: {family: timm, model: resnet18}}", "resnet18"),
     ],
-    ids=["gpu", "objects", "speech", "timm"],
+    ids=["gpu", "objects", "speech", "timm", "timm architecture"],
 )
 def test_a_recipe_that_needs_torch_says_so_before_any_work(archive, folder, tiny, tmp_path, settings, named):
     (recipe := tmp_path / "r.yaml").write_text(tiny.read_text().replace("device: cpu", settings))
@@ -94,6 +97,12 @@ def test_a_catalog_whose_recipe_has_objects_opens_searches_and_purges(folder, tm
     cli("remove", video_id, **options)
     assert video_id not in set(read(folder, "videos").video_id)
     cli("status", **options)
+
+
+def test_loading_an_encoder_for_a_query_says_that_it_needs_torch(monkeypatch):
+    monkeypatch.setitem(sys.modules, "torch", None)
+    with pytest.raises(ModelError, match=r"encoder timm/absent needs .*reelmill\[torch\]"):
+        load_encoder(EncoderId("timm", "timm/absent", "0" * 40))
 
 
 def test_blas_and_arrow_keep_to_a_quota_below_the_hosts_cores(tmp_path):

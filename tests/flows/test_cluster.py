@@ -10,6 +10,7 @@ from pathlib import Path
 import distributed
 import fsspec
 import pytest
+from support.lean import without_extras
 from support.media import write_video
 from support.processes import BIN, cli, free_port, started, wait_until
 from support.tables import counts, every_table, read
@@ -71,6 +72,17 @@ def test_gpus_that_no_worker_has_are_an_error_and_extraction_goes_to_those_that_
     add_worker("--resources", "GPU=1", "--preload", preload)
     assert counts(catalog.run(archive, recipe=recipe, scheduler=address)) == (3, 0, 0)
     assert set(read(tmp_path / "catalog", "features").device) == {"gpu=True"}
+
+
+def test_a_worker_without_the_extra_of_a_step_is_named_before_work_starts(
+    cluster, catalog, folder, archive, tiny, tmp_path
+):
+    address, add_worker, _ = cluster
+    (recipe := tmp_path / "r.yaml").write_text(f"{tiny.read_text()}objects: {{revision: '{'0' * 40}'}}")
+    add_worker(**without_extras(tmp_path))
+    with pytest.raises(reelmill.SurroundingsError, match=r"worker tcp://.*step objects needs .*reelmill\[torch\]"):
+        catalog.run(archive, recipe=recipe, scheduler=address)
+    assert read(folder, "videos").empty
 
 
 def test_a_worker_without_access_or_with_another_version_is_named_before_work_starts(
