@@ -5,9 +5,7 @@ import inspect
 from collections.abc import Callable
 from dataclasses import dataclass, field, fields
 from datetime import datetime
-from typing import Any, TypeVar
-
-Function = TypeVar("Function", bound=Callable[..., Any])
+from typing import Any
 
 
 def option(help: str, metavar: str | None = None) -> Any:
@@ -42,7 +40,7 @@ def with_run_options(
 ) -> Callable[[Function], Function]:
     """Spell out a function's `**options`, for Prefect and Typer, which read its signature."""
 
-    def spelled_out(function: Function) -> Function:
+    def spelled_out[Function: Callable[..., Any]](function: Function) -> Function:
         signature = inspect.signature(function)
         own = [parameter for parameter in signature.parameters.values() if parameter.name != "options"]
         options = [

@@ -8,7 +8,7 @@ import os
 import time
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -22,7 +22,6 @@ from reelmill.data_catalog.location import Folder, modified_at, normalise
 from reelmill.data_catalog.recipe import Recipe, StepName
 from reelmill.data_catalog.schemas import FORMAT_VERSION, SCHEMAS, SHARDED, VECTOR_TABLES, completed
 
-T = TypeVar("T")
 MANIFEST = "reelmill.json"
 SETTLED_NS = 2 * 10**9  # a second change within a clock tick may leave a time as it is
 FIRST_SHARD = "000000"  # also the one file of an unsharded table
@@ -195,7 +194,7 @@ class Store:
         return pa.concat_tables(self._kept[table, shard][1] for shard in shards)
 
 
-def again_if_replaced(read: Callable[[], T]) -> T:
+def again_if_replaced[T](read: Callable[[], T]) -> T:
     """`read` must open its file anew each time."""
     for _ in range(READ_TRIES - 1):
         try:

@@ -4,13 +4,10 @@ import functools
 import os
 import threading
 from collections.abc import Callable
-from typing import Any, ParamSpec, TypeVar
-
-P = ParamSpec("P")
-T = TypeVar("T")
+from typing import Any
 
 
-def loaded_once(most: int | None = None) -> Callable[[Callable[P, T]], Callable[P, T]]:
+def loaded_once[**P, T](most: int | None = None) -> Callable[[Callable[P, T]], Callable[P, T]]:
     """Like `functools.lru_cache`, but threads wait for one load, and a forked process loads its own.
 
     A child has none of its parent's threads. It keeps the parent's models, since freeing them would wait for those.

@@ -1,13 +1,12 @@
 """Arithmetic on rows of vectors that models and search share."""
 
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
 from reelmill.models.loading import loaded_once
 
-Sliceable = TypeVar("Sliceable", np.ndarray, range, list[Any])
 FEW_ROWS = 16
 WIDENING = """<ir_version: 10, opset_import: ["" : 21]>
 widen (float16[n, d] vectors, int64[m] rows) => (float[m, d] wide) {
@@ -42,7 +41,7 @@ def _widening() -> Any:
     return cpu.converted_session("widen", build, arena=False)
 
 
-def evenly(items: Sliceable, most: int) -> Sliceable:
+def evenly[Sliceable: (np.ndarray, range, list[Any])](items: Sliceable, most: int) -> Sliceable:
     """At most so many, spread over all."""
     return items[:: -(-len(items) // most) or 1]
 

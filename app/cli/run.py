@@ -30,7 +30,7 @@ if TYPE_CHECKING:
 EXAMPLES_SHOWN = 5
 
 
-def _as_option(option: "Field[Any]") -> Any:
+def _as_option(option: Field[Any]) -> Any:
     kind = str | None if option.type == datetime | None else option.type
     return Annotated[kind, typer.Option(f"--{option.name.replace('_', '-')}", **option.metadata)]
 
@@ -101,7 +101,7 @@ def _run(sources: list[str], catalog: str, *, as_json: bool, dry_run: bool = Fal
         say(f"      reelmill thumbnail VIDEO --out preview.mp4{where}")
 
 
-def _print_summary(summary: "RunSummary", had_files: bool, *, aside: bool) -> None:
+def _print_summary(summary: RunSummary, had_files: bool, *, aside: bool) -> None:
     took_s = sum(seconds for step, seconds in summary.steps_s.items() if step != "commit")
     line = f"Processed {counted(summary.processed, 'video')} ({counted(summary.clips, 'clip')}"
     if summary.footage_s:
@@ -146,7 +146,7 @@ def _print_forecast(forecast: dict[str, Any], *, aside: bool) -> None:
     )
 
 
-def _progress_line(progress: "Progress") -> str:
+def _progress_line(progress: Progress) -> str:
     elapsed_s = time.monotonic() - progress.step_began
     if progress.summary.step == "steps":
         return f"{progress.line}, {clock(elapsed_s)}"

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from contextvars import ContextVar
-from typing import ParamSpec, TypeVar
 
 from prefect import State, get_run_logger, task
 from prefect.cache_policies import NONE
@@ -10,9 +9,6 @@ from prefect.cache_policies import NONE
 from reelmill.flows.runtime.interrupt import stop_if_interrupted
 from reelmill.flows.runtime.progress import Progress
 from reelmill.tasks.report.recording import Recorder
-
-P = ParamSpec("P")
-R = TypeVar("R")
 
 # The catalog's own records decide what may be skipped, so Prefect neither caches nor stores results.
 uncached_task = task(cache_policy=NONE, persist_result=False)
@@ -29,7 +25,7 @@ def _do_work() -> None:
 _call = uncached_task(_do_work)
 
 
-def as_task(name: str, work: Callable[[], R], after: State | None = None) -> tuple[R, State]:
+def as_task[R](name: str, work: Callable[[], R], after: State | None = None) -> tuple[R, State]:
     """In the flow's own process."""
     results: list[R] = []
     named: Callable[..., State] = _call.with_options(name=name, task_run_name=name)
@@ -50,7 +46,7 @@ class Stages:
         self.recorder = recorder
         self._last: State | None = None
 
-    def __call__(self, name: str, function: Callable[P, R], /, *args: P.args, **kwargs: P.kwargs) -> R:
+    def __call__[**P, R](self, name: str, function: Callable[P, R], /, *args: P.args, **kwargs: P.kwargs) -> R:
         stop_if_interrupted()
         with self.progress.timing(name):
             self.recorder.save()

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable
-from typing import Any, Generic, TypeVar, cast
+from typing import Any, cast
 
 import distributed
 from prefect import Task
@@ -20,10 +20,8 @@ from reelmill.tasks.thumbnails import picks
 from reelmill.tasks.train.ablation import Cell
 from reelmill.tasks.train.job import TrainingContext, TrainingJob
 
-T = TypeVar("T")
 
-
-class Opaque(Generic[T]):
+class Opaque[T]:
     """Keeps Prefect and Dask from searching a large batch for futures. Dask would undo Prefect's `quote`."""
 
     def __init__(self, contents: T) -> None:

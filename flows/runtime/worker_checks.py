@@ -61,7 +61,7 @@ def _prefect_problem(api: dict[str, Any]) -> str | None:
     try:
         with temporary_settings(settings), SyncPrefectClient(api["api.url"], httpx_settings={"timeout": 10}) as client:
             error = client.api_healthcheck()
-    except (FileNotFoundError, PermissionError, ssl.SSLError):
+    except FileNotFoundError, PermissionError, ssl.SSLError:
         return f"cannot read the certificates in {api['api.ssl_cert_file']}; put that file on every worker"
     if not isinstance(error, httpx.TransportError):  # a refusal for want of the key is still an answer
         return None

@@ -13,7 +13,6 @@ import json
 import logging
 from collections.abc import Callable, Iterable
 from pathlib import Path
-from typing import TypeVar
 
 import numpy as np
 from filelock import FileLock
@@ -22,7 +21,6 @@ from reelmill.models.cache import cache_folder, writable_folder
 from reelmill.models.encoders.contract import ModelError
 from reelmill.models.runtime import receipts
 
-T = TypeVar("T")
 FOLDER = "graphs-5"  # raise the number when a conversion changes, so that its results are made again
 CHECKSUMS = ".checksums"
 LOCK = ".lock"
@@ -30,7 +28,7 @@ LOCK = ".lock"
 log = logging.getLogger(__name__)
 
 
-def load_converted(
+def load_converted[T](
     name: str, convert: Callable[[Path], object], load: Callable[[Path], T], answer: Callable[[T], Iterable[object]]
 ) -> T:
     """`convert` fills a folder with files, and `load` reads it. `answer` runs the model on a fixed input."""
@@ -49,7 +47,7 @@ def load_converted(
         return _proved(folder, load, answer)
 
 
-def _proved(folder: Path, load: Callable[[Path], T], answer: Callable[[T], Iterable[object]]) -> T:
+def _proved[T](folder: Path, load: Callable[[Path], T], answer: Callable[[T], Iterable[object]]) -> T:
     files_receipt = receipts.receipt_for([folder / CHECKSUMS, *_files(folder)])
     unchanged = receipts.exists(files_receipt)
     if not unchanged:  # first, because a damaged file can crash a runtime

@@ -1,18 +1,16 @@
 """Dividing videos by their number of clips: into batches of work, and among shards."""
 
 from collections.abc import Callable, Iterable, Iterator
-from typing import TypeVar
 
 import pyarrow.compute as pc
 
 from reelmill.data_catalog.filters import only
 from reelmill.data_catalog.store import FIRST_SHARD, Store
 
-T = TypeVar("T")
 SHARD_CLIPS = 8192  # some 75 MB; a longer video has a shard to itself
 
 
-def in_batches(videos: Iterable[T], clips_of: Callable[[T], int], most_clips: int) -> Iterator[list[T]]:
+def in_batches[T](videos: Iterable[T], clips_of: Callable[[T], int], most_clips: int) -> Iterator[list[T]]:
     batch, clips = list[T](), 0
     for video in videos:
         if batch and clips + clips_of(video) > most_clips:

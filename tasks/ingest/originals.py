@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import pyarrow.compute as pc
 
@@ -15,8 +15,6 @@ from reelmill.tasks.decode.contract import DecoderCall, UnusableError
 from reelmill.tasks.decode.process import call_in_decoder
 from reelmill.tasks.ingest.discover import SourceFile, look_again
 from reelmill.tasks.ingest.fetch import content_id, local_copy
-
-T = TypeVar("T")
 
 
 def original(store: Store, video_id: str) -> str:
@@ -39,13 +37,15 @@ def original(store: Store, video_id: str) -> str:
     )
 
 
-def from_original(store: Store, video_id: str, apart: Limits | None, function: Callable[..., T], *arguments: Any) -> T:
+def from_original[T](
+    store: Store, video_id: str, apart: Limits | None, function: Callable[..., T], *arguments: Any
+) -> T:
     """`function(path, *arguments)`. With `apart`, in a decoder process that is held to those limits."""
     path = original(store, video_id)
     return from_file(path, path, apart, function, *arguments)
 
 
-def from_file(path: str, name: str, apart: Limits | None, function: Callable[..., T], *arguments: Any) -> T:
+def from_file[T](path: str, name: str, apart: Limits | None, function: Callable[..., T], *arguments: Any) -> T:
     """As `from_original`, for a file that may be a copy. Errors call it `name`."""
     try:
         if apart is None:

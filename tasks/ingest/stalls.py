@@ -3,16 +3,14 @@
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future, wait
-from typing import TypeVar
 
 from reelmill.data_catalog.errors import SurroundingsError
 
-T = TypeVar("T")
 Tick = Callable[[], None]
 PATIENCE_S = 600  # enough for a disk to spin up or a tape to load
 
 
-def with_stall_timeout(path: str, work: Callable[[Tick], T], patience_s: int | None = None) -> T:
+def with_stall_timeout[T](path: str, work: Callable[[Tick], T], patience_s: int | None = None) -> T:
     """`work` may take any time, as long as it ticks whenever it gets on."""
     patience_s = patience_s or PATIENCE_S
     result: Future[T] = Future()

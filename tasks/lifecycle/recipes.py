@@ -1,7 +1,6 @@
 """Choosing a run's recipe, with every revision pinned."""
 
 import importlib.util
-from typing import TypeVar
 
 from reelmill.data_catalog.errors import InputError
 from reelmill.data_catalog.model_store import find_model, list_models
@@ -12,8 +11,6 @@ from reelmill.data_catalog.training_settings import Kind
 from reelmill.tasks.lifecycle.pinning import pinned_encoder
 from reelmill.tasks.search.recipe_features import encoder_of
 from reelmill.tasks.steps.registry import pinned_steps
-
-Trained = TypeVar("Trained", IndexSettings, ThumbnailSettings)
 
 
 def choose_recipe(store: Store, given: str | None, model: str | None = None) -> Recipe:
@@ -48,7 +45,7 @@ def _with_pinned_encoders(store: Store, recipe: Recipe) -> Recipe:
     return recipe.model_copy(update={"features": features, "encoder": encoder})
 
 
-def _pinned_model(store: Store, settings: Trained, kind: Kind) -> Trained:
+def _pinned_model[Trained: (IndexSettings, ThumbnailSettings)](store: Store, settings: Trained, kind: Kind) -> Trained:
     """A model whose recipe says how to train it need not exist yet."""
     if not settings.model or (settings.train and not list_models(store, settings.model)):
         return settings

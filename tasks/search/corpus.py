@@ -5,7 +5,6 @@ import mmap
 import re
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from typing import TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -25,7 +24,6 @@ from reelmill.tasks.search.query import Hit, hit
 from reelmill.tasks.search.recipe_features import encoder_of
 from reelmill.tasks.search.threads import CORES, cores
 
-T = TypeVar("T")
 ROWS_AT_ONCE = 512  # their float32 copy stays in cache
 ROWS_FOR_A_CORE = 1024
 SAMPLE_ROWS = 512
@@ -110,7 +108,7 @@ class Corpus:
         self.each_segment(lambda segment, rows: segment.estimate(queries, out[:, rows]))
         return out
 
-    def each_segment(self, work: Callable[[Segment, slice], T]) -> list[T]:
+    def each_segment[T](self, work: Callable[[Segment, slice], T]) -> list[T]:
         rows = map(slice, self._bounds[:-1], self._bounds[1:])
         return list((cores().map if len(self.segments) > 1 else map)(work, self.segments, rows))
 

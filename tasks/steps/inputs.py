@@ -4,7 +4,7 @@ import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
 from functools import cache, cached_property, partial
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -17,7 +17,6 @@ from reelmill.tasks.ingest.fetch import local_copy
 from reelmill.tasks.ingest.originals import from_file, original
 from reelmill.tasks.steps.contract import Frames
 
-T = TypeVar("T")
 SOUND_RATE = 16_000
 
 
@@ -53,7 +52,7 @@ class Inputs(ExitStack):
             return iter([self.fresh_rows[table]])
         return self._reader.pieces(table, self.video["video_id"])
 
-    def decode(self, function: Callable[..., T], *arguments: Any) -> T:
+    def decode[T](self, function: Callable[..., T], *arguments: Any) -> T:
         """A lone reader is left to fetch only the parts of a remote file that it seeks to."""
         path = self.local_path if self._has_several_readers else self._original
         return from_file(path, self._original, self._limits, function, *arguments)

@@ -4,7 +4,7 @@ import io
 import uuid
 from collections.abc import Callable, Iterator
 from fnmatch import fnmatchcase
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from PIL import Image
@@ -14,8 +14,6 @@ from reelmill.data_catalog.schemas import vector_matrix
 from reelmill.models.encoders.contract import EncoderId
 from reelmill.tasks.steps.contract import Frames, Step
 from reelmill.tasks.steps.inputs import Inputs
-
-T = TypeVar("T")
 
 
 class Video:
@@ -70,7 +68,7 @@ class Video:
         self._require("source")
         return self._inputs.local_path
 
-    def decode(self, function: Callable[..., T], *arguments: Any) -> T:
+    def decode[T](self, function: Callable[..., T], *arguments: Any) -> T:
         """`function(path or URL, *arguments, tick=...)`, in a process that is held to the recipe's `limits`.
 
         The function must be importable, call `tick` as a sign of life, and not return None.
