@@ -35,12 +35,12 @@ class RunOptions:
     recheck: bool = option("Read older videos in full, for faults that their headers cannot show.")
 
 
-def with_run_options(
+def with_run_options[Function: Callable[..., Any]](
     annotation_of: Callable[[Any], Any] = lambda each: each.type,
 ) -> Callable[[Function], Function]:
     """Spell out a function's `**options`, for Prefect and Typer, which read its signature."""
 
-    def spelled_out[Function: Callable[..., Any]](function: Function) -> Function:
+    def spelled_out(function: Function) -> Function:
         signature = inspect.signature(function)
         own = [parameter for parameter in signature.parameters.values() if parameter.name != "options"]
         options = [
