@@ -1,6 +1,5 @@
 """The Dask cluster that a run works on: a local one, or an existing one whose workers are checked first."""
 
-import importlib.metadata
 import logging
 import threading
 import time
@@ -33,7 +32,6 @@ WORKERS_MAY_BE_AWAY_S = 120
 # A task takes only a sliver of a GPU, so that a worker runs one on each thread and they all feed its model.
 GPU_SHARE = 1 / 1024
 ENCRYPTED = ("tls://", "wss://", "inproc://")
-MUST_MATCH = ("reelmill", "av", "prefect")
 
 
 @dataclass(frozen=True)
@@ -155,7 +153,7 @@ def connect(scheduler: str | None, workers: int | None, device: str, paths: list
             ) from error
         runner = stack.enter_context(DaskTaskRunner(address=address, client_kwargs={"set_as_default": False}))
         if scheduler:
-            _check_workers(runner.client, scheduler, paths)
+            worker_checks.check_workers(runner.client, scheduler, paths)
             _warn_of_exposed_key([runner.client.scheduler.address, *_workers(runner.client)])
         has_gpu = any(w["resources"].get("GPU") for w in _workers(runner.client).values())
         if device == "gpu" and not has_gpu:
@@ -216,32 +214,3 @@ def _warn_of_exposed_key(addresses: list[str]) -> None:
         )
         get_run_logger().warning(warning)
         warnings.warn(warning, stacklevel=1)  # a terminal shows none of Prefect's log
-
-
-def _check_workers(client: distributed.Client, scheduler: str, paths: list[str]) -> None:
-    try:
-        client.wait_for_workers(1, timeout=WORKERS_MAY_BE_AWAY_S / 4)
-    except TimeoutError as error:
-        raise SurroundingsError(
-            f"{scheduler}: the cluster has no workers; start one with `dask worker {scheduler}`"
-        ) from error
-
-    def versions() -> dict[str, str]:  # nested, so that it travels by value to a worker that lacks reelmill
-        return {
-            name: found.version
-            for name in MUST_MATCH
-            for found in list(importlib.metadata.distributions(name=name))[:1]
-        }
-
-    ours = versions()
-    for address, theirs in client.run(versions).items():
-        for package in MUST_MATCH:
-            if theirs.get(package) != ours[package]:
-                raise SurroundingsError(
-                    f"worker {address} has {package} {theirs.get(package, 'not installed')}, and this machine has "
-                    f"{ours[package]}; install the same on both"
-                )
-    api = worker_checks.address_of(get_current_settings().api)
-    for address, problem in client.run(worker_checks.access_problem, paths, api).items():
-        if problem:
-            raise SurroundingsError(f"worker {address} {problem}")

@@ -1,6 +1,7 @@
 """What a worker of an existing cluster must prove before it is given work."""
 
 import asyncio
+import importlib.metadata
 import ssl
 import uuid
 from collections.abc import Sequence
@@ -9,13 +10,45 @@ from typing import Any
 import distributed
 import httpx
 from prefect.client.orchestration import SyncPrefectClient
-from prefect.settings import temporary_settings
+from prefect.settings import get_current_settings, temporary_settings
 from prefect.settings.models.api import APISettings
 
 from reelmill.data_catalog.errors import SurroundingsError
 from reelmill.data_catalog.location import Folder, filesystem
 from reelmill.data_catalog.lock import WRITERS
 from reelmill.models import extras
+
+FIRST_WORKER_WITHIN_S = 30
+MUST_MATCH = ("reelmill", "av", "prefect")
+
+
+def check_workers(client: distributed.Client, scheduler: str, paths: list[str]) -> None:
+    try:
+        client.wait_for_workers(1, timeout=FIRST_WORKER_WITHIN_S)
+    except TimeoutError as error:
+        raise SurroundingsError(
+            f"{scheduler}: the cluster has no workers; start one with `dask worker {scheduler}`"
+        ) from error
+
+    def versions() -> dict[str, str]:  # nested, so that it travels by value to a worker that lacks reelmill
+        return {
+            name: found.version
+            for name in MUST_MATCH
+            for found in list(importlib.metadata.distributions(name=name))[:1]
+        }
+
+    ours = versions()
+    for address, theirs in client.run(versions).items():
+        for package in MUST_MATCH:
+            if theirs.get(package) != ours[package]:
+                raise SurroundingsError(
+                    f"worker {address} has {package} {theirs.get(package, 'not installed')}, and this machine has "
+                    f"{ours[package]}; install the same on both"
+                )
+    api = address_of(get_current_settings().api)
+    for address, problem in client.run(access_problem, paths, api).items():
+        if problem:
+            raise SurroundingsError(f"worker {address} {problem}")
 
 
 def check_extras(client: distributed.Client, requirements: Sequence[extras.Requirement], *, gpu: bool) -> None:
