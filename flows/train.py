@@ -13,7 +13,6 @@ from reelmill.flows.runtime.deployed import lasting_store
 from reelmill.flows.runtime.planned import planned_job
 from reelmill.flows.runtime.progress import current_progress
 from reelmill.flows.runtime.reporting import markdown_table
-from reelmill.flows.runtime.worker_checks import check_extras
 from reelmill.models import extras
 from reelmill.tasks.train import ablation
 from reelmill.tasks.train.ablation import Grid
@@ -35,7 +34,8 @@ def train_flow(
     progress, store = current_progress(), lasting_store(catalog)
     job = planned_job() or plan_training(store, kind, labels or Labels(), settings or {}, name)
     with connect(scheduler, workers, job.settings.device, [store.url]) as cluster:
-        check_extras(cluster.client, [extras.TRAINING], gpu=cluster.gpu)
+        if cluster.checks:
+            cluster.checks.require([extras.TRAINING], gpu=cluster.gpu)
         progress.line = f"train: reading the features, and encoding {len(job.splits.train):,} sentences"
         topic = cluster.listen(lambda line: setattr(progress, "line", line))
         (card,) = cluster.work_off(worker.train, [job], on_gpu=True, topic=topic, gpu=cluster.gpu)
@@ -61,7 +61,8 @@ def ablate_flow(
     cells = ablation.plan_cells(store, kind, labels, grid or Grid(), settings or {})
     waiting = [cell for cell in cells if not ablation.finished_result(store, cell)]
     with connect(scheduler, workers, cells[0].job.settings.device, [store.url]) as cluster:
-        check_extras(cluster.client, [extras.TRAINING], gpu=cluster.gpu)
+        if cluster.checks:
+            cluster.checks.require([extras.TRAINING], gpu=cluster.gpu)
         progress.line = f"ablate: {len(waiting)} of {len(cells)} models to train"
         for done, _ in enumerate(cluster.work_off(worker.ablate, waiting, on_gpu=True, gpu=cluster.gpu), 1):
             progress.line = f"ablate: {len(waiting) - done} of {len(cells)} models to train"

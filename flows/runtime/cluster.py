@@ -20,8 +20,9 @@ from prefect.settings import get_current_settings
 from prefect_dask import DaskTaskRunner
 
 from reelmill.data_catalog.errors import InputError, SurroundingsError
-from reelmill.flows.runtime import worker, worker_checks
+from reelmill.flows.runtime import worker
 from reelmill.flows.runtime.interrupt import polling_for_signals, stop_if_interrupted
+from reelmill.flows.runtime.worker_checks import WorkerChecks, wait_for_a_worker
 from reelmill.models.runtime.gpus import usable_gpus
 from reelmill.models.runtime.machine import usable_cores
 
@@ -48,6 +49,7 @@ class Submission:
 class Cluster:
     runner: DaskTaskRunner
     gpu: bool
+    checks: WorkerChecks | None = None  # a local cluster needs none
     _news: threading.Event = field(default_factory=threading.Event)
     _last_manned: float = field(default_factory=time.monotonic)
 
@@ -134,6 +136,8 @@ class Cluster:
             self._last_manned = time.monotonic()
         elif time.monotonic() - self._last_manned > WORKERS_MAY_BE_AWAY_S:
             raise SurroundingsError("the cluster has had no worker for two minutes; start some, and run again")
+        if self.checks:  # whoever did these tasks has joined by now, so no unchecked worker's result is taken
+            self.checks.check_newcomers()
         return done
 
 
@@ -152,14 +156,17 @@ def connect(scheduler: str | None, workers: int | None, device: str, paths: list
                 f"{address}: no Dask scheduler answers; check the address and that it runs"
             ) from error
         runner = stack.enter_context(DaskTaskRunner(address=address, client_kwargs={"set_as_default": False}))
+        checks = None
         if scheduler:
-            worker_checks.check_workers(runner.client, scheduler, paths)
+            wait_for_a_worker(runner.client, scheduler)
+            checks = WorkerChecks(runner.client, paths)
+            checks.check_newcomers()
             _warn_of_exposed_key([runner.client.scheduler.address, *_workers(runner.client)])
         has_gpu = any(w["resources"].get("GPU") for w in _workers(runner.client).values())
         if device == "gpu" and not has_gpu:
             remedy = 'start a worker with --resources "GPU=1"' if scheduler else "check the NVIDIA driver"
             raise InputError(f"the device is set to `gpu`, and no worker has a GPU; {remedy}, or set it to `auto`")
-        yield Cluster(runner, has_gpu and device != "cpu")
+        yield Cluster(runner, has_gpu and device != "cpu", checks)
 
 
 def _local_cluster(threads: int | None, device: str) -> distributed.LocalCluster:

@@ -16,7 +16,6 @@ from reelmill.flows.runtime.cluster import Cluster, Submission, connect
 from reelmill.flows.runtime.interrupt import polling_for_signals
 from reelmill.flows.runtime.progress import Progress
 from reelmill.flows.runtime.stages import Stages, as_task
-from reelmill.flows.runtime.worker_checks import check_extras
 from reelmill.tasks.ingest.commit import commit
 from reelmill.tasks.ingest.commit_buffer import CommitBuffer
 from reelmill.tasks.ingest.discover import Listing
@@ -40,8 +39,8 @@ def on_demand(
     @functools.cache
     def connected() -> Cluster:
         cluster = stack.enter_context(connect(options.scheduler, options.workers, recipe.device, paths))
-        if options.scheduler:
-            check_extras(cluster.client, requirements_of(store, recipe), gpu=cluster.gpu)
+        if cluster.checks:
+            cluster.checks.require(requirements_of(store, recipe), gpu=cluster.gpu)
         return cluster
 
     return connected

@@ -9,7 +9,7 @@ from support.processes import cli, cli_json
 from support.stand_ins import TOPICS, write_bigfile
 
 from reelmill import SurroundingsError
-from reelmill.flows.runtime.worker_checks import check_extras
+from reelmill.flows.runtime.worker_checks import WorkerChecks
 from reelmill.models import extras
 
 COMMAND = "-m pip install 'reelmill[torch]'"
@@ -63,10 +63,12 @@ def test_a_worker_without_torch_is_named_only_if_it_would_need_it(tmp_path):
         distributed.LocalCluster(n_workers=1, threads_per_worker=1, resources={"GPU": 1}, **addresses) as cluster,
         distributed.Client(cluster, set_as_default=False) as client,
     ):
-        check_extras(client, [extras.TRAINING], gpu=True)
+        checks = WorkerChecks(client, [])
+        checks.check_newcomers()
+        checks.require([extras.TRAINING], gpu=True)
         client.run(exec, HIDE, {})
-        check_extras(client, [], gpu=False)
+        checks.require([], gpu=False)
         with pytest.raises(SurroundingsError, match=r"worker tcp://.*training needs .*reelmill\[torch\]"):
-            check_extras(client, [extras.TRAINING], gpu=False)
+            checks.require([extras.TRAINING], gpu=False)
         with pytest.raises(SurroundingsError, match=r"worker tcp://.*GPU needs"):
-            check_extras(client, [], gpu=True)
+            checks.require([], gpu=True)

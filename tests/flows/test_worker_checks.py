@@ -4,10 +4,14 @@ import subprocess
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
+import distributed
 import pytest
+from prefect import task
 from prefect.settings import get_current_settings, temporary_settings
 from support.processes import free_port
 
+from reelmill import SurroundingsError
+from reelmill.flows.runtime.cluster import connect
 from reelmill.flows.runtime.worker_checks import access_problem, address_of
 
 
@@ -48,3 +52,25 @@ def test_a_worker_is_checked_with_the_runs_tls_settings(private_server):
 
 def test_a_worker_that_cannot_reach_prefect_says_so():
     assert "cannot reach the Prefect server" in problem(f"http://127.0.0.1:{free_port()}/api")
+
+
+def test_a_worker_that_joins_later_is_checked_before_its_result_is_taken(prefect_server, tmp_path):
+    loopback = dict.fromkeys(("dashboard_address", "worker_dashboard_address"), "127.0.0.1:0")
+    (mount := tmp_path / "mount").mkdir()
+    double = task(lambda batch: 2 * batch.contents)
+
+    with (
+        distributed.LocalCluster(processes=False, protocol="tcp://", host="127.0.0.1", n_workers=1, **loopback) as ours,
+        connect(ours.scheduler_address, None, "cpu", [str(tmp_path), str(mount)]) as cluster,
+    ):
+        ours.scale(2)
+        ours.wait_for_workers(2)
+        assert list(cluster.work_off(double, [21])) == [42]
+        mount.rmdir()  # which only a worker that is yet to be checked will miss
+        assert list(cluster.work_off(double, [4])) == [8]
+        known = set(cluster.client.nthreads())
+        ours.scale(3)
+        ours.wait_for_workers(3)
+        (newcomer,) = set(cluster.client.nthreads()) - known
+        with pytest.raises(SurroundingsError, match=f"worker {newcomer} cannot use {mount}"):
+            next(cluster.work_off(double, [1]))
