@@ -80,7 +80,6 @@ def open_container(file: IO[bytes], options: dict[str, str]) -> InputContainer:
         container = av.open(
             file,
             "r",
-            metadata_errors="replace",
             container_options={"protocol_whitelist": "none", **FOLLOW_TRACKS, **options},
             options={"max_pixels": str(MAX_PIXELS)},
         )

@@ -106,6 +106,8 @@ def _timeline(container: InputContainer, stream: VideoStream, rows: np.ndarray) 
     last_s = durations[last] if 0 < durations[last] < LONGEST_LAST_FRAME_S else frame_s
     tags = [container.metadata, *(other.metadata for other in container.streams)]
     timecode = next((value for t in tags for key, value in t.items() if key.lower() == "timecode"), None)
+    if timecode:  # PyAV keeps bytes that are not UTF-8 as surrogates, which Parquet cannot hold
+        timecode = timecode.encode(errors="surrogateescape").decode(errors="replace")
     codec = stream.codec_context.codec.canonical_name
     return Timeline(times, flags & 1 > 0, float(times[last] + last_s), ordered, codec, False, timecode)
 

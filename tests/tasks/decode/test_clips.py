@@ -153,6 +153,14 @@ def test_broadcast_mxf_is_read_with_its_timecode(tmp_path, options, size):
 
 
 @needs_ffmpeg
+def test_a_tag_that_is_not_utf8_does_not_cost_the_file(tmp_path):
+    source, path = write_video(tmp_path / "source.mp4", [1]), tmp_path / "tagged.mkv"
+    ffmpeg("-i", source, "-c", "copy", "-metadata", "timecode=10:\udcff", path)
+    _, facts = decoded(path)
+    assert (facts.timecode, facts.clips) == ("10:\N{REPLACEMENT CHARACTER}", 1)
+
+
+@needs_ffmpeg
 @pytest.mark.parametrize(
     "options",
     ["-movflags +faststart x.mp4", "x.mkv", "x.ts", "x.avi", "x.flv", "x.mxf", "-movflags frag_keyframe -g 25 x.mp4"],
