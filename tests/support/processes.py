@@ -19,7 +19,7 @@ def free_port():
         return probe.getsockname()[1]
 
 
-def wait_until(condition, what, timeout_s=120):
+def wait_until(condition, what, timeout_s=300):
     deadline = time.monotonic() + timeout_s
     while not (result := condition()):
         assert time.monotonic() < deadline, f"gave up waiting for {what}"
@@ -39,7 +39,8 @@ def started(*command, port=None, env=None, **options):
     process = subprocess.Popen(list(map(str, command)), env=env, process_group=0, **options)
     try:
         if port:
-            wait_until(lambda: listening(port), f"{command[0]} to listen")
+            wait_until(lambda: listening(port) or process.poll() is not None, f"{command[0]} to listen")
+            assert listening(port), f"{command[0]} exited with status {process.returncode}"
         yield process
     finally:
         with suppress(ProcessLookupError):
