@@ -1,5 +1,6 @@
 """Opening a video file safely, and reading its packets."""
 
+import warnings
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from typing import IO, cast
@@ -20,6 +21,9 @@ LONG_PROBE = {"probesize": str(128 * 1024**2), "analyzeduration": str(3600 * 10*
 FOLLOW_TRACKS = {"merge_pmt_versions": "1"}  # in a transport stream, a track may move to another PID
 REMOTE_BLOCK_BYTES = 4 * 1024**2
 TOO_LARGE = f"its frames pass the limit of {MAX_PIXELS:,} pixels; scale it down"
+
+# Options for transport streams are given before the format is known.
+warnings.filterwarnings("ignore", category=av.UnusedOptionWarning, module=__name__)
 
 
 def open_file(path: str, block_bytes: int = REMOTE_BLOCK_BYTES) -> IO[bytes]:

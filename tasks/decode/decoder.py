@@ -12,6 +12,9 @@ from reelmill.tasks.decode.filters import filtered
 
 # WebM keeps alpha beside each packet, where FFmpeg's own decoders do not look.
 ALPHA_DECODERS = {"vp8": "libvpx", "vp9": "libvpx-vp9"}
+# A frame carries its aspect in `duration`, which nothing else reads. `opaque` is meant for this, but PyAV 19.2 crashes
+# when a frame that has one is freed while an exception is raised.
+ASPECT_UNITS = 10**12
 
 
 class Decoder:
@@ -30,7 +33,8 @@ class Decoder:
         with suppress(av.FFmpegError):
             frames = self.codec.decode(packet)
         for frame in frames:
-            frame.opaque = self._aspect = self._aspect_of(frame)
+            self._aspect = self._aspect_of(frame)
+            frame.duration = round(self._aspect * ASPECT_UNITS)
         return frames
 
     def _aspect_of(self, frame: VideoFrame) -> float:
@@ -43,5 +47,5 @@ class Decoder:
 
 
 def coded_aspect(frame: VideoFrame) -> float | None:
-    """The pixel aspect in the bitstream. None if the frame did not come from a `Decoder`."""
-    return cast(float | None, frame.opaque)
+    """The pixel aspect in the bitstream. None for a frame that was made from an array."""
+    return frame.duration / ASPECT_UNITS if frame.duration else None

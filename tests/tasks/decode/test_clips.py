@@ -152,6 +152,17 @@ def test_broadcast_mxf_is_read_with_its_timecode(tmp_path, options, size):
         assert np.abs(main_colour(pixels(clip.look.jpeg)) - colour(number)).max() <= 10
 
 
+def test_a_frame_can_be_dropped_by_an_exception_and_nothing_is_printed(tmp_path):
+    program = (
+        "import contextlib, sys\n"
+        "from reelmill.tasks.decode.frames import PyAvVideo\n"
+        "with contextlib.suppress(ZeroDivisionError):\n"
+        "    [PyAvVideo(sys.argv[1]).first_frame, 1 / 0]"
+    )
+    done = subprocess.run([sys.executable, "-c", program, write_video(tmp_path / "a.mp4", [1])], capture_output=True)
+    assert (done.returncode, done.stderr) == (0, b"")
+
+
 @needs_ffmpeg
 def test_a_tag_that_is_not_utf8_does_not_cost_the_file(tmp_path):
     source, path = write_video(tmp_path / "source.mp4", [1]), tmp_path / "tagged.mkv"
