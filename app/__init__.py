@@ -8,6 +8,7 @@ if TYPE_CHECKING:
     from reelmill.data_catalog.errors import InputError, SurroundingsError
     from reelmill.data_catalog.runs import RunFailedError
     from reelmill.deployments import init
+    from reelmill.models.encoders.base import Encoder
     from reelmill.models.encoders.contract import ModelError
     from reelmill.scoring import compare_runs, evaluate_avs, evaluate_thumbnails
     from reelmill.tasks.steps.context import StepContext
@@ -16,6 +17,7 @@ if TYPE_CHECKING:
 
 __all__ = [
     "Catalog",
+    "Encoder",
     "Frames",
     "InputError",
     "ModelError",
@@ -33,6 +35,7 @@ __all__ = [
 # Imported on first use, so that `--help` and the decoder processes start quickly.
 _HOMES = {
     "Catalog": "api",
+    "Encoder": "models.encoders.base",
     "Frames": "tasks.steps.contract",
     "InputError": "data_catalog.errors",
     "ModelError": "models.encoders.contract",

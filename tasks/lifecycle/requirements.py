@@ -4,7 +4,7 @@ from reelmill.data_catalog.encoder_settings import DEFAULT_FAMILY
 from reelmill.data_catalog.model_store import find_model
 from reelmill.data_catalog.recipe import Recipe
 from reelmill.data_catalog.store import Store
-from reelmill.models.encoders import family_of
+from reelmill.models.encoders import extra_of
 from reelmill.models.extras import Requirement
 from reelmill.tasks.search.model_requirements import of_trained_model
 from reelmill.tasks.search.recipe_features import to_extract
@@ -15,7 +15,7 @@ from reelmill.tasks.steps.registry import steps_of
 def requirements_of(store: Store, recipe: Recipe) -> list[Requirement]:
     """On this machine and on every worker. The recipe is pinned."""
     requirements = [
-        Requirement(family_of(identity_of(settings)).extra, f"the encoder {settings.model}")
+        Requirement(extra_of(identity_of(settings)), f"the encoder {settings.model}")
         for settings in to_extract(store, recipe).values()
         if settings.family != DEFAULT_FAMILY  # it needs none, and a run with nothing to do should not import it
     ]

@@ -14,9 +14,9 @@ from reelmill.models.encoders.contract import EncoderId
 from reelmill.models.ranking.pooling import video_scores
 from reelmill.models.vectors import starts_of
 from reelmill.tasks.search.joined_features import dense
-from reelmill.tasks.search.leaders import TopK, check_top
 from reelmill.tasks.search.query import By, Hit, hit
 from reelmill.tasks.search.spaces import encode_texts
+from reelmill.tasks.search.top_k import TopK, check_top
 
 QUERIES_AT_ONCE = 512
 CLIP_STRIDE = MAX_HOURS * 3600  # more than any video has, so that a video and a clip make one number

@@ -14,9 +14,9 @@ from reelmill.data_catalog.errors import InputError
 from reelmill.data_catalog.section import AnyCase, OneOrMore, Section
 from reelmill.models.ranking import temporal
 from reelmill.models.ranking.feedback import SIGMA
-from reelmill.tasks.search.leaders import MAX_TOP
 from reelmill.tasks.search.spaces import MAX_QUERY_CHARACTERS
 from reelmill.tasks.search.syntax import split_operators, split_steps
+from reelmill.tasks.search.top_k import MAX_TOP
 
 MOST_ROUNDS = 20
 

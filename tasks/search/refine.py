@@ -8,7 +8,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from reelmill.tasks.search.leaders import LOWEST, Cap, TopK
+from reelmill.tasks.search.top_k import LOWEST, Cap, TopK
 
 FIRST_BATCH = 1500
 SHORTLIST = 16  # batches

@@ -13,9 +13,9 @@ from reelmill.data_catalog.stored_features import Block, searchable
 from reelmill.data_catalog.trec import DEPTH, Shot, read_shots, read_topics
 from reelmill.models.encoders.contract import EncoderId
 from reelmill.tasks.search.exact import score, search
-from reelmill.tasks.search.leaders import TopK, check_top
 from reelmill.tasks.search.query import By
 from reelmill.tasks.search.spaces import encode_texts
+from reelmill.tasks.search.top_k import TopK, check_top
 
 
 def rank_topics(

@@ -13,7 +13,7 @@ from reelmill.models.w2vvpp.space import W2vvSpace
 from reelmill.tasks.evaluate import recall
 from reelmill.tasks.evaluate.avs import score_run
 from reelmill.tasks.search.joined_features import joined_blocks
-from reelmill.tasks.search.leaders import TopK
+from reelmill.tasks.search.top_k import TopK
 from reelmill.tasks.train import run, w2vvpp
 from reelmill.tasks.train.ablation import Cell, collection_of
 from reelmill.tasks.train.examples import videos_of

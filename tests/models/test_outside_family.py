@@ -20,7 +20,7 @@ MODULE = """
 from dataclasses import replace
 
 import numpy as np
-from reelmill.models.encoders.base import Encoder
+from reelmill import Encoder
 
 
 class Colours(Encoder):
