@@ -44,7 +44,7 @@ def catalog_flow(sources: list[str], catalog: str = "catalog", **options: Any) -
         stage("go live", go_live, writer, recipe, results, summary, accept_losses=given.accept_losses)
         stage("thumbnails", choose_thumbnails, writer, cluster, summary)
         if turned_on(store.manifest().active):
-            stage("steps", run_steps, writer, cluster, stage.progress)
+            stage("steps", run_steps, writer, cluster, summary)
         if given.prune:
             stage("prune", prune_if_safe, writer, survey, plan, summary)
     return summary

@@ -5,7 +5,8 @@ from typing import Annotated, Any
 import typer
 
 import reelmill
-from reelmill.cli.output import CatalogOption, JsonOption, clock, counted, print_json, print_table, say
+from reelmill.cli.output import CatalogOption, JsonOption, print_json, print_table, say
+from reelmill.data_catalog.wording import clock, counted
 
 VideoArgument = Annotated[str, typer.Argument(help="Its id, path, file name or stem.")]
 

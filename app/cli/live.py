@@ -8,7 +8,8 @@ from enum import Enum
 from typing import Any
 
 import reelmill
-from reelmill.cli.output import fail, harmless, say
+from reelmill.cli.output import fail, say
+from reelmill.data_catalog.wording import harmless
 from reelmill.flows.runtime.server import start_server_if_needed
 
 LOG_EVERY_S = 30

@@ -1,14 +1,13 @@
 """What every command shares: its common options, and how it prints."""
 
 import json
-import re
 import sys
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Annotated, Any, NoReturn
 
 import typer
 
-UNSAFE = re.compile(r"[\x00-\x1f\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u206f\ud800-\udfff]")
+from reelmill.data_catalog.wording import harmless
 
 
 def option(metavar: str, help: str) -> Any:
@@ -55,17 +54,3 @@ def print_scores(figures: Sequence[Mapping[str, Any]], *, error: bool = False) -
             for f in figures
         )
         print_table([*labels, "value", "95% interval"], rows, error=error)
-
-
-def clock(seconds: float) -> str:
-    minutes, whole = divmod(round(seconds), 60)
-    return f"{minutes // 60}:{minutes % 60:02d}:{whole:02d}"
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
-
-
-def harmless(text: str) -> str:
-    """A file name may hold escape codes, which a terminal would obey, or marks that reorder what it shows."""
-    return UNSAFE.sub(lambda found: ascii(found[0])[1:-1], text)

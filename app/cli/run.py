@@ -1,7 +1,6 @@
 """`reelmill run`: its options, its progress line and its summary."""
 
 import shlex
-import time
 from dataclasses import Field, asdict
 from datetime import datetime
 from typing import TYPE_CHECKING, Annotated, Any
@@ -13,19 +12,17 @@ from reelmill.cli.live import showing
 from reelmill.cli.output import (
     CatalogOption,
     JsonOption,
-    clock,
-    counted,
     fail,
     print_json,
     print_scores,
     say,
 )
 from reelmill.data_catalog.run_options import with_run_options
+from reelmill.data_catalog.wording import clock, counted
 from reelmill.flows.runtime.server import start_server_if_needed
 
 if TYPE_CHECKING:
     from reelmill.data_catalog.runs import RunSummary
-    from reelmill.flows.runtime.progress import Progress
 
 EXAMPLES_SHOWN = 5
 
@@ -72,7 +69,7 @@ def _run(sources: list[str], catalog: str, *, as_json: bool, dry_run: bool = Fal
     progress = Progress()
     summary = progress.summary
     try:
-        with showing(lambda: _progress_line(progress)):
+        with showing(progress.stage_line):
             result = reelmill.Catalog(catalog).run(sources, **options, dry_run=dry_run, progress=progress)
     except BaseException as error:
         if as_json:
@@ -143,19 +140,4 @@ def _print_forecast(forecast: dict[str, Any], *, aside: bool) -> None:
         f"{forecast['unusable']:,} are unusable and {forecast['vanished']:,} have gone from their paths. "
         "This leaves out pruning, previews, objects and speech.",
         error=aside,
-    )
-
-
-def _progress_line(progress: Progress) -> str:
-    elapsed_s = time.monotonic() - progress.step_began
-    if progress.summary.step == "steps":
-        return f"{progress.line}, {clock(elapsed_s)}"
-    if progress.summary.step != "extract" or not progress.files:
-        return f"{progress.summary.step}: {clock(elapsed_s)}"
-    if not progress.bytes_done:
-        return f"extract: loading the model for {counted(progress.files, 'video')} (the first run downloads it)"
-    left_s = elapsed_s * (progress.bytes / progress.bytes_done - 1)
-    return (
-        f"extract: {progress.files_done:,}/{progress.files:,} videos, {progress.footage_s / 3600:.2f} h of footage, "
-        f"{progress.footage_s / elapsed_s:,.1f}x real time, {clock(max(left_s, 0))} left"
     )

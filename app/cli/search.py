@@ -9,8 +9,9 @@ import typer
 
 import reelmill
 from reelmill.cli.commands import VideoArgument
-from reelmill.cli.output import CatalogOption, JsonOption, clock, counted, option, print_json, print_table, say
+from reelmill.cli.output import CatalogOption, JsonOption, option, print_json, print_table, say
 from reelmill.data_catalog.errors import InputError
+from reelmill.data_catalog.wording import clock, counted
 
 
 class By(StrEnum):

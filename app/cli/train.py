@@ -15,11 +15,11 @@ from reelmill.cli.output import (
     TextColumnOption,
     VideoColumnOption,
     WorkersOption,
-    counted,
     option,
     print_json,
     say,
 )
+from reelmill.data_catalog.wording import counted
 
 train = typer.Typer(
     help="Train a model on a catalog's stored features.\n\nExample: reelmill train w2vvpp --captions captions.csv",

@@ -1,6 +1,7 @@
 """Feeding batches of work to the workers, and committing what comes back."""
 
 import functools
+import math
 from collections import deque
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, suppress
@@ -10,6 +11,7 @@ from reelmill.data_catalog.recipe import Recipe
 from reelmill.data_catalog.run_options import RunOptions
 from reelmill.data_catalog.runs import timed
 from reelmill.data_catalog.store import Store
+from reelmill.data_catalog.tally import Tally, start_tally
 from reelmill.data_catalog.writer import Writer
 from reelmill.flows.runtime import worker
 from reelmill.flows.runtime.cluster import Cluster, Submission, connect
@@ -75,10 +77,17 @@ def extract(writer: Writer, plan: Plan, recipe: Recipe, cluster: LazyCluster, st
 def _extract_all(
     cluster: Cluster, jobs: list[Job], config: ExtractConfig, buffer: CommitBuffer, progress: Progress
 ) -> None:
-    progress.expect({job.file.path: job.file.size for job in jobs})
-    cluster.client.subscribe_topic(config.scratch, lambda event: progress.advance(*event[1]))
+    # A file's length is not known until it is opened, and a large one may be long or only have a high bit rate.
+    tally = start_tally("videos", {job.file.path: math.sqrt(job.file.size) for job in jobs})
+    footage_s = progress.footage_s
+
+    def hear(path: str, share_done: float, reached_s: float) -> None:
+        tally.advance(path, share_done)
+        footage_s[path] = reached_s
+
+    cluster.client.subscribe_topic(config.scratch, lambda event: hear(*event[1]))
     try:
-        _extract_jobs(cluster, deque(jobs), config, buffer, progress)
+        _extract_jobs(cluster, deque(jobs), config, buffer, tally)
     except BaseException:
         with suppress(Exception):  # keep what is finished, and report what ended the run
             buffer.commit()
@@ -87,13 +96,14 @@ def _extract_all(
     # Their originals were rejected or are pending, so each copy must speak for itself.
     orphans = deque(Job(copy.file, may_be_known=False) for copy in buffer.early_copies)
     buffer.early_copies = []
-    _extract_jobs(cluster, orphans, config, buffer, progress)
+    _extract_jobs(cluster, orphans, config, buffer, tally)
 
 
 def _extract_jobs(
-    cluster: Cluster, waiting: deque[Job], config: ExtractConfig, buffer: CommitBuffer, progress: Progress
+    cluster: Cluster, waiting: deque[Job], config: ExtractConfig, buffer: CommitBuffer, tally: Tally
 ) -> None:
     def lose(job: Job) -> None:
+        tally.close(job.file.path)
         buffer.take(Pending(job.file, "worker_lost", "its worker was lost several times"))
 
     def next_submission() -> Submission | None:
@@ -104,7 +114,7 @@ def _extract_jobs(
         for result in results:
             waiting.extendleft(reversed(result.not_started))
             for outcome in result.outcomes:
-                progress.advance(outcome.file.path, 1, 0)
+                (tally.advance if isinstance(outcome, Extracted) else tally.close)(outcome.file.path)
                 buffer.take(outcome)
         if buffer.is_hopeless():
             while waiting:

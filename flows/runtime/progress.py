@@ -7,38 +7,41 @@ from contextvars import ContextVar
 from dataclasses import dataclass, field
 
 from reelmill.data_catalog.runs import RunSummary, timed
+from reelmill.data_catalog.tally import Tally, shown_tallies, time_left_s
+from reelmill.data_catalog.wording import clock
 
 
 @dataclass
 class Progress:
     summary: RunSummary = field(default_factory=RunSummary)
-    step_began: float = field(default_factory=time.monotonic)
-    line: str = "starting"  # for a flow that has no files to count
-    files: int = 0
-    files_done: int = 0
-    bytes: int = 0
-    bytes_done: float = 0
-    footage_s: float = 0
-    _sizes: dict[str, int] = field(default_factory=dict)
-    _reached: dict[str, tuple[float, float]] = field(default_factory=dict)
-
-    def expect(self, sizes: dict[str, int]) -> None:
-        self._sizes, self.files, self.bytes = sizes, len(sizes), sum(sizes.values())
-
-    def advance(self, path: str, share_done: float, footage_s: float) -> None:
-        share_before, footage_before_s = self._reached.get(path, (0, 0))
-        if share_done > share_before and path in self._sizes:
-            self._reached[path] = share_done, max(footage_s, footage_before_s)
-            self.bytes_done += (share_done - share_before) * self._sizes[path]
-            self.footage_s += max(footage_s - footage_before_s, 0)
-            self.files_done += share_done == 1
+    line: str = "starting"  # for a flow that has no stages
+    tallies: list[Tally] = field(default_factory=list)  # of the stage that is running, or that ran last
+    footage_s: dict[str, float] = field(default_factory=dict)  # that this stage has read, by file
+    _stage_began: float = field(default_factory=time.monotonic)
 
     @contextmanager
     def timing(self, step: str) -> Iterator[None]:
+        self.tallies = []
+        self.footage_s = {}
         self.summary.step = step
-        self.step_began = time.monotonic()
-        with timed(self.summary, step):
+        self._stage_began = time.monotonic()
+        with shown_tallies.set(self.tallies), timed(self.summary, step):
             yield
+
+    def counts(self) -> list[str]:
+        return [str(tally) for tally in self.tallies if tally.total or tally.done]
+
+    def stage_line(self) -> str:
+        now = time.monotonic()
+        elapsed_s = now - self._stage_began
+        parts = self.counts()
+        if footage_s := sum(self.footage_s.copy().values()):
+            parts += [f"{clock(footage_s)} of footage", f"{footage_s / elapsed_s:,.1f}x real time"]
+        left_s = time_left_s(self.tallies, now)
+        parts.append(f"{clock(elapsed_s)} so far" if left_s is None else f"{clock(left_s)} left")
+        if self.summary.step == "extract" and self.tallies and not footage_s:
+            parts.append("loading the model (the first run downloads it)")
+        return f"{self.summary.step}: {', '.join(parts)}"
 
 
 # Not a flow parameter, because Prefect copies those and stores them.

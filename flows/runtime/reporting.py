@@ -15,6 +15,7 @@ from prefect.runtime import flow_run
 from reelmill.data_catalog.run_records import last_runs
 from reelmill.data_catalog.runs import COUNTS, RunFailedError, RunSummary
 from reelmill.data_catalog.store import Store
+from reelmill.data_catalog.wording import harmless
 from reelmill.flows.runtime import outage
 from reelmill.flows.runtime.interrupt import noting_signals
 from reelmill.flows.runtime.progress import Progress
@@ -59,7 +60,7 @@ def _end_abandoned_flow_runs(store: Store) -> None:
 
 def _publish(summary: RunSummary, *, may_wait: bool) -> None:
     counts = {name: getattr(summary, name) for name in COUNTS}
-    get_run_logger().info(", ".join(f"{value} {name}" for name, value in counts.items()))
+    _log(summary)
     steps = dict.fromkeys([*summary.steps_s, *summary.made, *summary.waiting])
     parts = [
         f"# reelmill run {summary.run_id}: {summary.outcome}",
@@ -77,14 +78,31 @@ def _publish(summary: RunSummary, *, may_wait: bool) -> None:
     ]
     if summary.scores:
         parts.append(markdown_table(list(summary.scores[0]), [list(score.values()) for score in summary.scores]))
-    for kind, examples in summary.examples.items():
-        shown = examples[: max(EXAMPLES_SHOWN, len(summary.reasons[kind]))]
-        header = f"{kind.replace('_', ' ')}: {len(shown):,} of {summary.total(kind):,}"
+    for kind in summary.examples:
+        header, shown = _examples(summary, kind)
         parts.append(markdown_table([header], [[example] for example in shown]))
     if outage.server_answers(may_wait=may_wait):
         create_markdown_artifact("\n\n".join(parts), key="reelmill-run", description="What the run did, step by step")
     else:
         outage.give_up_on_server(summary)
+
+
+def _log(summary: RunSummary) -> None:
+    logger = get_run_logger()
+    for step in dict.fromkeys([*summary.made, *summary.waiting]):
+        logger.info(f"{step}: {summary.made.get(step, 0):,} made, {summary.waiting.get(step, 0):,} left for later")
+    for note in summary.notes:
+        logger.info(harmless(note))
+    for kind in summary.examples:
+        header, shown = _examples(summary, kind)
+        logger.warning("\n  ".join(map(harmless, [header, *shown])))
+    logger.info(", ".join(f"{getattr(summary, name)} {name}" for name in COUNTS))
+
+
+def _examples(summary: RunSummary, kind: str) -> tuple[str, list[str]]:
+    """A header, and the examples under it."""
+    shown = summary.examples[kind][: max(EXAMPLES_SHOWN, len(summary.reasons[kind]))]
+    return f"{kind.replace('_', ' ')}: {len(shown):,} of {summary.total(kind):,}", shown
 
 
 def markdown_table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> str:

@@ -1,7 +1,9 @@
 """Making Prefect tasks of plain functions."""
 
-from collections.abc import Callable
-from contextvars import ContextVar
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar, copy_context
 
 from prefect import State, get_run_logger, task
 from prefect.cache_policies import NONE
@@ -9,6 +11,8 @@ from prefect.cache_policies import NONE
 from reelmill.flows.runtime.interrupt import stop_if_interrupted
 from reelmill.flows.runtime.progress import Progress
 from reelmill.tasks.report.recording import Recorder
+
+LOG_EVERY_S = 60
 
 # The catalog's own records decide what may be skipped, so Prefect neither caches nor stores results.
 uncached_task = task(cache_policy=NONE, persist_result=False)
@@ -48,8 +52,25 @@ class Stages:
 
     def __call__[**P, R](self, name: str, function: Callable[P, R], /, *args: P.args, **kwargs: P.kwargs) -> R:
         stop_if_interrupted()
-        with self.progress.timing(name):
+        with self.progress.timing(name), self._logging_progress():
             self.recorder.save()
             result, self._last = as_task(name, lambda: function(*args, **kwargs), self._last)
-        get_run_logger().info(f"{name} took {self.progress.summary.steps_s[name]:.1f} s")
+        took = f"{name} took {self.progress.summary.steps_s[name]:.1f} s"
+        get_run_logger().info(", ".join([took, *self.progress.counts()]))
         return result
+
+    @contextmanager
+    def _logging_progress(self) -> Iterator[None]:
+        logger = get_run_logger()
+        ended = threading.Event()
+
+        def log() -> None:
+            while not ended.wait(LOG_EVERY_S):
+                logger.info(self.progress.stage_line())
+
+        # Prefect's handler reads the flow's settings, which a new thread would not have.
+        threading.Thread(target=log, context=copy_context(), daemon=True).start()
+        try:
+            yield
+        finally:
+            ended.set()

@@ -1,31 +1,33 @@
 """Handing what follows extraction to the workers: choosing thumbnails, and the recipe's steps."""
 
-from itertools import chain
+from collections import Counter
 
 from reelmill.data_catalog.runs import RunSummary
+from reelmill.data_catalog.tally import start_tally
 from reelmill.data_catalog.writer import Writer
 from reelmill.flows.runtime import worker
 from reelmill.flows.runtime.cluster import Submission
 from reelmill.flows.runtime.dispatch import LazyCluster
-from reelmill.flows.runtime.progress import Progress
 from reelmill.tasks.steps.runner import StepRunner
 from reelmill.tasks.thumbnails import picks
 
 
 def choose_thumbnails(writer: Writer, cluster: LazyCluster, summary: RunSummary) -> None:
     recipe = writer.store.manifest().active
-    batches = picks.outdated(writer.store, recipe)
-    if first := next(batches, None):
-        waiting = chain([first], batches)
-        for picked in cluster().work_off(worker.thumbnails, waiting, catalog=writer.store.url, recipe=recipe):
+    if batches := list(picks.outdated(writer.store, recipe)):
+        tally = start_tally("videos", Counter(subject.video_id for batch in batches for subject in batch.subjects))
+        for picked in cluster().work_off(worker.thumbnails, batches, catalog=writer.store.url, recipe=recipe):
             picks.store_picks(writer, picked, summary)
+            for video_id in picked.thumbnails["video_id"].to_pylist():
+                tally.advance(video_id)
 
 
-def run_steps(writer: Writer, cluster: LazyCluster, progress: Progress) -> None:
-    progress.line = "steps: finding what is outdated"
-    runner = StepRunner(writer, progress.summary)
+def run_steps(writer: Writer, cluster: LazyCluster, summary: RunSummary) -> None:
+    runner = StepRunner(writer, summary)
     if not runner.videos:
         return
+    topic = runner.config.scratch + worker.PACE
+    cluster().client.subscribe_topic(topic, lambda event: runner.hear(*event[1]))
 
     def next_submission() -> Submission | None:
         if results := runner.next_merge():
@@ -40,6 +42,5 @@ def run_steps(writer: Writer, cluster: LazyCluster, progress: Progress) -> None:
         for outcomes in cluster().keep_busy(next_submission):
             for outcome in outcomes:
                 runner.take(outcome)
-            progress.line = f"steps: {runner.videos_done:,} of {runner.videos:,} videos"
     finally:
         runner.count_waiting()

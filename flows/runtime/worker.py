@@ -15,10 +15,13 @@ from reelmill.tasks.ingest.extract import BatchResult, ExtractConfig, WorkerCont
 from reelmill.tasks.ingest.plan import Job
 from reelmill.tasks.steps import work
 from reelmill.tasks.steps.finished import StepJob
+from reelmill.tasks.steps.pace import pace_listener
 from reelmill.tasks.study import simulate as simulation
 from reelmill.tasks.thumbnails import picks
 from reelmill.tasks.train.ablation import Cell
 from reelmill.tasks.train.job import TrainingContext, TrainingJob
+
+PACE = " pace"  # ends the topic under which steps tell how far they are
 
 
 class Opaque[T]:
@@ -42,7 +45,9 @@ def _thumbnails(batch: Opaque[picks.SubjectBatch], catalog: str, recipe: Recipe)
 
 
 def _steps(batch: Opaque[list[StepJob]], config: work.StepConfig, gpu: bool) -> work.StepResults:
-    return work.run_steps(batch.contents, config, gpu, _cancellation())
+    worker = distributed.get_worker()
+    with pace_listener.set(lambda *news: worker.log_event(config.scratch + PACE, news)):
+        return work.run_steps(batch.contents, config, gpu, _cancellation())
 
 
 def _merge(batch: Opaque[list[work.StepResults]], config: work.StepConfig) -> work.Merged:

@@ -8,6 +8,7 @@ from reelmill.data_catalog.errors import InputError
 from reelmill.data_catalog.recipe import Benchmark, Recipe
 from reelmill.data_catalog.runs import RunSummary
 from reelmill.data_catalog.store import Store
+from reelmill.data_catalog.tally import tallied
 from reelmill.data_catalog.writer import Writer
 from reelmill.tasks.evaluate import history
 from reelmill.tasks.evaluate.avs import score_run
@@ -24,7 +25,7 @@ FALSE_ALARMS = 0.05  # for a benchmark as a whole, so it is shared among the mea
 def evaluate_recipe(writer: Writer, recipe: Recipe, summary: RunSummary) -> history.Results:
     """Scores go to the catalog, and what falls short goes to the summary's failures."""
     results = {}
-    for benchmark in recipe.benchmarks:
+    for benchmark in tallied(recipe.benchmarks, "benchmarks"):
         try:
             results[benchmark.name] = run_benchmark(writer.store, recipe, benchmark)
             problems = list(shortfalls(writer.store, benchmark, results[benchmark.name][0]))

@@ -17,6 +17,7 @@ from reelmill.data_catalog.location import filesystem, is_url, modified_at, norm
 from reelmill.data_catalog.names import composed
 from reelmill.data_catalog.schemas import IMPORTED
 from reelmill.data_catalog.store import MANIFEST, Store
+from reelmill.data_catalog.tally import Tally, start_tally
 from reelmill.tasks.decode.contract import IMAGE_SUFFIXES, is_image
 from reelmill.tasks.ingest.stalls import Tick, with_stall_timeout
 
@@ -147,10 +148,11 @@ def first_bytes(file: SourceFile, count: int) -> bytes:
 
 
 def _list_local(source: str, suffixes: frozenset[str]) -> Listing:
-    return with_stall_timeout(source, lambda tick: _walk(source, suffixes, tick))
+    found = start_tally("files", {})
+    return with_stall_timeout(source, lambda tick: _walk(source, suffixes, tick, found))
 
 
-def _walk(source: str, suffixes: frozenset[str], tick: Tick) -> Listing:
+def _walk(source: str, suffixes: frozenset[str], tick: Tick, found: Tally) -> Listing:
     listing = Listing(source)
     if os.path.isfile(source):
         listing.files.append(_local_file(source, source))
@@ -186,6 +188,7 @@ def _walk(source: str, suffixes: frozenset[str], tick: Tick) -> Listing:
                     listing.pass_over(suffix, functools.partial(_size, entry))
                 elif entry.is_file():
                     listing.files.append(_local_file(source, entry.path))
+                    found.done += 1
             except OSError:
                 listing.unreadable.append(entry.path)
     return listing

@@ -20,6 +20,7 @@ from reelmill.data_catalog.runs import RunSummary
 from reelmill.data_catalog.schemas import IMPORTED
 from reelmill.data_catalog.store import Store
 from reelmill.data_catalog.stored_features import by_shard
+from reelmill.data_catalog.tally import start_tally
 from reelmill.data_catalog.writer import Writer
 from reelmill.models.runtime.machine import usable_cores
 from reelmill.tasks.decode.contract import DECODER_VERSION, DecoderCall, UnusableError
@@ -49,11 +50,14 @@ def read_headers(writer: Writer, survey: Survey, limits: Limits, summary: RunSum
     stamps = zip(file_stamps(copies), copies["video_id"].to_pylist(), strict=True)
     paths = {video_id: stamp[0] for stamp, video_id in stamps if stamp in at_hand}
     deadline = float("inf") if recheck else time.monotonic() + SECONDS_A_RUN
+    tally = start_tally("videos", dict.fromkeys(paths, 1))
 
     def changes_of(video: dict[str, Any]) -> dict[str, Any] | None:
         if video["video_id"] not in paths or time.monotonic() > deadline:
             return None
-        return _changes(paths[video["video_id"]], video, limits, recheck)
+        changes = _changes(paths[video["video_id"]], video, limits, recheck)
+        tally.advance(video["video_id"])
+        return changes
 
     shards = list(by_shard(videos))
     random.shuffle(shards)  # so that slow files cannot hold the same others back every night

@@ -26,6 +26,7 @@ from reelmill.data_catalog.mounts import is_on_own_disk
 from reelmill.data_catalog.recipe import Recipe
 from reelmill.data_catalog.schemas import COLOUR_BYTES, colour_grids, vector_matrix
 from reelmill.data_catalog.store import Store, again_if_replaced
+from reelmill.data_catalog.tally import tallied
 from reelmill.data_catalog.writer import INDEX, Writer, index_segment_of
 from reelmill.models.cache import cache_folder
 from reelmill.models.ranking import colour
@@ -141,9 +142,8 @@ def _cached(store: Store) -> Path:
 
 def _write_segments(writer: Writer, encoder: str) -> None:
     store = writer.store
-    for name, shards in segments(store, encoder).items():
-        if store.folder.exists(name):
-            continue
+    lacking = [(name, shards) for name, shards in segments(store, encoder).items() if not store.folder.exists(name)]
+    for name, shards in tallied(lacking, "segments"):
         arrays = _built(store, encoder, shards)
         with writer.transaction():
             if name in segments(store, encoder):  # else a video was removed meanwhile, and must not live on here

@@ -4,10 +4,12 @@ import time
 from collections import Counter, deque
 from dataclasses import replace
 
+import pyarrow as pa
 import pyarrow.compute as pc
 
 from reelmill.data_catalog.lock import scratch_of
 from reelmill.data_catalog.runs import RunSummary
+from reelmill.data_catalog.tally import start_tally
 from reelmill.data_catalog.writer import Writer
 from reelmill.tasks.search.recipe_features import search_space
 from reelmill.tasks.search.spaces import identity_of
@@ -39,7 +41,7 @@ class StepRunner:
         self.config = StepConfig(store.url, recipe, space, made_with, scratch_of(writer.lock.id))
         due = finished.due_videos(store, self._steps, space)
         self.videos = len(due)
-        self.videos_done = 0
+        self._tallies = {name: start_tally(f"videos for {name}", _clips_due(due, name)) for name in made_with}
         self._batches = finished.batches_of(due, self._steps)
         self._left = Counter({step.name: pc.sum(due[f"due {step.name}"]).as_py() or 0 for step in self._steps})
         self._left_in_shard = Counter(due["shard"].to_pylist())
@@ -50,7 +52,7 @@ class StepRunner:
     def next_batch(self) -> list[StepJob] | None:
         for batch in self._batches:
             jobs = [replace(job, steps=[name for name in job.steps if name not in self._stopped]) for job in batch]
-            self._count(batch[0].video["shard"], sum(not job.steps for job in jobs))
+            self._left_in_shard[batch[0].video["shard"]] -= sum(not job.steps for job in jobs)
             if jobs := [job for job in jobs if job.steps]:
                 return jobs
         return None
@@ -79,8 +81,14 @@ class StepRunner:
             self._summary.give_example(f"without_{name}", problem)
         for name, cause in outcome.broken.items():
             self._stop(name, cause)
-        self._count(outcome.shard, len(outcome.video_ids))
+        self._left_in_shard[outcome.shard] -= len(outcome.video_ids)
+        for tally in self._tallies.values():
+            for video_id in outcome.video_ids:
+                tally.close(video_id)
         self._gathering.setdefault(outcome.shard, (time.monotonic(), []))[1].append(outcome)
+
+    def hear(self, step: str, video_id: str, share_done: float, took_s: float) -> None:
+        self._tallies[step].advance(video_id, share_done, took_s)
 
     def lose_job(self, job: StepJob) -> None:
         problems = [(name, f"{job.video['path']}: its worker was lost several times") for name in job.steps]
@@ -93,10 +101,6 @@ class StepRunner:
     def count_waiting(self) -> None:
         for name, left in self._left.items():
             self._summary.count_step(name, waiting=left)
-
-    def _count(self, shard: str, videos: int) -> None:
-        self._left_in_shard[shard] -= videos
-        self.videos_done += videos
 
     def _stop(self, name: str, cause: str) -> None:
         """The other steps go on, but for those that need it."""
@@ -126,3 +130,8 @@ class StepRunner:
             self._summary.notes.append("The catalog's recipe or steps changed during this run, so its steps stopped.")
         for name in spent:
             store.folder.delete(name)
+
+
+def _clips_due(due: pa.Table, step: str) -> dict[str, int]:
+    videos = due.filter(due[f"due {step}"])
+    return dict(zip(videos["video_id"].to_pylist(), videos["clips"].to_pylist(), strict=True))

@@ -25,6 +25,7 @@ from reelmill.tasks.steps.context import StepContext
 from reelmill.tasks.steps.contract import Step, steps_needed
 from reelmill.tasks.steps.finished import StepJob, marks_of
 from reelmill.tasks.steps.inputs import Inputs, ShardReader
+from reelmill.tasks.steps.pace import paced_rows
 from reelmill.tasks.steps.registry import make_step, turned_on
 from reelmill.tasks.steps.tables import as_table, schema_of, stored_rows
 from reelmill.tasks.steps.video import Video
@@ -129,7 +130,7 @@ def _attempt(step: Step, job: StepJob, inputs: Inputs, config: StepConfig, resul
 
 def _process(step: Step, inputs: Inputs, config: StepConfig) -> Made:
     video = Video(inputs, step, config.space, config.scratch)
-    given = list(step.process(video) or ())
+    given = list(paced_rows(step, video))
     own_files = [name for name in inputs.stored_files if fnmatchcase(name, step.files)] if step.files else []
     stale_files = [f"{inputs.folder}/{name}" for name in own_files if name not in video.files]
     filled = []
