@@ -2,7 +2,7 @@
 
 import time
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
@@ -57,6 +57,9 @@ class RunSummary:
         counts[reason] = counts.get(reason, 0) + 1
         if counts[reason] <= EXAMPLES_OF_A_REASON:
             examples.insert(len(counts) - 1 if counts[reason] == 1 else len(examples), text)
+
+    def note_once(self, notes: Iterable[str]) -> None:
+        self.notes += [note for note in dict.fromkeys(notes) if note not in self.notes]
 
     def total(self, kind: str) -> int:
         return sum(self.reasons[kind].values())

@@ -8,7 +8,7 @@ from prefect.artifacts import create_markdown_artifact
 from reelmill.data_catalog.model_store import MODELS
 from reelmill.data_catalog.training_settings import Kind
 from reelmill.flows.runtime import worker
-from reelmill.flows.runtime.cluster import connect
+from reelmill.flows.runtime.cluster import TRAINING_SHARE, connect
 from reelmill.flows.runtime.deployed import lasting_store
 from reelmill.flows.runtime.planned import planned_job
 from reelmill.flows.runtime.progress import current_progress
@@ -38,10 +38,11 @@ def train_flow(
             cluster.checks.require([extras.TRAINING], gpu=cluster.gpu)
         progress.line = f"train: reading the features, and encoding {len(job.splits.train):,} sentences"
         topic = cluster.listen(lambda line: setattr(progress, "line", line))
-        (card,) = cluster.work_off(worker.train, [job], on_gpu=True, topic=topic, gpu=cluster.gpu)
+        ((card, notes),) = cluster.work_off(worker.train, [job], gpu_share=TRAINING_SHARE, topic=topic, gpu=cluster.gpu)
     history = markdown_table(list(card.history[0]), [list(row.values()) for row in card.history])
     create_markdown_artifact(f"# {card.name}\n\n{history}", key="reelmill-training")
-    return {**card.model_dump(mode="json"), "plot": f"{store.url}/{MODELS}/{card.name}/{card.revision}.png"}
+    plot = f"{store.url}/{MODELS}/{card.name}/{card.revision}.png"
+    return {**card.model_dump(mode="json"), "plot": plot, "notes": notes}
 
 
 @flow(name="ablate", persist_result=False)
@@ -60,12 +61,15 @@ def ablate_flow(
     progress, store = current_progress(), lasting_store(catalog)
     cells = ablation.plan_cells(store, kind, labels, grid or Grid(), settings or {})
     waiting = [cell for cell in cells if not ablation.finished_result(store, cell)]
+    notes: set[str] = set()
     with connect(scheduler, workers, cells[0].job.settings.device, [store.url]) as cluster:
         if cluster.checks:
             cluster.checks.require([extras.TRAINING], gpu=cluster.gpu)
         progress.line = f"ablate: {len(waiting)} of {len(cells)} models to train"
-        for done, _ in enumerate(cluster.work_off(worker.ablate, waiting, on_gpu=True, gpu=cluster.gpu), 1):
+        results = cluster.work_off(worker.ablate, waiting, gpu_share=TRAINING_SHARE, gpu=cluster.gpu)
+        for done, its_notes in enumerate(results, 1):
+            notes.update(its_notes)
             progress.line = f"ablate: {len(waiting) - done} of {len(cells)} models to train"
     report = write_report(store, kind, cells, [ablation.finished_result(store, cell) or {} for cell in cells])
     create_markdown_artifact(report["tables"], key="reelmill-ablation")
-    return report
+    return {**report, "notes": sorted(notes)}

@@ -174,8 +174,9 @@ def ablate(
     if as_json:
         print_json(report)
         return
-    for line in [*report["tables"].splitlines(), "", f"Tables, figure and every model's scores: {report['folder']}"]:
+    for line in [*report["tables"].splitlines(), "", *report["notes"]]:
         say(line)
+    say(f"Tables, figure and every model's scores: {report['folder']}")
 
 
 def import_features(
@@ -209,6 +210,8 @@ def _train(kind: Kind, *, as_json: bool, **options: Any) -> None:
         return
     data, epochs = card["data"], card["history"][-1]["epoch"]
     say(f"Trained {card['name']} on {counted(data['train'], 'sentence')} for {epochs:.3g} epochs.")
+    for note in card["notes"]:
+        say(note)
     if data["absent"]:
         say(f"Left out {counted(data['absent'], 'sentence')} whose videos are not in the catalog with these features.")
     titles = {

@@ -23,15 +23,16 @@ from reelmill.data_catalog.errors import InputError, SurroundingsError
 from reelmill.flows.runtime import worker
 from reelmill.flows.runtime.interrupt import polling_for_signals, stop_if_interrupted
 from reelmill.flows.runtime.worker_checks import WorkerChecks, wait_for_a_worker
-from reelmill.models.runtime.gpus import usable_gpus
+from reelmill.models.runtime.gpus import gpus_to_try
 from reelmill.models.runtime.machine import usable_cores
 
 CONNECT_S = 15
 LOOK_EVERY_S = 1
 RESULT_WITHIN_S = 900
 WORKERS_MAY_BE_AWAY_S = 120
-# A task takes only a sliver of a GPU, so that a worker runs one on each thread and they all feed its model.
-GPU_SHARE = 1 / 1024
+# Of a GPU. With a sliver, a worker runs a task on each thread, and they all feed one model.
+FEEDING_SHARE = 1 / 1024
+TRAINING_SHARE = 1 / 2  # each training has a model of its own
 ENCRYPTED = ("tls://", "wss://", "inproc://")
 
 
@@ -40,7 +41,7 @@ class Submission:
     task: Task[..., Any]
     batch: Any
     parameters: dict[str, Any]
-    on_gpu: bool = False
+    gpu_share: float = 0
     # With this, the batch is a list. If it kills its worker, each item is tried alone, and the guilty are passed here.
     on_lost: Callable[[Any], None] | None = None
 
@@ -63,10 +64,10 @@ class Cluster:
         return sum(w["nthreads"] for w in workers if w["resources"].get("GPU") or not self.gpu)
 
     def work_off(
-        self, task: Task[..., Any], batches: Iterable[object], *, on_gpu: bool = False, **parameters: Any
+        self, task: Task[..., Any], batches: Iterable[object], *, gpu_share: float = 0, **parameters: Any
     ) -> Iterator[Any]:
         """Each batch's result, as it comes."""
-        waiting = (Submission(task, batch, parameters, on_gpu) for batch in batches)
+        waiting = (Submission(task, batch, parameters, gpu_share) for batch in batches)
         return chain.from_iterable(self.keep_busy(lambda: next(waiting, None)))
 
     def keep_busy(self, next_submission: Callable[[], Submission | None]) -> Iterator[Iterator[Any]]:
@@ -121,7 +122,8 @@ class Cluster:
     def _submit(self, submission: Submission) -> distributed.Future:
         """The future's result is the task's Prefect state."""
         parameters = {"batch": worker.Opaque(submission.batch), **submission.parameters}
-        with dask.annotate(resources={"GPU": GPU_SHARE}) if submission.on_gpu and self.gpu else nullcontext():
+        share = submission.gpu_share
+        with dask.annotate(resources={"GPU": share}) if share and self.gpu else nullcontext():
             future = self.runner.submit(submission.task, parameters).wrapped_future
         # distributed.wait would listen on the default client's loop, and so sleep through the runner's news.
         future.add_done_callback(lambda _: self._news.set())
@@ -172,7 +174,7 @@ def connect(scheduler: str | None, workers: int | None, device: str, paths: list
 def _local_cluster(threads: int | None, device: str) -> distributed.LocalCluster:
     """One worker, in this process. The model and the decoders leave the GIL alone, so threads lose nothing, and
     they share one copy of the model, start at once, and can all work on one long video."""
-    threads, gpus = threads or usable_cores(), 0 if device == "cpu" else usable_gpus()
+    gpus = 0 if device == "cpu" else gpus_to_try()
     quiet = {"distributed.worker.profile.enabled": False, "distributed.admin.tick.interval": "500ms"}
     # Dask's own probe of the GPUs raises under MIG, after a driver upgrade, and with CUDA_VISIBLE_DEVICES=-1.
     quiet["distributed.diagnostics.nvml"] = False
@@ -181,7 +183,7 @@ def _local_cluster(threads: int | None, device: str) -> distributed.LocalCluster
         return distributed.LocalCluster(
             processes=False,
             n_workers=1,
-            threads_per_worker=threads,
+            threads_per_worker=threads or usable_cores(),
             memory_limit=None,
             resources={"GPU": gpus} if gpus else None,
             protocol="inproc://",

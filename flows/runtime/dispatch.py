@@ -14,7 +14,7 @@ from reelmill.data_catalog.store import Store
 from reelmill.data_catalog.tally import Tally, start_tally
 from reelmill.data_catalog.writer import Writer
 from reelmill.flows.runtime import worker
-from reelmill.flows.runtime.cluster import Cluster, Submission, connect
+from reelmill.flows.runtime.cluster import FEEDING_SHARE, Cluster, Submission, connect
 from reelmill.flows.runtime.interrupt import polling_for_signals
 from reelmill.flows.runtime.progress import Progress
 from reelmill.flows.runtime.stages import Stages, as_task
@@ -108,11 +108,12 @@ def _extract_jobs(
 
     def next_submission() -> Submission | None:
         batch = _next_batch(waiting, max(1, cluster.slots()))
-        return Submission(worker.extract, batch, {"config": config}, on_gpu=True, on_lost=lose) if batch else None
+        return Submission(worker.extract, batch, {"config": config}, FEEDING_SHARE, on_lost=lose) if batch else None
 
     for results in cluster.keep_busy(next_submission):
         for result in results:
             waiting.extendleft(reversed(result.not_started))
+            buffer.note(result.notes)
             for outcome in result.outcomes:
                 (tally.advance if isinstance(outcome, Extracted) else tally.close)(outcome.file.path)
                 buffer.take(outcome)

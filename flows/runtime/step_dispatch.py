@@ -6,7 +6,7 @@ from reelmill.data_catalog.runs import RunSummary
 from reelmill.data_catalog.tally import start_tally
 from reelmill.data_catalog.writer import Writer
 from reelmill.flows.runtime import worker
-from reelmill.flows.runtime.cluster import Submission
+from reelmill.flows.runtime.cluster import FEEDING_SHARE, Submission
 from reelmill.flows.runtime.dispatch import LazyCluster
 from reelmill.tasks.steps.runner import StepRunner
 from reelmill.tasks.thumbnails import picks
@@ -34,7 +34,8 @@ def run_steps(writer: Writer, cluster: LazyCluster, summary: RunSummary) -> None
             return Submission(worker.merge, results, {"config": runner.config}, on_lost=runner.lose_merge)
         if jobs := runner.next_batch():
             gpu = cluster().gpu and runner.wants_gpu(jobs)
-            return Submission(worker.steps, jobs, {"config": runner.config, "gpu": gpu}, gpu, runner.lose_job)
+            share = FEEDING_SHARE if gpu else 0
+            return Submission(worker.steps, jobs, {"config": runner.config, "gpu": gpu}, share, runner.lose_job)
         # Passing over the last videos of a stopped step may have completed a shard.
         return next_submission() if runner.has_results_ready() else None
 

@@ -1,7 +1,11 @@
 """The Prefect tasks that run on Dask workers."""
 
+import logging
+import os
 import time
 from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
 from typing import Any, cast
 
 import distributed
@@ -11,6 +15,7 @@ from reelmill.data_catalog.model_store import Card
 from reelmill.data_catalog.recipe import Recipe
 from reelmill.data_catalog.store import open_store
 from reelmill.flows.runtime.stages import uncached_task
+from reelmill.models.runtime import devices
 from reelmill.tasks.ingest.extract import BatchResult, ExtractConfig, WorkerContext, extract_batch
 from reelmill.tasks.ingest.plan import Job
 from reelmill.tasks.steps import work
@@ -22,6 +27,8 @@ from reelmill.tasks.train.ablation import Cell
 from reelmill.tasks.train.job import TrainingContext, TrainingJob
 
 PACE = " pace"  # ends the topic under which steps tell how far they are
+
+log = logging.getLogger(__name__)
 
 
 class Opaque[T]:
@@ -37,7 +44,8 @@ def _extract(batch: Opaque[list[Job]], config: ExtractConfig) -> BatchResult:
     def report(path: str, share_done: float, footage_s: float) -> None:
         worker.log_event(config.scratch, [path, share_done, footage_s])
 
-    return extract_batch(batch.contents, config, WorkerContext(worker.state.nthreads, report, _cancellation()))
+    host = WorkerContext(worker.state.nthreads, report, _cancellation())
+    return _outlasting_gpus(lambda: extract_batch(batch.contents, config, host))
 
 
 def _thumbnails(batch: Opaque[picks.SubjectBatch], catalog: str, recipe: Recipe) -> picks.Picked:
@@ -47,7 +55,7 @@ def _thumbnails(batch: Opaque[picks.SubjectBatch], catalog: str, recipe: Recipe)
 def _steps(batch: Opaque[list[StepJob]], config: work.StepConfig, gpu: bool) -> work.StepResults:
     worker = distributed.get_worker()
     with pace_listener.set(lambda *news: worker.log_event(config.scratch + PACE, news)):
-        return work.run_steps(batch.contents, config, gpu, _cancellation())
+        return _outlasting_gpus(lambda: work.run_steps(batch.contents, config, gpu, _cancellation()))
 
 
 def _merge(batch: Opaque[list[work.StepResults]], config: work.StepConfig) -> work.Merged:
@@ -77,7 +85,7 @@ merge = _named_task(_merge, lambda results: f"merge the steps' rows of shard {re
 
 
 @uncached_task
-def train(batch: Opaque[TrainingJob], topic: str, gpu: bool) -> Card:
+def train(batch: Opaque[TrainingJob], topic: str, gpu: bool) -> tuple[Card, list[str]]:
     from reelmill.tasks.train.run import train_model
 
     worker, told_at = distributed.get_worker(), 0.0
@@ -91,19 +99,47 @@ def train(batch: Opaque[TrainingJob], topic: str, gpu: bool) -> Card:
             )
             told_at = time.monotonic()
 
-    return train_model(batch.contents, TrainingContext(worker.state.nthreads, gpu, report, _cancellation()))
+    job = batch.contents
+    context = TrainingContext(worker.state.nthreads, report=report, is_cancelled=_cancellation())
+    return _on_a_device(partial(train_model, job), context, job.settings.device if gpu else devices.CPU)
 
 
 @uncached_task
-def ablate(batch: Opaque[Cell], gpu: bool) -> None:
+def ablate(batch: Opaque[Cell], gpu: bool) -> list[str]:
     from reelmill.tasks.train.ablation_cell import run_cell
 
-    run_cell(batch.contents, TrainingContext(gpu=gpu, is_cancelled=_cancellation()))
+    cell = batch.contents
+    context = TrainingContext(is_cancelled=_cancellation())
+    return _on_a_device(partial(run_cell, cell), context, cell.job.settings.device if gpu else devices.CPU)[1]
 
 
 @uncached_task
 def simulate(batch: Opaque[simulation.SimulationBatch], study: simulation.Study) -> None:
     simulation.simulate_batch(study, batch.contents)
+
+
+def _on_a_device[T](
+    learn: Callable[[TrainingContext], T], context: TrainingContext, wanted: str
+) -> tuple[T, list[str]]:
+    """With the notes on that device."""
+
+    def attempt() -> tuple[T, list[str]]:
+        placement = devices.place("the training", str, wanted)
+        with placement.least_busy() as device:
+            return learn(replace(context, device=device)), placement.notes
+
+    return _outlasting_gpus(attempt)
+
+
+def _outlasting_gpus[T](work: Callable[[], T]) -> T:
+    """Only a new process gets a lost GPU back. A worker that nothing would restart goes on without it."""
+
+    def restart() -> None:
+        if (worker := distributed.get_worker()).nanny:
+            log.error("worker %s lost %s, and restarts", worker.address, ", ".join(sorted(devices.lost_gpus())))
+            os._exit(1)  # the scheduler hands its tasks out again
+
+    return devices.outlasting_gpus(work, restart)
 
 
 def _cancellation() -> Callable[[], bool]:

@@ -46,8 +46,11 @@ class Encoder:
         """Whether this model puts sentences in the same space as pictures."""
         return cls.encode_sentences is not Encoder.encode_sentences
 
-    def picture_model(self, *, threads: int, gpu: bool, exact: bool) -> contract.PictureModel:
-        """Loaded once in each worker. `exact` forbids rounding below fp32."""
+    def picture_model(self, *, threads: int, device: str, exact: bool) -> contract.PictureModel:
+        """Loaded once for each device of a worker: "cpu", or "cuda:0" and so on. `exact` forbids rounding below fp32.
+
+        A GPU on which this raises, or on which the model disagrees with the CPU's, is left alone.
+        """
         raise NotImplementedError
 
     def encode_sentences(self, sentences: Sequence[str]) -> np.ndarray:

@@ -1,56 +1,71 @@
-"""One queue in front of a picture model, so that every decoder in the process fills the same batches."""
+"""An encoder's picture model on this process's devices, behind one queue."""
 
-import queue
-import threading
-from collections.abc import Callable
-from concurrent.futures import Future
-from contextlib import suppress
+import functools
+from collections.abc import Callable, Iterator
+from dataclasses import replace
 
 import numpy as np
 
 from reelmill.models.encoders import load_encoder
-from reelmill.models.encoders.contract import EncoderId, PictureModel, View
+from reelmill.models.encoders.base import Encoder
+from reelmill.models.encoders.contract import EncoderId, Lane, PictureModel, View
 from reelmill.models.loading import loaded_once
+from reelmill.models.runtime import devices
+from reelmill.models.runtime.batching import GPU_LINGER_S, Batcher
+from reelmill.models.runtime.devices import CPU, Placement
 
 
-class Batcher:
-    def __init__(self, model: PictureModel, view: View, *, shares_stills: bool = False) -> None:
-        self.model = model
-        self.view = view
+class PictureBatcher(Batcher[np.ndarray, np.ndarray]):
+    """What `view` shows of a clip goes in, and (dim,) float16 comes out."""
+
+    def __init__(self, placement: Placement[PictureModel], view: View, *, shares_stills: bool = False) -> None:
+        models = list(placement.models.values())
+        self.gpus = [device for device in placement.models if device != CPU]
+        self.notes = placement.notes
+        self.made_with = models[0].device, models[0].precision
+        self.view = replace(view, uncut=models[0].cuts_crops and view.crops > 1)
         self.shares_stills = shares_stills
-        # Bounded, so that decoding waits for the model and memory stays flat.
-        self._waiting: queue.Queue[tuple[np.ndarray, Future[np.ndarray]]] = queue.Queue(
-            max(8, 2 * model.batch_size * len(model.lanes))
-        )
-        for lane in model.lanes:
-            threading.Thread(target=self._serve, args=(lane,), daemon=True, name="reelmill-lane").start()
+        lanes = [functools.partial(_vectors, model, lane) for model in models for lane in model.lanes]
+        super().__init__(lanes, models[0].batch_size, GPU_LINGER_S if self.gpus else 0)
 
-    def submit(self, picture: np.ndarray) -> Future[np.ndarray]:
-        """(pictures, side, side, 3) uint8 now, (dim,) float16 later."""
-        vector: Future[np.ndarray] = Future()
-        self._waiting.put((picture, vector))
-        return vector
 
-    def _serve(self, lane: Callable[[np.ndarray], np.ndarray]) -> None:
-        while True:
-            batch = [self._waiting.get()]
-            with suppress(queue.Empty):
-                while len(batch) < self.model.batch_size:
-                    batch.append(self._waiting.get_nowait())
-            try:
-                vectors = lane(np.stack([picture for picture, _ in batch]))
-                if not np.isfinite(vectors).all():
-                    raise ArithmeticError("the model overflowed; set `precision: fp32` in the recipe")
-            except Exception as error:
-                for _, future in batch:
-                    future.set_exception(error)
-            else:
-                for (_, future), vector in zip(batch, vectors.astype(np.float16), strict=True):
-                    future.set_result(vector)
+def shared_batcher(identity: EncoderId, *, threads: int, device: str, exact: bool) -> PictureBatcher:
+    """`device` is a recipe's."""
+    return _batcher(identity, threads, device, exact, devices.lost_gpus())
+
+
+def checked_loader(encoder: Encoder, *, threads: int, exact: bool) -> Callable[[str], PictureModel]:
+    """For `devices.place`."""
+    truth: np.ndarray | None = None
+
+    def load(device: str) -> PictureModel:
+        nonlocal truth
+        model = encoder.picture_model(threads=threads, device=device, exact=exact)
+        if device != CPU:
+            from reelmill.models.runtime import cuda
+
+            clips = _trial_clips(encoder.view)
+            if truth is None:
+                truth = (model.reference or encoder.picture_model(threads=1, device=CPU, exact=True).lanes[0])(clips)
+            cuda.check_agreement(model.lanes[0](clips), truth)
+        return model
+
+    return load
 
 
 @loaded_once()
-def shared_batcher(identity: EncoderId, *, threads: int, gpu: bool, exact: bool) -> Batcher:
+def _batcher(identity: EncoderId, threads: int, device: str, exact: bool, lost: frozenset[str]) -> PictureBatcher:
     encoder = load_encoder(identity)
-    model = encoder.picture_model(threads=threads, gpu=gpu, exact=exact)
-    return Batcher(model, encoder.view, shares_stills=encoder.shares_stills and not exact)
+    placement = devices.place(identity.model, checked_loader(encoder, threads=threads, exact=exact), device)
+    return PictureBatcher(placement, encoder.view, shares_stills=encoder.shares_stills and not exact)
+
+
+def _vectors(model: PictureModel, lane: Lane, clips: list[np.ndarray]) -> Iterator[np.ndarray | Exception]:
+    for vector in lane(clips if model.cuts_crops else np.stack(clips)):
+        yield vector.astype(np.float16) if np.isfinite(vector).all() else ArithmeticError("the model overflowed")
+
+
+def _trial_clips(view: View) -> np.ndarray:
+    from reelmill.models.runtime.cpu import synthetic_pictures
+
+    return synthetic_pictures(view.side)[:, None].repeat(view.crops * view.frames, axis=1)

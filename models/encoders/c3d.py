@@ -14,7 +14,7 @@ from reelmill.models.runtime import convnet, hub
 if TYPE_CHECKING:
     import torch
 
-    from reelmill.models.runtime.cuda import Tower
+    from reelmill.models.runtime.torch_lanes import Tower
 
 WHERE = (
     "download c3d.pickle (linked from github.com/DavideA/c3d-pytorch) or MMAction2's c3d_sports1m_pretrain, "
@@ -58,8 +58,10 @@ class C3d(Encoder):
         _check_present(identity.model)
         return super().pin(identity)
 
-    def picture_model(self, *, threads: int, gpu: bool, exact: bool) -> PictureModel:
-        return convnet.picture_model(self.identity.name, self.tower, self.view, threads=threads, gpu=gpu, exact=exact)
+    def picture_model(self, *, threads: int, device: str, exact: bool) -> PictureModel:
+        return convnet.picture_model(
+            self.identity.name, self.tower, self.view, threads=threads, device=device, exact=exact
+        )
 
     def tower(self, device: "torch.device", dtype: "torch.dtype") -> "Tower":
         import torch

@@ -5,10 +5,12 @@ import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import PurePath
+from typing import Any
 
 import numpy as np
 
 Option = str | int | float | bool
+Lane = Callable[[Any], np.ndarray]  # (batch, pictures, side, side, 3) uint8 -> (batch, dim)
 
 
 class ModelError(Exception):
@@ -51,13 +53,22 @@ class View:
     bicubic: bool = False
     crops: int = 1
     frames: int = 1
+    uncut: bool = False  # the scaled frame is handed over whole, for a GPU to cut
+
+    def corners(self, height: int, width: int) -> list[tuple[int, int]]:
+        """The top and left of the centre's crop, then of each corner's. Their mirror images follow them."""
+        low = height - self.side
+        right = width - self.side
+        return [(round(low / 2), round(right / 2)), (0, 0), (0, right), (low, 0), (low, right)]
 
 
 @dataclass(frozen=True)
 class PictureModel:
     """A picture tower, loaded and ready. Each of `lanes` may be called from one thread at a time."""
 
-    lanes: Sequence[Callable[[np.ndarray], np.ndarray]]  # (batch, pictures, side, side, 3) uint8 -> (batch, dim)
+    lanes: Sequence[Lane]
     batch_size: int
     device: str
     precision: str
+    cuts_crops: bool = False  # its lanes also take a list of clips, each the uncut (1, height, width, 3)
+    reference: Lane | None = None  # the CPU's answer, if there is a quicker way to it than loading the model there

@@ -15,7 +15,7 @@ from reelmill.models.runtime import hub, in_torch
 if TYPE_CHECKING:
     import torch
 
-    from reelmill.models.runtime.cuda import Tower
+    from reelmill.models.runtime.torch_lanes import Tower
 
 CONFIG = "open_clip_config.json"
 WEIGHTS = ("open_clip_model.safetensors", "open_clip_pytorch_model.bin")
@@ -48,8 +48,8 @@ class OpenClipModel(Encoder):
     def pin(cls, identity: EncoderId) -> EncoderId:
         return replace(identity, revision=hub.current_revision(identity.model, identity.revision, config=CONFIG))
 
-    def picture_model(self, *, threads: int, gpu: bool, exact: bool) -> PictureModel:
-        return in_torch.picture_model(self.tower, threads=threads, gpu=gpu, exact=exact)
+    def picture_model(self, *, threads: int, device: str, exact: bool) -> PictureModel:
+        return in_torch.picture_model(self.tower, self.view, threads=threads, device=device, exact=exact)
 
     def tower(self, device: "torch.device", dtype: "torch.dtype") -> "Tower":
         import open_clip

@@ -13,16 +13,17 @@ import sentencepiece
 from reelmill.models.encoders.base import Encoder
 from reelmill.models.encoders.contract import EncoderId, ModelError, PictureModel, View
 from reelmill.models.loading import loaded_once
-from reelmill.models.runtime import cpu, hub
+from reelmill.models.runtime import cpu, hub, in_torch
 from reelmill.models.runtime.checkpoint import Checkpoint
+from reelmill.models.runtime.devices import CPU
 from reelmill.models.runtime.kernel import targets
 from reelmill.models.runtime.machine import usable_cores
 
 if TYPE_CHECKING:
     import torch
 
-    from reelmill.models.runtime.cuda import Tower
     from reelmill.models.runtime.onnx_graph import Graph
+    from reelmill.models.runtime.torch_lanes import Tower
 
 # transformers leaves these out of config.json.
 DEFAULTS = {
@@ -71,11 +72,9 @@ class Siglip(Encoder):
             and hub.has_file(identity, TOKENIZER, SIGLIP_1_TOKENIZER)
         )
 
-    def picture_model(self, *, threads: int, gpu: bool, exact: bool) -> PictureModel:
-        if gpu:
-            from reelmill.models.runtime import cuda
-
-            return cuda.on_every_gpu(self.torch_tower, exact=exact)
+    def picture_model(self, *, threads: int, device: str, exact: bool) -> PictureModel:
+        if device != CPU:
+            return in_torch.picture_model(self.tower, self.view, threads=threads, device=device, exact=exact)
         path = (
             "fp32"
             if exact
@@ -99,7 +98,7 @@ class Siglip(Encoder):
             return stages.converted(name, build, targets.TARGETS[path])
         return cpu.converted(name, lambda: build(_plain_graph(path)))
 
-    def torch_tower(self, device: "torch.device", dtype: "torch.dtype") -> "Tower":
+    def tower(self, device: "torch.device", dtype: "torch.dtype") -> "Tower":
         transformers = hub.quiet_transformers()
         model = transformers.SiglipVisionModel.from_pretrained(self._weight_files[0].parent, dtype=dtype).to(device)
         return lambda pixels: model(pixel_values=pixels[:, 0] / 127.5 - 1).pooler_output

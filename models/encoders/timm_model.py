@@ -11,7 +11,7 @@ from reelmill.models.runtime import convnet, hub
 if TYPE_CHECKING:
     import torch
 
-    from reelmill.models.runtime.cuda import Tower
+    from reelmill.models.runtime.torch_lanes import Tower
 
 ARCHITECTURE = r"timm/[a-z0-9_]+"  # with no weights named
 OVERSAMPLING_SHARE = 0.875  # several crops need room to differ, which a model's own margin may not leave
@@ -50,8 +50,10 @@ class TimmModel(Encoder):
             identity = replace(identity, model=_hub_name(identity.model))
         return super().pin(identity)
 
-    def picture_model(self, *, threads: int, gpu: bool, exact: bool) -> PictureModel:
-        return convnet.picture_model(self.identity.name, self.tower, self.view, threads=threads, gpu=gpu, exact=exact)
+    def picture_model(self, *, threads: int, device: str, exact: bool) -> PictureModel:
+        return convnet.picture_model(
+            self.identity.name, self.tower, self.view, threads=threads, device=device, exact=exact
+        )
 
     def tower(self, device: "torch.device", dtype: "torch.dtype") -> "Tower":
         import timm
@@ -65,6 +67,8 @@ class TimmModel(Encoder):
         network.to(device, dtype).eval().requires_grad_(False)
         if device.type == "cpu":
             use_winograd(network)
+        else:
+            network.to(memory_format=torch.channels_last)  # as the pixels come, and as tensor cores want them
         mean, std = (255 * torch.tensor(self._settings[key]).view(3, 1, 1).to(device, dtype) for key in ("mean", "std"))
         return lambda pixels: network((pixels.flatten(0, 1) - mean) / std).view(*pixels.shape[:2], -1).mean(dim=1)
 

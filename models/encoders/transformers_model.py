@@ -20,7 +20,7 @@ from reelmill.models.vectors import unit
 if TYPE_CHECKING:
     import torch
 
-    from reelmill.models.runtime.cuda import Tower
+    from reelmill.models.runtime.torch_lanes import Tower
 
 PROCESSORS = ("preprocessor_config.json", "processor_config.json")
 BICUBIC = 3  # as Pillow numbers its filters
@@ -49,8 +49,8 @@ class TransformersModel(Encoder):
     def reads_text(cls, identity: EncoderId) -> bool:
         return {"text_config", "vision_config"} <= hub.read_config(identity).keys()
 
-    def picture_model(self, *, threads: int, gpu: bool, exact: bool) -> PictureModel:
-        return in_torch.picture_model(self.tower, threads=threads, gpu=gpu, exact=exact)
+    def picture_model(self, *, threads: int, device: str, exact: bool) -> PictureModel:
+        return in_torch.picture_model(self.tower, self.view, threads=threads, device=device, exact=exact)
 
     def tower(self, device: "torch.device", dtype: "torch.dtype") -> "Tower":
         network, lacks_pooler = self._network(device, dtype)

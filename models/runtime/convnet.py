@@ -9,26 +9,24 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from reelmill.models.encoders.contract import PictureModel, View
+from reelmill.models.runtime import in_torch
+from reelmill.models.runtime.devices import CPU
 
 if TYPE_CHECKING:
     import torch
 
-    from reelmill.models.runtime.cuda import Tower
-
-Load = Callable[["torch.device", "torch.dtype"], "Tower"]
+    from reelmill.models.runtime.torch_lanes import Load
 
 
-def picture_model(name: str, load: Load, view: View, *, threads: int, gpu: bool, exact: bool) -> PictureModel:
-    if gpu:
-        from reelmill.models.runtime import cuda
-
-        return cuda.on_every_gpu(load, exact=exact, pictures=view.crops * view.frames)
+def picture_model(name: str, load: "Load", view: View, *, threads: int, device: str, exact: bool) -> PictureModel:
+    if device != CPU:
+        return in_torch.picture_model(load, view, threads=threads, device=device, exact=exact)
     from reelmill.models.runtime import cpu
 
     return PictureModel([cpu.converted(name, lambda: _graph_of(load, view))] * threads, 1, "cpu", "fp32")
 
 
-def _graph_of(load: Load, view: View) -> bytes:
+def _graph_of(load: "Load", view: View) -> bytes:
     import torch
 
     tower = load(torch.device("cpu"), torch.float32)

@@ -1,46 +1,66 @@
-"""Running a torch picture tower on a GPU: half precision, with pinned transfers that overlap compute."""
+"""Opening a GPU with torch, and checking what it computes."""
 
 from collections.abc import Callable
-from contextlib import nullcontext
 
 import numpy as np
 import torch
 
-from reelmill.models.encoders.contract import ModelError, PictureModel
+from reelmill.models.encoders.contract import ModelError
 
-BATCH_SIZE = 128
-LANES_PER_GPU = 2  # they share one model; while one computes, the other copies on its own stream
-
-Tower = Callable[[torch.Tensor], torch.Tensor]  # (batch, pictures, 3, side, side) from 0 to 255 -> (batch, dim)
+AGREEING_COSINE = 0.995  # sound fp16 gives 0.9999
 
 
-def usable_device(index: int = 0, *, gpu: bool = True) -> torch.device:
-    if gpu and not torch.cuda.is_available():
+def gpus() -> list[str]:
+    """At least one, so that its trial says why torch sees none."""
+    return [f"cuda:{index}" for index in range(max(1, torch.cuda.device_count()))]
+
+
+def name_of(gpu: str) -> str:
+    return str(torch.cuda.get_device_name(gpu))
+
+
+def memory_bytes(gpu: str) -> int:
+    return int(torch.cuda.get_device_properties(gpu).total_memory)
+
+
+def opened(device: str) -> torch.device:
+    """Every model gets its device here. TF32 keeps ten bits, as fp16 does, and torch would convolve in it."""
+    torch.backends.cudnn.allow_tf32 = False
+    torch.backends.cuda.matmul.allow_tf32 = False
+    return torch.device(device)
+
+
+def check(gpu: str) -> None:
+    """A driver or a GPU that is too old for this torch fails here, with torch's own words."""
+    matrix = torch.linspace(-1, 1, 64 * 64).sin().view(64, 64)
+    there = matrix.to(opened(gpu))
+    check_agreement((there @ there.T).cpu().numpy(), (matrix @ matrix.T).numpy())
+
+
+def is_alive(gpu: str) -> bool:
+    """After an illegal access or an ECC error, every call repeats that error. This one waits for nothing."""
+    try:
+        torch.cuda.current_stream(gpu).query()
+    except RuntimeError:
+        return False
+    return True
+
+
+def move_checked(network: torch.nn.Module, device: str, answer: Callable[[], torch.Tensor]) -> None:
+    """Move a network from the CPU. `answer` runs it on a fixed input, wherever it is."""
+    if device != "cpu":
+        with torch.no_grad():
+            truth = answer().numpy()
+            network.to(opened(device))
+            check_agreement(answer().cpu().numpy(), truth)
+
+
+def check_agreement(vectors: np.ndarray, truth: np.ndarray) -> None:
+    """Both are (rows, dim)."""
+    lengths = np.linalg.norm(vectors, axis=1) * np.linalg.norm(truth, axis=1)
+    cosine = ((vectors * truth).sum(axis=1) / lengths).min()
+    if not cosine >= AGREEING_COSINE:
         raise ModelError(
-            f"torch {torch.__version__} cannot use this machine's GPU; install a CUDA build of torch "
-            "that suits the driver, or set `device: cpu` in the recipe"
+            f"its answer has a cosine of {cosine:.3f} to the CPU's; check it with `nvidia-smi -q`, "
+            "or try `precision: fp32`"
         )
-    return torch.device("cuda", index) if gpu else torch.device("cpu")
-
-
-def on_every_gpu(load: Callable[[torch.device, torch.dtype], Tower], *, exact: bool, pictures: int = 1) -> PictureModel:
-    dtype = torch.float32 if exact else torch.float16
-    lanes = []
-    for gpu in map(usable_device, range(max(1, torch.cuda.device_count()))):
-        tower = load(gpu, dtype)
-        torch.cuda.synchronize(gpu)
-        lanes += [lane(tower, gpu, dtype) for _ in range(LANES_PER_GPU)]
-    return PictureModel(lanes, max(1, BATCH_SIZE // pictures), "cuda", "fp32" if exact else "fp16")
-
-
-def lane(tower: Tower, device: torch.device, dtype: torch.dtype) -> Callable[[np.ndarray], np.ndarray]:
-    stream = torch.cuda.Stream(device) if device.type == "cuda" else None
-
-    def run(pictures: np.ndarray) -> np.ndarray:
-        with torch.inference_mode(), torch.cuda.stream(stream) if stream else nullcontext():
-            batch = torch.from_numpy(pictures)
-            batch = (batch.pin_memory() if stream else batch).to(device, non_blocking=True)
-            vectors = tower(batch.permute(0, 1, 4, 2, 3).to(dtype))
-            return torch.nn.functional.normalize(vectors.float(), dim=1).cpu().numpy()
-
-    return run

@@ -7,12 +7,13 @@ import pynvml
 from reelmill.models import extras
 
 
-def usable_gpus() -> int:
+def gpus_to_try() -> int:
+    """Those that torch cannot use count too, so that their trial can say why."""
     if extras.unmet(extras.GPU) or not _has_gpu():
         return 0
-    import torch  # which, unlike NVML, knows whether it can use the driver
+    from reelmill.models.runtime import cuda
 
-    return int(torch.cuda.device_count()) if torch.cuda.is_available() else 0
+    return len(cuda.gpus())
 
 
 def idle_gpu_note() -> str | None:
@@ -27,5 +28,5 @@ def _has_gpu() -> bool:
     try:
         pynvml.nvmlInit()
         return bool(pynvml.nvmlDeviceGetCount())
-    except pynvml.NVMLError:
-        return False
+    except pynvml.NVMLError as error:  # a driver that was upgraded, and waits for a reboot, still has a GPU
+        return bool(error.value == pynvml.NVML_ERROR_LIB_RM_VERSION_MISMATCH)

@@ -16,6 +16,7 @@ from reelmill.models.runtime import receipts
 
 # The hub's client reads these as it is imported.
 os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
+os.environ.setdefault("USE_HUB_KERNELS", "NO")  # or on a GPU transformers would download native code, and run it
 os.environ.setdefault("HF_HUB_VERBOSITY", "error")
 
 CONFIG = "config.json"

@@ -2,19 +2,19 @@
 
 from typing import TYPE_CHECKING
 
-from reelmill.models.encoders.contract import PictureModel
+from reelmill.models.encoders.contract import PictureModel, View
+from reelmill.models.runtime.devices import CPU
 
 if TYPE_CHECKING:
-    from reelmill.models.runtime.convnet import Load
+    from reelmill.models.runtime.torch_lanes import Load
 
 
-def picture_model(load: "Load", *, threads: int, gpu: bool, exact: bool) -> PictureModel:
+def picture_model(load: "Load", view: View, *, threads: int, device: str, exact: bool) -> PictureModel:
     import torch
 
-    from reelmill.models.runtime import cuda
+    from reelmill.models.runtime import torch_lanes
 
-    if gpu:
-        return cuda.on_every_gpu(load, exact=exact)
+    if device != CPU:
+        return torch_lanes.on_gpu(load, view, device, exact=exact)
     torch.set_num_threads(1)  # each lane has a core
-    cpu = torch.device("cpu")
-    return PictureModel([cuda.lane(load(cpu, torch.float32), cpu, torch.float32)] * threads, 1, "cpu", "fp32")
+    return PictureModel([torch_lanes.on_cpu(load, view)] * threads, 1, "cpu", "fp32")

@@ -7,6 +7,7 @@ import numpy as np
 
 from reelmill.models.encoders.contract import EncoderId
 from reelmill.models.runtime import hub
+from reelmill.models.runtime.devices import CPU
 from reelmill.models.whisper.window import FILES, RATE, SILENT_PEAK, WINDOW_S, TranscribeWindow, Utterance
 
 LOWEST_LOG_PROBABILITY = -1.0
@@ -14,14 +15,14 @@ MOST_REPETITIVE = 2.4
 
 
 class Transcriber:
-    def __init__(self, identity: EncoderId, *, gpu: bool, exact: bool) -> None:
+    def __init__(self, identity: EncoderId, *, device: str, exact: bool) -> None:
         hub.check_unchanged(identity)
         folder = hub.model_folder(identity.model, identity.revision, FILES)
         self._transcribe_window: TranscribeWindow
-        if gpu or exact:
+        if device != CPU or exact:
             from reelmill.models.whisper.in_torch import TorchWhisper
 
-            self._transcribe_window = TorchWhisper(identity.model, folder, gpu=gpu).transcribe_window
+            self._transcribe_window = TorchWhisper(identity.model, folder, device).transcribe_window
         else:
             from reelmill.models.whisper.on_cpu import CpuWhisper
 

@@ -34,7 +34,7 @@ def read_clips(request: Request, tick: Callable[[], None] = lambda: None) -> Ite
         yield VideoFacts(CLIP_SECONDS, 1, painter.width, painter.height, kind, False, None, captured_at=captured_at)
         return
 
-    video = PyAvVideo(request.path, tick)
+    video = PyAvVideo(request.path, tick, request.gpu)
     timeline, painter = video.timeline, Painter.of(video.first_frame, video.display)
     expected_clips, key_times = timeline.clips, set[float]()
     if (run_length := max((view.frames for view in request.views), default=1)) > 1:

@@ -40,6 +40,7 @@ class Request:
     decoder: str = "pyav"
     first_clip: int = 0
     exact: bool = False  # even a picture that differs only by noise is encoded
+    gpu: int | None = None  # whose video decoder may help
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,6 @@
 """From a track's packets to frames that keep their alpha and know their own pixel aspect."""
 
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from typing import cast
 
 import av
@@ -8,6 +8,7 @@ from av.video.codeccontext import VideoCodecContext
 from av.video.frame import VideoFrame
 from av.video.stream import VideoStream
 
+from reelmill.tasks.decode import nvdec
 from reelmill.tasks.decode.filters import filtered
 
 # WebM keeps alpha beside each packet, where FFmpeg's own decoders do not look.
@@ -18,19 +19,24 @@ ASPECT_UNITS = 10**12
 
 
 class Decoder:
-    def __init__(self, stream: VideoStream) -> None:
+    def __init__(self, stream: VideoStream, gpu: int | None = None) -> None:
         self.codec = own = stream.codec_context
         self._aspect: float | None = None
+        self._is_on_gpu = gpu is not None
         tags = {key.lower(): value for key, value in stream.metadata.items()}
         if tags.get("alpha_mode") == "1" and (name := ALPHA_DECODERS.get(own.codec.canonical_name)):
             self.codec = cast(VideoCodecContext, av.CodecContext.create(name, "r"))
+        elif gpu is not None:
+            self.codec = nvdec.open_codec(own.codec.canonical_name, gpu)
+            self.codec.extradata = own.extradata
+        if self.codec is not own:
             for setting in ("thread_count", "colorspace", "color_range", "color_primaries", "color_trc"):
                 setattr(self.codec, setting, getattr(own, setting))
 
     def frames(self, packet: av.Packet | None) -> list[VideoFrame]:
-        """None drains the decoder. A damaged packet costs its own frame."""
+        """None drains the decoder. A damaged packet costs its own frame, but a GPU's failure is raised."""
         frames = []
-        with suppress(av.FFmpegError):
+        with nullcontext() if self._is_on_gpu else suppress(av.FFmpegError):
             frames = self.codec.decode(packet)
         for frame in frames:
             self._aspect = self._aspect_of(frame)

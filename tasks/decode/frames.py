@@ -9,7 +9,7 @@ import numpy as np
 from av.video.frame import VideoFrame
 
 from reelmill.data_catalog.constants import CLIP_SECONDS
-from reelmill.tasks.decode import captured
+from reelmill.tasks.decode import captured, nvdec
 from reelmill.tasks.decode.container import open_file, open_tracks, open_video, packets
 from reelmill.tasks.decode.contract import UnusableError
 from reelmill.tasks.decode.decoder import Decoder
@@ -25,8 +25,10 @@ NO_FRAME = "not one of its frames can be decoded; copy it again"
 
 
 class PyAvVideo:
-    def __init__(self, path: str, tick: Callable[[], None] = lambda: None) -> None:
-        self._path, self._tick = path, tick
+    def __init__(self, path: str, tick: Callable[[], None] = lambda: None, gpu: int | None = None) -> None:
+        self._path = path
+        self._tick = tick
+        self._gpu = gpu
         with open_file(path) as file, open_tracks(file) as (container, stream, self.choice):
             self.fps = frame_rate(container, stream)
             self.captured_at = captured.of_video(container, file)
@@ -48,7 +50,7 @@ class PyAvVideo:
         times, next_clip = self.timeline.times, self._clip_on_screen(first_clip)
         if self.timeline.ordered:
             wanted = self._wanted(next_clip)
-            with closing(self._decode(self._runs_to(wanted), wanted)) as frames:
+            with closing(self._wanted_frames(wanted)) as frames:
                 for packet, frame in zip(wanted, frames, strict=False):
                     if frame.pts != packet or frame.is_corrupt:
                         break
@@ -89,8 +91,8 @@ class PyAvVideo:
         times = self.timeline.times
         pending = np.unique(times[shown])
         if self.timeline.ordered:
-            wanted = np.flatnonzero(shown)
-            with closing(self._decode(self._runs_to(wanted), wanted)) as frames:
+            wanted = np.flatnonzero(shown)[np.argsort(times[shown], kind="stable")]
+            with closing(self._wanted_frames(wanted)) as frames:
                 for frame in frames:
                     if not len(pending) or times[frame.pts] != pending[0]:
                         break
@@ -121,6 +123,15 @@ class PyAvVideo:
         np.add.at(edges, wanted + 1, -1)
         return np.cumsum(edges[:-1]) > 0
 
+    def _wanted_frames(self, wanted: np.ndarray) -> Generator[VideoFrame]:
+        def decode(packets: np.ndarray, gpu: int | None) -> Generator[VideoFrame]:
+            return self._decode(self._runs_to(packets), packets, gpu)
+
+        # A GPU would hide damage in its own way.
+        if self._gpu is None or self.truncated or self.timeline.codec not in nvdec.CODECS:
+            return decode(wanted, None)
+        return nvdec.fastest_frames(decode, wanted, self._gpu)
+
     def _every_frame(self) -> Generator[Timed]:
         times = self.timeline.times
         with closing(self._decode(np.ones(len(times), bool))) as frames:
@@ -134,11 +145,13 @@ class PyAvVideo:
                     rank = max(rank + 1, (frame.pts or 0) - 2 * self._reorder_depth)
                     yield float(in_order[min(rank, len(in_order) - 1)]), frame
 
-    def _decode(self, feed: np.ndarray, wanted: np.ndarray | None = None) -> Generator[VideoFrame]:
+    def _decode(
+        self, feed: np.ndarray, wanted: np.ndarray | None = None, gpu: int | None = None
+    ) -> Generator[VideoFrame]:
         """The wanted frames (or all), each with its packet's number as its `pts`."""
         keep = feed if wanted is None else np.isin(np.arange(len(feed)), wanted)
         with open_video(self._path) as (container, stream):
-            decoder, may_skip = Decoder(stream), self.timeline.codec in SKIPS_SAFELY
+            decoder, may_skip = Decoder(stream, gpu), self.timeline.codec in SKIPS_SAFELY
             codec = decoder.codec
 
             def frames_of(packet: av.Packet | None) -> list[VideoFrame]:

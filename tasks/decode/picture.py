@@ -71,13 +71,14 @@ class Painter:
         return max(1, round(width * scale)), max(1, round(height * scale))
 
     def show(self, frame: VideoFrame, view: View) -> np.ndarray:
-        """(crops, side, side, 3) uint8: the centre, then the corners, then their mirror images."""
+        """(crops, side, side, 3) uint8, or (1, height, width, 3) if the view is uncut."""
         side, size = view.side, self.size_of(frame)
         stretch = [1 if view.squash else min(length / min(size), WIDEST) for length in size]
         width, height = (int(max(view.scaled_to, side) * factor) for factor in stretch)
-        picture, right, low = self.paint(frame, width, height, bicubic=view.bicubic), width - side, height - side
-        corners = [(round(low / 2), round(right / 2)), (0, 0), (0, right), (low, 0), (low, right)]
-        crops = [picture[top : top + side, left : left + side] for top, left in corners]
+        picture = self.paint(frame, width, height, bicubic=view.bicubic)
+        if view.uncut:
+            return picture[None]
+        crops = [picture[top : top + side, left : left + side] for top, left in view.corners(height, width)]
         return np.stack([*crops, *(crop[:, ::-1] for crop in crops)][: view.crops])
 
     def paint_yuv(self, frame: VideoFrame, width: int, height: int) -> VideoFrame:

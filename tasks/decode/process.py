@@ -7,8 +7,10 @@ import subprocess
 import sys
 import threading
 import time
-from collections.abc import Generator, Iterator
+from collections import Counter
+from collections.abc import Generator, Iterator, Mapping
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from typing import Any
 
 import psutil
@@ -21,6 +23,8 @@ RETIRE_ABOVE_BYTES = 512 * 1024**2  # between files; a fresh process costs a thi
 REMEDY = "check that it plays, then run with --retry-rejects"
 
 _idle: queue.SimpleQueue["_Process"] = queue.SimpleQueue()
+_on_gpus: dict["_Process", int] = {}  # each holds some of that GPU's memory until it stops
+_seating = threading.Lock()
 
 
 class DecoderDiedError(UnusableError):
@@ -87,7 +91,18 @@ class _Process:
     def is_fit(self) -> bool:
         return self._child.poll() is None and not self._verdict and self.memory_bytes() < RETIRE_ABOVE_BYTES
 
+    def gpu_among(self, seats: Mapping[int, int]) -> int | None:
+        """The one that it has, or else the one with the most room."""
+        with _seating:
+            taken = Counter(_on_gpus.values())
+            free = Counter({gpu: most - taken[gpu] for gpu, most in seats.items() if most > taken[gpu]})
+            if free and self not in _on_gpus:
+                _on_gpus[self] = free.most_common(1)[0][0]
+            return _on_gpus[self] if _on_gpus.get(self) in seats else None
+
     def stop(self) -> None:
+        with _seating:
+            _on_gpus.pop(self, None)
         self._child.kill()
         with suppress(BrokenPipeError):
             self._child.communicate()
@@ -99,9 +114,14 @@ def call_in_decoder(call: DecoderCall, *, timeout_s: float, memory_gib: float) -
     return result
 
 
-def decode(request: Request | DecoderCall, *, timeout_s: float, memory_gib: float) -> Generator[Clip | VideoFacts]:
-    """As `read_clips`, in another process."""
-    process, reusable = _take_process(), False
+def decode(
+    request: Request | DecoderCall, *, timeout_s: float, memory_gib: float, gpu_seats: Mapping[int, int] | None = None
+) -> Generator[Clip | VideoFacts]:
+    """As `read_clips`, in another process. `gpu_seats` says how many such processes each GPU has room for."""
+    process = _take_process()
+    reusable = False
+    if gpu_seats and isinstance(request, Request):
+        request = replace(request, gpu=process.gpu_among(gpu_seats))
     try:
         with process.watched(timeout_s, memory_gib):
             for reply in process.replies(request):

@@ -26,13 +26,15 @@ class Novelty(Enum):
 
 class Stillness:
     def __init__(self, *, allow_noise: bool) -> None:
-        self._allow_noise, self._span = allow_noise, 0
+        self._allow_noise = allow_noise
+        self._span: object = None  # a stretch also ends where the pictures change shape
         self._stretch: list[np.ndarray] = []  # changes count from these, not from the last clip, so slow ones add up
 
     def judge(self, clip: int, views: Sequence[np.ndarray]) -> Novelty:
         """Each view of one clip is (pictures, height, width, 3) uint8."""
-        if clip // LONGEST_STRETCH != self._span:
-            self._span, self._stretch = clip // LONGEST_STRETCH, []
+        if (span := (clip // LONGEST_STRETCH, [pictures.shape for pictures in views])) != self._span:
+            self._span = span
+            self._stretch = []
         blocks = np.concatenate([_block_means(pictures) for pictures in views])
         if self._stretch and np.abs(blocks - self._stretch[-1]).max() <= SAME_LEVELS:
             return Novelty.SEEN

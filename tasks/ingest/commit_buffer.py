@@ -39,6 +39,9 @@ class CommitBuffer:
             self._held.append(outcome)
             self._faults_in_a_row = []
 
+    def note(self, notes: Sequence[str]) -> None:
+        self._summary.note_once(notes)
+
     def is_hopeless(self) -> bool:
         times = self._faults_in_a_row
         return len(times) >= MANY_FAULTS or (len(times) >= FEW_FAULTS and times[-1] - times[0] >= LONG_S)

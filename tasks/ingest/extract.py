@@ -18,7 +18,7 @@ from reelmill.data_catalog.location import Folder
 from reelmill.data_catalog.recipe import Recipe
 from reelmill.data_catalog.schemas import vector_column
 from reelmill.data_catalog.store import open_store
-from reelmill.models.encoders.batcher import Batcher, shared_batcher
+from reelmill.models.encoders.batcher import PictureBatcher, shared_batcher
 from reelmill.models.encoders.contract import ModelError
 from reelmill.models.vectors import unit
 from reelmill.tasks.decode.contract import DECODER_VERSION, Clip, Request, UnusableError
@@ -37,6 +37,7 @@ CHECKPOINT_SECONDS = 45
 CHECKPOINT_CLIPS = 512
 RECENT_SECONDS = 300
 REPORT_EVERY_CLIPS = 8
+GPU_BYTES_FOR_A_DECODER = 2 * 1024**3  # it takes a quarter to a half of this, and the models need the rest
 
 
 @dataclass(frozen=True)
@@ -47,7 +48,7 @@ class ExtractConfig:
     recipe: Recipe
     encoders: dict[str, EncoderSettings]  # by folder
     scratch: str  # a folder of the catalog, for this run alone
-    gpu: bool = False
+    gpu: bool = False  # the batches go to workers that offer one
 
 
 @dataclass(frozen=True)
@@ -63,13 +64,15 @@ class WorkerContext:
 class BatchResult:
     outcomes: list[Outcome]
     not_started: list[Job]
+    notes: list[str]  # on the devices that did the work
 
 
-def _load_model(config: ExtractConfig, name: str, host: WorkerContext) -> Batcher:
+def _load_model(config: ExtractConfig, name: str, host: WorkerContext) -> PictureBatcher:
     settings = config.encoders[name]
+    device = config.recipe.device if config.gpu else "cpu"
     try:
         return shared_batcher(
-            identity_of(settings), threads=host.threads, gpu=config.gpu, exact=settings.precision == "fp32"
+            identity_of(settings), threads=host.threads, device=device, exact=settings.precision == "fp32"
         )
     except (ModelError, OSError, MemoryError):
         raise
@@ -91,11 +94,13 @@ def extract_batch(jobs: Sequence[Job], config: ExtractConfig, host: WorkerContex
                 return
             outcomes.append(_Extraction(job, config, host).outcome())
 
-    # A worker runs a task on each thread. A lone one takes two files, so that it has work while one is fetched.
-    decoders = 2 if host.threads == 1 else 1
+    # A worker runs a task on each thread. It takes two files if it would idle while one is fetched, or waits for NVDEC.
+    decoders = 2 if host.threads == 1 or config.gpu else 1
     with ThreadPoolExecutor(decoders, "reelmill-decode") as pool:
         list(pool.map(work, range(decoders)))
-    return BatchResult(outcomes, list(waiting))
+    used = {name for outcome in outcomes if isinstance(outcome, Extracted) for name in outcome.made_with}
+    notes = [note for name in sorted(used) for note in _load_model(config, name, host).notes]
+    return BatchResult(outcomes, list(waiting), notes)
 
 
 class _Extraction:
@@ -126,9 +131,9 @@ class _Extraction:
         if encoders:
             try:
                 try:
-                    result = self._encode(path, video_id, encoders, decoder)
+                    result = self._encode(path, video_id, encoders, decoder, nvdec=True)
                 except DecoderDiedError:
-                    result = self._encode(path, video_id, encoders, decoder)
+                    result = self._encode(path, video_id, encoders, decoder, nvdec=False)
             except UnusableError as error:
                 checkpoints.discard(self._store.folder, video_id)
                 self._check_unchanged()
@@ -175,17 +180,18 @@ class _Extraction:
             return True
         return self._store.folder.read(marker) == path
 
-    def _encode(self, path: str, video_id: str, encoders: list[str], decoder: str) -> Extracted:
+    def _encode(self, path: str, video_id: str, encoders: list[str], decoder: str, *, nvdec: bool) -> Extracted:
         models = {name: _load_model(self._config, name, self._host) for name in encoders}
         exact = not all(model.shares_stills for model in models.values())
-        made_with = {name: (batcher.model.device, batcher.model.precision) for name, batcher in models.items()}
+        made_with = {name: batcher.made_with for name, batcher in models.items()}
         saved = checkpoints.Checkpoints(self._store.folder, video_id, [DECODER_VERSION, decoder, made_with, exact])
         request = Request(path, tuple({model.view for model in models.values()}), decoder, saved.clips, exact)
         limits, saved_at = self._config.recipe.limits, time.monotonic()
         clips: list[_Encoding] = []
         stretch: list[_Vectors] = []
+        seats = _decoder_seats({gpu for model in models.values() for gpu in model.gpus}) if nvdec else {}
         with closing(
-            decode(request, timeout_s=limits.decoder_timeout_s, memory_gib=limits.decoder_memory_gib)
+            decode(request, timeout_s=limits.decoder_timeout_s, memory_gib=limits.decoder_memory_gib, gpu_seats=seats)
         ) as replies:
             while isinstance(reply := next(replies), Clip):
                 if self._host.is_cancelled():
@@ -204,6 +210,14 @@ class _Extraction:
         tail = _clip_table(clips) if clips else None
         self._host.report(self._file.path, 1, reply.duration_s)
         return Extracted(self._file, video_id, reply, decoder, made_with, saved.names, tail)
+
+
+def _decoder_seats(gpus: set[str]) -> dict[int, int]:
+    if not gpus:
+        return {}
+    from reelmill.models.runtime.cuda import memory_bytes
+
+    return {int(gpu.removeprefix("cuda:")): memory_bytes(gpu) // GPU_BYTES_FOR_A_DECODER for gpu in gpus}
 
 
 class _ChangedError(Exception):

@@ -127,7 +127,7 @@ def _seen(store: Store, space: EncoderSettings, picture: bytes) -> np.ndarray:
         raise InputError(f"the picture cannot be used: {error.message}") from error
     vectors = {}
     for source in map(spaces.identity_of, sources):
-        model = shared_batcher(source, threads=1, gpu=False, exact=False)
+        model = shared_batcher(source, threads=1, device="cpu", exact=False)
         shown = Painter(frame, 1).show(frame, model.view).repeat(model.view.frames, axis=0)
         vectors[source] = model.submit(shown).result().astype(np.float32)[None]
     return np.asarray(spaces.projected(store, spaces.identity_of(space), vectors)[0])

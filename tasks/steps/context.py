@@ -14,7 +14,7 @@ from reelmill.tasks.search.spaces import encode_queries
 @dataclass(frozen=True)
 class StepContext:
     catalog: str  # its path or URL, for reading only
-    gpu: bool  # the step wants one, and this worker has one
+    device: str  # "cpu", or a GPU such as "cuda:0" if the step wants one
     space: EncoderId | None  # of `Video.vectors`, if the step needs those
 
     def embed(self, sentences: Sequence[str]) -> np.ndarray:

@@ -46,7 +46,7 @@ class Step(ABC):
         self.settings = settings
 
     def load(self, context: "StepContext") -> None:  # noqa: B027
-        """Called once in each worker process, before its first video."""
+        """Called once for each device of a worker, before its first video. A GPU on which it raises is left alone."""
 
     @abstractmethod
     def process(self, video: "Video") -> Iterable[Row]:

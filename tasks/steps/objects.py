@@ -1,5 +1,6 @@
 """The objects in each clip's keyframe."""
 
+import itertools
 from collections.abc import Iterator
 
 import numpy as np
@@ -11,6 +12,8 @@ from reelmill.tasks.steps.context import StepContext
 from reelmill.tasks.steps.contract import Row
 from reelmill.tasks.steps.pretrained import PretrainedStep
 from reelmill.tasks.steps.video import Video
+
+KEYFRAMES_AT_ONCE = 16
 
 
 class Objects(PretrainedStep):
@@ -26,11 +29,14 @@ class Objects(PretrainedStep):
     def load(self, context: StepContext) -> None:
         from reelmill.models.detector import Detector
 
-        self._detector = Detector(self.identity, gpu=context.gpu, exact=self.is_exact)
+        self._detector = Detector(self.identity, device=context.device, exact=self.is_exact)
 
     def process(self, video: Video) -> Iterator[Row]:
         stillness = Stillness(allow_noise=not self.is_exact)
-        for clip, picture in enumerate(video.keyframes()):
-            if stillness.judge(clip, [np.asarray(picture)[None]]) is not Novelty.SEEN:
-                objects = self._detector.detect(picture, self.settings.min_score)
-            yield from ({"clip": clip, **each} for each in objects)
+        for clips in map(dict, itertools.batched(enumerate(video.keyframes()), KEYFRAMES_AT_ONCE)):
+            new = [clip for clip in clips if stillness.judge(clip, [np.asarray(clips[clip])[None]]) is not Novelty.SEEN]
+            found = self._detector.detect([clips[clip] for clip in new], self.settings.min_score)
+            for clip in clips:
+                if clip in new:
+                    objects = next(found)
+                yield from ({"clip": clip, **each} for each in objects)

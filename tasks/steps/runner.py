@@ -77,6 +77,7 @@ class StepRunner:
         if isinstance(outcome, Merged):
             self._publish(outcome)
             return
+        self._summary.note_once(outcome.notes)
         for name, problem in outcome.problems:
             self._summary.give_example(f"without_{name}", problem)
         for name, cause in outcome.broken.items():

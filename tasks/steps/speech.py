@@ -30,9 +30,11 @@ class Speech(PretrainedStep):
         def transcriber() -> "Transcriber":  # not before the first video that has sound
             from reelmill.models.whisper.transcriber import Transcriber
 
-            return Transcriber(self.identity, gpu=context.gpu, exact=self.is_exact)
+            return Transcriber(self.identity, device=context.device, exact=self.is_exact)
 
         self._transcriber = transcriber
+        if context.device != "cpu":
+            transcriber()  # which is this GPU's trial
 
     def process(self, video: Video) -> Iterator[Row]:
         if len(sound := video.sound()):

@@ -21,6 +21,8 @@ from reelmill.data_catalog.store import Store, again_if_replaced, open_store
 from reelmill.data_catalog.writer import write_rows
 from reelmill.models.encoders.contract import EncoderId, ModelError
 from reelmill.models.loading import loaded_once
+from reelmill.models.runtime import devices
+from reelmill.models.runtime.devices import Placement
 from reelmill.tasks.steps.context import StepContext
 from reelmill.tasks.steps.contract import Step, steps_needed
 from reelmill.tasks.steps.finished import StepJob, marks_of
@@ -58,6 +60,7 @@ class StepResults:
     parts: dict[str, str] = field(default_factory=dict)  # by step: the file that holds its new rows
     problems: list[tuple[str, str]] = field(default_factory=list)  # a step, and why a video must wait for it
     broken: dict[str, str] = field(default_factory=dict)  # by step: why it can do no video at all
+    notes: list[str] = field(default_factory=list)  # on the devices that did the work
 
 
 @dataclass(frozen=True)
@@ -73,10 +76,11 @@ class Merged:
 def run_steps(jobs: Sequence[StepJob], config: StepConfig, gpu: bool, is_cancelled: Callable[[], bool]) -> StepResults:
     store = open_store(config.catalog)
     results = StepResults(jobs[0].video["shard"], [job.video["video_id"] for job in jobs])
-    steps = {}
+    placements = {}
     for name in dict.fromkeys(name for job in jobs for name in job.steps):
         try:
-            steps[name] = _loaded(store, name, config, gpu)
+            placements[name] = _placed(store, name, config, gpu)
+            results.notes += placements[name].notes
         except (Exception, SystemExit) as error:
             results.broken[name] = _explained(error)
     reader = ShardReader(store, results.shard)
@@ -84,10 +88,12 @@ def run_steps(jobs: Sequence[StepJob], config: StepConfig, gpu: bool, is_cancell
     for job in jobs:
         if is_cancelled():
             break
-        due = [steps[name] for name in job.steps if name in steps and name not in results.broken]
-        with Inputs(reader, job.video, [need for step in due for need in step.needs], config.recipe.limits) as inputs:
-            for step in due:
-                _attempt(step, job, inputs, config, results)
+        due = [placements[name] for name in job.steps if name in placements and name not in results.broken]
+        needs = [need for placement in due for need in next(iter(placement.models.values())).needs]
+        with Inputs(reader, job.video, needs, config.recipe.limits) as inputs:
+            for placement in due:
+                with placement.least_busy() as step:
+                    _attempt(step, job, inputs, config, results)
         for name, table in inputs.fresh_rows.items():
             new_rows[name].append(table)
     results.parts = {name: _stage(store, config, name, [pa.concat_tables(each)]) for name, each in new_rows.items()}
@@ -144,26 +150,36 @@ def _process(step: Step, inputs: Inputs, config: StepConfig) -> Made:
     return Made(step.name, video.id, stale_files, filled)
 
 
-def _loaded(store: Store, name: str, config: StepConfig, gpu: bool) -> Step:
+def loaded_on(step: Step, catalog: str, space: EncoderId | None, device: str) -> Step:
+    """Another instance of the step, with its model on that device."""
+    loaded = type(step)(step.settings)
+    loaded.load(StepContext(catalog, device, space))
+    return loaded
+
+
+def _placed(store: Store, name: str, config: StepConfig, gpu: bool) -> Placement[Step]:
     settings = turned_on(config.recipe)[name]
     step = make_step(store, name, settings)
     if marks_of(step, config.space)[-1] != config.made_with[name]:
         raise InputError("a worker has another version of it than this machine; install the same on both")
-    context = StepContext(store.url, gpu and step.wants_gpu, config.space if "vectors" in step.needs else None)
-    return _loader_of(name)(type(step), step.version, json.dumps(settings, sort_keys=True), context)
+    wanted = config.recipe.device if gpu and step.wants_gpu else devices.CPU
+    space = config.space if "vectors" in step.needs else None
+    written = json.dumps(settings, sort_keys=True)
+    return _placer_of(name)(type(step), step.version, written, store.url, space, wanted, devices.lost_gpus())
 
 
 @loaded_once()
-def _loader_of(name: str) -> Callable[[type[Step], int, str, StepContext], Step]:
-    """A process keeps one model for each step."""
+def _placer_of(name: str) -> Callable[..., Placement[Step]]:
+    """A process keeps each step's model once for each device."""
 
     @loaded_once(1)
-    def load(kind: type[Step], version: int, settings: str, context: StepContext) -> Step:
+    def place(
+        kind: type[Step], version: int, settings: str, catalog: str, space: EncoderId | None, wanted: str, lost: object
+    ) -> Placement[Step]:
         step = kind(kind.Settings.model_validate(json.loads(settings)))
-        step.load(context)
-        return step
+        return devices.place(f"the step {name}", partial(loaded_on, step, catalog, space), wanted)
 
-    return load
+    return place
 
 
 def _stage(store: Store, config: StepConfig, table: str, pieces: Iterable[pa.Table]) -> str:

@@ -30,7 +30,7 @@ TRAINING = "_training"  # checkpoints, and an ablation's finished cells
 @dataclass(frozen=True)
 class TrainingContext:
     threads: int = 1
-    gpu: bool = False
+    device: str = "cpu"
     report: Callable[[float, list[dict[str, float]]], None] = lambda epochs, history: None
     is_cancelled: Callable[[], bool] = lambda: False
 

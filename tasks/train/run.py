@@ -7,7 +7,7 @@ import torch
 
 from reelmill.data_catalog.model_store import Card, save_model
 from reelmill.data_catalog.store import open_store
-from reelmill.models.runtime.cuda import usable_device
+from reelmill.models.runtime import cuda
 from reelmill.tasks.report import plots
 from reelmill.tasks.train import loop
 from reelmill.tasks.train.dvtg import DvtgTrainer
@@ -24,7 +24,8 @@ class Learned:
 
 
 def learn(job: TrainingJob, context: TrainingContext) -> Learned:
-    store, device = open_store(job.catalog), usable_device(gpu=context.gpu)
+    store = open_store(job.catalog)
+    device = cuda.opened(context.device)
     # The joint network is too small to share out, and on a busy machine its threads would only wait for each other.
     torch.set_num_threads(1 if getattr(job.settings, "variant", None) == "joint" else context.threads)
     torch.set_flush_denormal(True)  # an optimiser's averages decay into them, and they are a hundred times slower

@@ -10,6 +10,7 @@ from pathlib import Path
 import distributed
 import fsspec
 import pytest
+from support import pretend_gpus
 from support.lean import without_extras
 from support.media import write_video
 from support.processes import BIN, cli, free_port, started, wait_until
@@ -62,16 +63,22 @@ def test_gpus_that_no_worker_has_are_an_error_and_extraction_goes_to_those_that_
     with pytest.raises(reelmill.InputError, match="no worker has a GPU"):
         catalog.run(archive, recipe=recipe, scheduler=address)
 
-    # This worker claims a GPU and runs the CPU model in its place, so that routing is tested anywhere.
-    (preload := tmp_path / "pretend.py").write_text(
-        "from reelmill.models.encoders.siglip import Siglip\n"
-        "from dataclasses import replace\n"
-        "real = Siglip.real = getattr(Siglip, 'real', Siglip.picture_model)\n"  # Dask loads it twice
-        "Siglip.picture_model = lambda self, gpu, **o: replace(real(self, gpu=False, **o), device=f'gpu={gpu}')\n"
-    )
-    add_worker("--resources", "GPU=1", "--preload", preload)
-    assert counts(catalog.run(archive, recipe=recipe, scheduler=address)) == (3, 0, 0)
-    assert set(read(tmp_path / "catalog", "features").device) == {"gpu=True"}
+    add_worker("--resources", "GPU=1", *pretend_gpus.PRELOAD, **pretend_gpus.environment("sound"))
+    summary = catalog.run(archive, recipe=recipe, scheduler=address)
+    assert counts(summary) == (3, 0, 0)
+    assert set(read(tmp_path / "catalog", "features").device) == {"cuda"}
+    assert [note.split(" ran ")[0] for note in summary["notes"]] == ["A pretend GPU"]
+
+
+def test_a_worker_that_loses_its_gpu_restarts_and_no_file_fails(cluster, catalog, archive, tiny, tmp_path):
+    address, add_worker, client = cluster
+    (recipe := tmp_path / "gpu.yaml").write_text(tiny.read_text().replace("device: cpu", "device: gpu"))
+    faults = pretend_gpus.environment(f"dies:{tmp_path / 'died'}")
+    add_worker("--nanny", "--resources", "GPU=1", *pretend_gpus.PRELOAD, **faults)
+    summary = catalog.run(archive, recipe=recipe, scheduler=address)
+    assert (counts(summary), summary["pending"]) == ((3, 0, 0), 0)
+    assert set(read(tmp_path / "catalog", "features").device) == {"cuda"}
+    assert int((tmp_path / "died").read_text()) not in client.run(os.getpid).values()
 
 
 def test_a_worker_without_the_extra_of_a_step_is_named_before_work_starts(
@@ -140,7 +147,10 @@ def test_a_run_warns_that_prefects_secret_goes_to_workers_unencrypted(cluster, f
 
 
 def test_the_local_cluster_starts_whatever_nvml_answers():
+    """After a driver's upgrade the GPU is still offered, so that its trial can tell the user what is wrong."""
     script = """
+import os
+os.environ.pop("CUDA_VISIBLE_DEVICES", None)
 import pynvml
 def mismatch():
     raise pynvml.NVMLError(pynvml.NVML_ERROR_LIB_RM_VERSION_MISMATCH)
@@ -150,4 +160,4 @@ with connect(None, 2, "auto", []) as cluster:
     print(cluster.slots(), cluster.gpu, cluster.client.submit(abs, -7).result())
 """
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, timeout=120)
-    assert done.stdout == "2 False 7\n", done.stderr
+    assert done.stdout == "2 True 7\n", done.stderr

@@ -32,7 +32,7 @@ def encoder_of(family, model, crops=1, pca=None):
 
 
 def encode(encoder, pictures):
-    return encoder.picture_model(threads=1, gpu=False, exact=False).lanes[0](pictures[None])[0]
+    return encoder.picture_model(threads=1, device="cpu", exact=False).lanes[0](pictures[None])[0]
 
 
 def shown(path, *views):

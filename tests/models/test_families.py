@@ -16,7 +16,7 @@ from reelmill import InputError, ModelError
 from reelmill.data_catalog.encoder_settings import EncoderSettings
 from reelmill.data_catalog.store import open_store
 from reelmill.models.encoders import load_encoder
-from reelmill.models.runtime import cuda, receipts
+from reelmill.models.runtime import receipts, torch_lanes
 from reelmill.tasks.decode.clips import read_clips
 from reelmill.tasks.decode.contract import Request
 from reelmill.tasks.lifecycle.pinning import pinned_encoder
@@ -38,7 +38,7 @@ def seen(encoder, photo, folder):
     """As a run sees it: through the decoder."""
     photo.save(folder / "photo.png")
     clip, _ = read_clips(Request(str(folder / "photo.png"), (encoder.view,)))
-    return encoder.picture_model(threads=1, gpu=False, exact=False).lanes[0](clip.inputs[encoder.view][None])[0]
+    return encoder.picture_model(threads=1, device="cpu", exact=False).lanes[0](clip.inputs[encoder.view][None])[0]
 
 
 def unit(vectors):
@@ -156,7 +156,10 @@ def test_a_batch_in_half_precision_as_on_a_gpu_gives_the_same_vectors(tmp_path, 
     encoder = encoder_of(write_open_clip(folder) if kind == "open_clip" else write_transformers(folder, kind))
     pictures = np.random.default_rng(0).integers(256, size=(3, 1, 32, 32, 3), dtype=np.uint8)
     device = torch.device("cpu")
-    half, full = (cuda.lane(encoder.tower(device, dtype), device, dtype) for dtype in (torch.float16, torch.float32))
+    half, full = (
+        torch_lanes.lane(encoder.tower(device, dtype), encoder.view, device, dtype)
+        for dtype in (torch.float16, torch.float32)
+    )
     np.testing.assert_allclose(half(pictures), np.concatenate([full(one[None]) for one in pictures]), atol=0.01)
 
 

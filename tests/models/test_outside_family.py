@@ -32,7 +32,7 @@ class Colours(Encoder):
     def pin(cls, identity):
         return replace(identity, revision="1")
 
-    def picture_model(self, *, threads, gpu, exact):
+    def picture_model(self, *, threads, device, exact):
         def encode(pictures):
             means = (pictures.mean(axis=(1, 2, 3)) + 1) ** dict(self.identity.options)["gamma"]
             return means / np.linalg.norm(means, axis=1, keepdims=True)

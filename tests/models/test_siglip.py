@@ -12,9 +12,8 @@ from support.tiny_model import write_tiny_model
 from reelmill import ModelError
 from reelmill.data_catalog.encoder_settings import DEFAULT_MODEL, DEFAULT_REVISION
 from reelmill.models.encoders import load_encoder
-from reelmill.models.encoders.batcher import Batcher
-from reelmill.models.encoders.contract import EncoderId, PictureModel, View
-from reelmill.models.runtime import cpu, cuda, hub
+from reelmill.models.encoders.contract import EncoderId
+from reelmill.models.runtime import cpu, hub, torch_lanes
 
 REAL = EncoderId("siglip", DEFAULT_MODEL, DEFAULT_REVISION)
 
@@ -70,7 +69,7 @@ def test_every_runtime_computes_the_same_tower(small):
     picture_vectors, sentence_vectors = reference(small.identity.model, pictures, [small.tokens("a red dog")])
     np.testing.assert_allclose(small.encode_sentences(["A  red dog"]), sentence_vectors, atol=1e-5)
     np.testing.assert_allclose(small.cpu_tower("fp32")(pictures), picture_vectors, atol=1e-5)
-    in_half = cuda.lane(small.torch_tower(device, torch.float16), device, torch.float16)
+    in_half = torch_lanes.lane(small.tower(device, torch.float16), small.view, device, torch.float16)
     np.testing.assert_allclose(in_half(pictures), picture_vectors, atol=0.01)
 
 
@@ -106,8 +105,7 @@ def test_siglips_of_other_shapes_and_formats_agree_with_transformers(tmp_path, m
     picture_vectors, sentence_vectors = reference(encoder.identity.model, pictures, [encoder.tokens("a red dog")])
     np.testing.assert_allclose(encoder.encode_sentences(["a red dog"]), sentence_vectors, atol=1e-5)
     np.testing.assert_allclose(encoder.cpu_tower("fp32")(pictures), picture_vectors, atol=1e-5)
-    device = torch.device("cpu")
-    in_torch = cuda.lane(encoder.torch_tower(device, torch.float32), device, torch.float32)
+    in_torch = torch_lanes.on_cpu(encoder.tower, encoder.view)
     np.testing.assert_allclose(in_torch(pictures), picture_vectors, atol=1e-5)
     for path in encoder.int8_paths():
         assert (encoder.cpu_tower(path)(pictures) * picture_vectors).sum(axis=1).min() > 0.99
@@ -129,7 +127,7 @@ def test_siglip_1_reads_sentences_as_its_own_tokenizer_does(tmp_path):
 )
 def test_the_gpu_agrees_with_the_cpu(small):
     pictures = photographs(small.view.side)
-    model = small.picture_model(threads=1, gpu=True, exact=False)
+    model = small.picture_model(threads=1, device="cuda:0", exact=False)
     assert (model.device, model.precision) == ("cuda", "fp16")
     for lane in model.lanes:
         np.testing.assert_allclose(lane(pictures), small.cpu_tower("fp32")(pictures), atol=0.01)
@@ -146,24 +144,6 @@ def test_int8_is_chosen_only_where_it_is_faithful_and_faster(int8_vector, int8_w
     name = f"trial-{chosen}-{int8_work}"
     assert cpu.fastest_faithful(name, ["int8"], load, 32) == chosen
     assert cpu.fastest_faithful(name, ["int8"], None, 32) == chosen  # remembered, so nothing is loaded
-
-
-def test_batches_fill_from_whatever_is_waiting_and_answers_find_their_askers():
-    import threading
-
-    sizes = []
-    go = threading.Event()
-
-    def lane(pictures):
-        go.wait()
-        sizes.append(len(pictures))
-        return pictures[:, 0, 0].astype(np.float32)
-
-    batcher = Batcher(PictureModel([lane], 8, "cuda", "fp16"), View(1))
-    futures = [batcher.submit(np.full((1, 1, 3), number, np.uint8)) for number in range(16)]
-    go.set()
-    assert [future.result()[0] for future in futures] == list(range(16))
-    assert max(sizes) == 8
 
 
 def test_a_model_folder_that_changed_is_refused(small):

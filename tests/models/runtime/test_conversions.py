@@ -64,7 +64,7 @@ def fresh_encoder(family, path):
 
 def encode_picture(encoder, tower=None):
     view = encoder.view
-    tower = tower or encoder.picture_model(threads=1, gpu=False, exact=True).lanes[0]
+    tower = tower or encoder.picture_model(threads=1, device="cpu", exact=True).lanes[0]
     return tower(cpu.synthetic_pictures(view.side)[:1].repeat(view.frames, axis=0)[None])
 
 

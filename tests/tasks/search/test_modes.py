@@ -81,7 +81,7 @@ def test_both_runtimes_of_whisper_hear_the_same_and_check_the_language():
     sound = np.frombuffer(ffmpeg("-f", "lavfi", "-i", voice, "-ar", 16_000, "-f", "s16le", "-"), np.int16)
     identity = EncoderId("", "openai/whisper-tiny", hub.current_revision("openai/whisper-tiny"))
     for exact in (False, True):
-        whisper = Transcriber(identity, gpu=False, exact=exact)
+        whisper = Transcriber(identity, device="cpu", exact=exact)
         ((start_s, end_s, text),) = whisper.transcribe(sound, "english")
         assert (start_s, words_of(text)) == (0, "good morning and welcome to the museum".split())
         assert 1.5 < end_s <= len(sound) / 16_000

@@ -3,12 +3,14 @@
 import importlib
 import subprocess
 import sys
+import threading
 from pathlib import Path
 
 import fsspec
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from support import pretend_gpus
 from support.media import write_video
 from support.tables import read
 
@@ -56,6 +58,32 @@ def test_a_step_that_cannot_load_fails_the_run_and_stops_no_other(catalog, reds,
     with pytest.raises(reelmill.RunFailedError, match="step redness cannot run: OSError: the model is absent") as end:
         catalog.run(reds, recipe=with_steps("[redness, reddest, length]"))
     assert (end.value.summary.made["length"], end.value.summary.waiting) == (3, {"redness": 3, "reddest": 3})
+
+
+def test_a_step_is_loaded_on_every_gpu_that_can_run_it(catalog, reds, with_steps, monkeypatch):
+    pretend_gpus.install(monkeypatch, "sound", "sound", "sound")
+    redness = importlib.import_module("sample_steps").Redness
+    together = threading.Barrier(2, timeout=60)
+    used = []
+
+    def load(step, context):
+        if context.device == "cuda:1":
+            raise RuntimeError("CUDA out of memory")
+        step.device = context.device
+
+    def process(step, video):
+        used.append(step.device)
+        if len(used) <= 2:
+            together.wait()
+        return []
+
+    for name, value in {"wants_gpu": True, "clips_in_a_batch": 1, "load": load, "process": process}.items():
+        monkeypatch.setattr(redness, name, value)
+    recipe = with_steps("{redness: {offset: 7}}")
+    recipe.write_text(recipe.read_text().replace("device: cpu", "device: auto"))
+    summary = catalog.run(reds, recipe=recipe, workers=2)
+    assert set(used) == {"cuda:0", "cuda:2"}
+    assert "another GPU ran the step redness: it is out of memory" in summary["notes"][-1]
 
 
 def test_another_encoder_outdates_only_the_steps_that_need_vectors(catalog, reds, with_steps, other):
