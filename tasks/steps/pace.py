@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable, Iterator
 from contextvars import ContextVar
+from numbers import Real
 
 from reelmill.data_catalog.constants import CLIP_SECONDS
 from reelmill.tasks.steps.contract import Row, Step
@@ -30,11 +31,12 @@ def paced_rows(step: Step, video: Video) -> Iterator[Row]:
 
 
 def _share_reached(row: Row, video: Video) -> float:
+    """A plain float, since Dask sends none of NumPy's."""
     match row:
-        case {"end_s": int() | float() as reached_s}:
-            pass
-        case {"clip": int() as clip}:
-            reached_s = clip * CLIP_SECONDS
+        case {"end_s": Real() as end_s}:
+            reached_s = float(end_s)
+        case {"clip": Real() as clip}:
+            reached_s = float(clip) * CLIP_SECONDS
         case _:
             return 0
     return min(reached_s / max(video.duration_s, CLIP_SECONDS), NEARLY_DONE)
