@@ -44,7 +44,8 @@ def compare_runs(
     Each is a run's id or a recipe's name in `catalog`, or a catalog, whose newest scores are taken. With
     `qrels`, each is a run file.
     """
-    a, b = os.fspath(a), os.fspath(b)
+    a = os.fspath(a)
+    b = os.fspath(b)
     if qrels:
         sides = [{("avs", "run"): scores} for scores in _scored_runs(qrels, [a, b], topic_prefix)]
     else:

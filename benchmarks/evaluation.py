@@ -13,7 +13,8 @@ from reelmill.data_catalog.store import open_store
 from reelmill.tasks.search.recipe_features import encoder_of
 from reelmill.tasks.search.spaces import encode_texts
 
-VIDEOS, CLIPS = 25_000, 40
+VIDEOS = 25_000
+CLIPS = 40
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)

@@ -40,7 +40,8 @@ def main() -> None:
     clips = clips.merge(pd.read_parquet(f"{options.catalog}/keyframes", columns=["video_id", "clip", "time_s"]))
     clips = clips.sort_values(["path", "clip"]).sample(min(options.sample, len(clips)), random_state=0)
 
-    tower, cosines = Tower("fp32", os.cpu_count()), []
+    tower = Tower("fp32", os.cpu_count())
+    cosines = []
     for path, rows in clips.groupby("path"):
         rows = rows.sort_values("time_s")
         reference = tower(np.stack(list(frames_at(path, rows.time_s))))

@@ -11,7 +11,9 @@ from PIL import Image, ImageDraw
 
 CAMERA = DATA / "footage" / "intel_one-by-one-person-detection.mp4"
 MSRVTT = DATA / "msrvtt"
-EMPTY_ROOM_FRAMES, VISIT_FRAMES = 50, 250  # the camera's first frames, at 10 a second
+# The camera's first frames, at 10 a second.
+EMPTY_ROOM_FRAMES = 50
+VISIT_FRAMES = 250
 
 
 def h264_1080p(folder, size):
@@ -85,7 +87,8 @@ def talking(folder, size):
 
 def published_features(folder, size):
     """A BigFile of made-up vectors."""
-    rows, dim = 5000 * size, 2048
+    rows = 5000 * size
+    dim = 2048
     (folder / "shape.txt").write_text(f"{rows} {dim}")
     (folder / "id.txt").write_text(" ".join(f"shot{row}" for row in range(rows)))
     np.random.default_rng(0).random((rows, dim), np.float32).tofile(folder / "feature.bin")

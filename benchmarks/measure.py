@@ -36,7 +36,9 @@ class Measured:
 def measure(command, *, give_up_s=float("inf"), poll_s=0.5, may_fail=False) -> Measured:
     """Memory is the sum of resident sets, which counts shared pages more than once."""
     with tempfile.TemporaryFile("w+") as output, tempfile.TemporaryFile("w+") as errors:
-        began, peak, finished = time.perf_counter(), 0, True
+        began = time.perf_counter()
+        peak = 0
+        finished = True
         child = subprocess.Popen(
             list(map(str, command)), stdout=output, stderr=errors, env=os.environ | NO_TELEMETRY, process_group=0
         )

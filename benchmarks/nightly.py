@@ -13,7 +13,8 @@ PEERS = Path(__file__).parent / "peers"
 
 def films(work: Path, copies: int) -> Path:
     """Half as the film is (a keyframe every 2 s), half re-encoded with x264's defaults."""
-    long_gop, folder = work / "long_gop.mp4", work / f"films-{copies}"
+    long_gop = work / "long_gop.mp4"
+    folder = work / f"films-{copies}"
     if not long_gop.exists():
         ffmpeg("-i", FILM, "-c:v", "libx264", "-c:a", "copy", long_gop)
     for original in (FILM, long_gop):
@@ -61,10 +62,8 @@ def main() -> None:
             if not peer.finished:
                 print(f"{script} {precision}: stopped unfinished after {peer.seconds:.0f} s", flush=True)
                 continue
-            fastest_s, clips = (
-                min(fastest_s, peer.seconds),
-                sum(pq.read_metadata(f).num_rows for f in target.glob("*.parquet")),
-            )
+            fastest_s = min(fastest_s, peer.seconds)
+            clips = sum(pq.read_metadata(f).num_rows for f in target.glob("*.parquet"))
             ratio = peer.seconds / ours.seconds
             print(
                 f"{script} {precision}: {peer.seconds:.1f} s ({ratio:.2f}x), {peer.peak_gib:.2f} GiB, {clips} clips",

@@ -21,12 +21,15 @@ def ours(encoder, path):
 if __name__ == "__main__":
     describe_machine()
     encoder = load_encoder(EncoderId("siglip", DEFAULT_MODEL, DEFAULT_REVISION))
-    pictures, truth = np.stack(list(frames_at(FILM, range(5, 80, 10)))), None
+    pictures = np.stack(list(frames_at(FILM, range(5, 80, 10))))
+    truth = None
     towers = {f"torch {precision}": Tower(precision, threads=1) for precision in ("fp32", "bf16")}
     towers |= {f"reelmill {path}": ours(encoder, path) for path in ("fp32", *encoder.int8_paths())}
     for name, tower in towers.items():
         tower(pictures[:1])
-        began, vectors = time.perf_counter(), tower(pictures)
-        each_ms, truth = 1000 * (time.perf_counter() - began) / len(pictures), vectors if truth is None else truth
+        began = time.perf_counter()
+        vectors = tower(pictures)
+        each_ms = 1000 * (time.perf_counter() - began) / len(pictures)
+        truth = vectors if truth is None else truth
         print(f"{name}: {each_ms:.0f} ms a frame, cosine {(vectors * truth).sum(axis=1).mean():.4f}", flush=True)
     print("chosen:", cpu.fastest_faithful(encoder.identity.name, encoder.int8_paths()[:2], encoder.cpu_tower, 224))

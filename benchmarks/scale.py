@@ -23,10 +23,12 @@ if __name__ == "__main__":
     for files in (0, *options.files):
         folder = options.work / f"scale-{files}"
         shutil.rmtree(folder, ignore_errors=True)
-        command, report = ("run", folder / "archive", "--catalog", folder / "catalog"), f"{files} files:"
+        command = ("run", folder / "archive", "--catalog", folder / "catalog")
+        report = f"{files} files:"
         if files:
             fill(folder / "catalog", folder / "archive", files, clips=8, jpeg_bytes=8000)
-            first, idle = reelmill(*command), reelmill(*command)
+            first = reelmill(*command)
+            idle = reelmill(*command)
             assert (first.json["thumbnails"], idle.json["skipped"]) == (files, files)
             report += (
                 f" all thumbnails {first.seconds:.1f} s, nothing to do {idle.seconds:.1f} s in {idle.peak_gib:.2f} GiB,"

@@ -26,8 +26,12 @@ from reelmill.tasks.search.query import Query
 from reelmill.tasks.search.recipe_features import encoder_of
 from reelmill.tasks.search.spaces import encode_texts
 
-CLIPS_IN_A_VIDEO, CLIPS_IN_A_SHOT = 154, 4  # as in V3C1
-TOP, RECALL_AT, RECALL = 1000, 100, 0.99
+# As in V3C1.
+CLIPS_IN_A_VIDEO = 154
+CLIPS_IN_A_SHOT = 4
+TOP = 1000
+RECALL_AT = 100
+RECALL = 0.99
 
 
 def vbs_queries() -> list[str]:
@@ -37,7 +41,9 @@ def vbs_queries() -> list[str]:
 
 class Bench:
     def __init__(self, work: Path, clips: int) -> None:
-        self.work, self.clips, self.folder = work, clips, work / f"search-{clips}"
+        self.work = work
+        self.clips = clips
+        self.folder = work / f"search-{clips}"
         self.catalog = self.folder / "catalog"
         self.texts = vbs_queries() + list(pd.read_csv(splits.msrvtt_captions(work, "test")).sentence[:63])
 
@@ -73,11 +79,13 @@ class Bench:
 
     def growth(self) -> None:
         """Nine copies of the index, as one. Their Parquet is only linked, since search never reads it."""
-        original, self.catalog = open_store(self.catalog), self.folder / "ninefold"
+        original = open_store(self.catalog)
+        self.catalog = self.folder / "ninefold"
         encoder = encoder_of(original.manifest().active).name
         shutil.rmtree(self.catalog, ignore_errors=True)
         shutil.copytree(original.url, self.catalog, copy_function=os.link, ignore=shutil.ignore_patterns("_index"))
-        files, features = index.segments(original, encoder), self.catalog / "features" / encoder
+        files = index.segments(original, encoder)
+        features = self.catalog / "features" / encoder
         for copy, shard in itertools.product(range(1, 9), original.shards(f"features/{encoder}")):
             os.link(features / f"{shard}.parquet", features / f"{int(shard) + 8000 * copy:06d}.parquet")
         for name, source in zip(index.segments(open_store(self.catalog), encoder), itertools.cycle(files)):
@@ -85,7 +93,8 @@ class Bench:
             shutil.copyfile(Path(original.url, source), self.catalog / name)
         os.sync()
         self.open(with_truth=False)
-        texts, rank = self.texts, self.searcher.rank
+        texts = self.texts
+        rank = self.searcher.rank
         self.timed("top 1000", lambda n: rank(Query.plain(texts[n], top=TOP)))
         self.timed("temporal", lambda n: rank(Query.plain(texts[n], texts[n - 1], top=TOP)), warm=4)
         print_memory(psutil.Process())
@@ -93,7 +102,9 @@ class Bench:
 
     def engine(self) -> None:
         self.open()
-        corpus, engine, texts = self.corpus, self.searcher, self.texts
+        corpus = self.corpus
+        engine = self.searcher
+        texts = self.texts
         self.timed("top 1000", lambda n: engine.rank(Query.plain(texts[n], top=TOP))[0], self.truths)
         self.timed("top 100", lambda n: engine.rank(Query.plain(texts[n], top=RECALL_AT))[0], self.truths)
         self.timed("top 1000 as results", lambda n: engine.search(Query.plain(texts[n], top=TOP)))
@@ -152,7 +163,8 @@ class Bench:
     def timed(self, name, search, truths=None, warm=None) -> float:
         for number in range(warm or len(self.texts)):
             search(number)
-        times, recalls = [], []
+        times = []
+        recalls = []
         for number in range(len(self.texts)):
             began = time.perf_counter()
             found = search(number)

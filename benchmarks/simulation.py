@@ -12,7 +12,8 @@ from PIL import Image
 
 from reelmill.tasks.decode.clips import palette
 
-VIDEOS_JOINED, CAPTIONS_EACH = 10, 5
+VIDEOS_JOINED = 10
+CAPTIONS_EACH = 5
 TRIED = {
     "feedback": [{"sigma": sigma} for sigma in (0.25, 0.125, 0.5, 1)],
     "temporal": [{"context": context} for context in (5, 2, 10, 20)],
@@ -25,10 +26,13 @@ def stitched(work):
     folder = work / "stitched"
     if (folder / "captions.csv").exists():
         return folder
-    source, random = splits.msrvtt_catalog(work), np.random.default_rng(0)
+    source = splits.msrvtt_catalog(work)
+    random = np.random.default_rng(0)
     clips = pd.read_parquet(source / "keyframes").merge(pd.read_parquet(next(source.glob("features/siglip*"))))
     clips = clips.merge(pd.read_parquet(source / "videos", columns=["video_id", "path"])).sort_values("clip")
-    by_name, videos, captions = dict(list(clips.groupby(clips.path.str.extract(r"(\w+)\.mp4")[0]))), [], []
+    by_name = dict(list(clips.groupby(clips.path.str.extract(r"(\w+)\.mp4")[0])))
+    videos = []
+    captions = []
     for split in splits.MSRVTT_VIDEOS:
         table = splits.msrvtt_table(split, CAPTIONS_EACH)
         for names in random.permutation(list(table.video_id.unique())).reshape(-1, VIDEOS_JOINED):
@@ -52,7 +56,8 @@ def stitched(work):
 
 
 def simulate(work, split, tasks, strategies):
-    folder, names = stitched(work), []
+    folder = stitched(work)
+    names = []
     for strategy in strategies:
         if isinstance(strategy, dict):
             (path := folder / f"{strategy['name']}.yaml").write_text(yaml.safe_dump(strategy))

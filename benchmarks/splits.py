@@ -5,7 +5,8 @@ from pathlib import Path
 import pandas as pd
 from measure import DATA, reelmill
 
-FLICKR, MSRVTT = DATA / "flickr8k", DATA / "msrvtt"
+FLICKR = DATA / "flickr8k"
+MSRVTT = DATA / "msrvtt"
 MSRVTT_VIDEOS = {"train": slice(600), "validation": slice(600, 700), "test": slice(700, None)}
 FLICKR_LISTS = {"train": "train", "validation": "dev", "test": "test"}
 
@@ -41,7 +42,8 @@ def msrvtt_table(split: str, each: int) -> pd.DataFrame:
 
 def msrvtt_captions(work: Path, split: str) -> Path:
     """Ten captions a video, but for the test split, which has its 1k-A queries."""
-    table, queries = msrvtt_table(split, 10), pd.read_csv(MSRVTT / "MSRVTT_JSFUSION_test.csv")
+    table = msrvtt_table(split, 10)
+    queries = pd.read_csv(MSRVTT / "MSRVTT_JSFUSION_test.csv")
     return _saved(
         queries[queries.video_id.isin(table.video_id)] if split == "test" else table, work / f"msrvtt-{split}.csv"
     )

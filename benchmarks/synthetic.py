@@ -34,7 +34,8 @@ def fill(
     catalog: Path, archive: Path, files: int, clips: int, jpeg_bytes: int, vectors: Callable = noise, first: int = 0
 ):
     """Every keyframe is one small picture, padded."""
-    random, picture = np.random.default_rng(first), io.BytesIO()
+    random = np.random.default_rng(first)
+    picture = io.BytesIO()
     Image.new("RGB", (16, 9), "grey").save(picture, "JPEG")
     jpeg = picture.getvalue().ljust(jpeg_bytes, b"\0")
     shots = np.repeat(random.integers(256, size=(clips, 192), dtype=np.uint8), 4, axis=0)[:clips]
@@ -47,10 +48,12 @@ def add_videos(catalog: Path, archive: Path, videos: Iterable[tuple], first: int
     """Each video is its vectors, JPEGs and palettes. It gets a small real file, so that a run finds it unchanged."""
     store = open_store(catalog)
     recipe = recipes.choose_recipe(store, None)
-    encoder, outcomes = encoder_of(recipe).name, []
+    encoder = encoder_of(recipe).name
+    outcomes = []
     with open_writer(store, create_with=recipe) as writer:
         for number, (vectors, jpegs, palettes) in enumerate(videos, first):
-            path, clips = archive / f"{number // 1000:03d}" / f"video{number}.mp4", len(vectors)
+            path = archive / f"{number // 1000:03d}" / f"video{number}.mp4"
+            clips = len(vectors)
             path.parent.mkdir(parents=True, exist_ok=True)
             path.write_text(str(number))
             rows = {
@@ -62,7 +65,8 @@ def add_videos(catalog: Path, archive: Path, videos: Iterable[tuple], first: int
                 "measures": [[100.0, 0, 200, 1, 0]] * clips,
                 encoder: vector_column(unit(vectors)),
             }
-            status, video_id = os.stat(path), hashlib.sha256(path.read_bytes()).hexdigest()[:32]
+            status = os.stat(path)
+            video_id = hashlib.sha256(path.read_bytes()).hexdigest()[:32]
             file = SourceFile(str(archive), str(path), status.st_size, status.st_mtime_ns)
             facts = VideoFacts(2.0 * clips, clips, 1280, 720, "h264", False, None)
             outcomes.append(Extracted(file, video_id, facts, "pyav", {encoder: ("cpu", "int8")}, [], pa.table(rows)))

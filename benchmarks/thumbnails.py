@@ -65,7 +65,8 @@ def choosing(work):
 
 def rendering(work):
     """The same five clips of the film, from its first minute and from the end of an hour of it."""
-    spans, out = [(start, start + 2) for start in (6, 18, 28, 42, 52)], work / "preview.mp4"
+    spans = [(start, start + 2) for start in (6, 18, 28, 42, 52)]
+    out = work / "preview.mp4"
     ffmpeg("-i", FILM, "-t", 60, "-an", "-c", "copy", minute := work / "minute.mp4")
     ffmpeg("-stream_loop", 59, "-i", minute, "-c", "copy", hour := work / "hour.mp4")
     for path, copies in ((minute, 1), (hour, 60)):

@@ -47,7 +47,8 @@ def best(work):
 
 
 def siglip(work):
-    catalog, test = splits.flickr_catalog(work), splits.flickr_captions(work, "test")
+    catalog = splits.flickr_catalog(work)
+    test = splits.flickr_captions(work, "test")
     evaluate = ["evaluate", "retrieval", "--catalog", catalog, "--captions", test, "--frozen"]
     scores = {"zero-shot": reelmill(*evaluate).json}
     card = reelmill(

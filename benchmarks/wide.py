@@ -27,7 +27,9 @@ EMPTY_FLOW = "import prefect; prefect.flow(lambda: None, name='empty')()"
 
 class Bench:
     def __init__(self, work: Path, size: int, peer_limit_s: float) -> None:
-        self.work, self.size, self.peer_limit_s = work, size, peer_limit_s
+        self.work = work
+        self.size = size
+        self.peer_limit_s = peer_limit_s
 
     def archive(self, name: str) -> Path:
         folder = self.work / "archives" / f"{name}-{self.size}"
@@ -62,16 +64,19 @@ class Bench:
         return f"peer {peer.seconds:.1f} s ({peer.seconds / ours.seconds:.2f}x)" if peer.finished else "peer failed"
 
     def captioned(self) -> tuple[str, str, str]:
-        videos, catalog = self.archive("short_files"), self.work / f"short_files-{self.size}"
+        videos = self.archive("short_files")
+        catalog = self.work / f"short_files-{self.size}"
         if not catalog.exists():
             reelmill("run", videos, "--catalog", catalog)
         return str(videos), str(catalog), f"{videos}.csv"
 
     def flows(self) -> None:
         videos, folder, captions = self.captioned()
-        catalog, where = Catalog(shutil.copytree(folder, copy := str(self.fresh("flows")))), ["--catalog", copy]
+        catalog = Catalog(shutil.copytree(folder, copy := str(self.fresh("flows"))))
+        where = ["--catalog", copy]
         (recipe := self.work / "scored.yaml").write_text(f"benchmarks: [{{name: own, captions: {captions}}}]")
-        films, settings = str(self.archive("h264_1080p")), {"text": "bow", "epochs": 3, "min_count": 1}
+        films = str(self.archive("h264_1080p"))
+        settings = {"text": "bow", "epochs": 3, "min_count": 1}
         catalog.run(recipe=recipe)  # the captions are encoded once, and kept
         training = ["--captions", captions, "--text", "bow", "--epochs", 3, "--min-count", 1]
         self.row("an empty Prefect flow", f"command {measure([sys.executable, '-c', EMPTY_FLOW]).seconds:.2f} s")
@@ -123,7 +128,9 @@ class Bench:
 
     def queries(self) -> None:
         _, folder, captions = self.captioned()
-        catalog, out, numbers = Catalog(folder), self.work / "preview.mp4", itertools.count()
+        catalog = Catalog(folder)
+        out = self.work / "preview.mp4"
+        numbers = itertools.count()
         video = catalog.search("a dog")[0]["video_id"]
         picture = self.work / "picture.jpg"
         catalog.thumbnail(video, out=picture)

@@ -67,7 +67,8 @@ def read_predictions(path: str) -> list[tuple[Segment, frozenset[int]]]:
             raise row.error("the segment's start or end is empty; fill it in")
         if not all(clip.isdecimal() for clip in listed) or len(set(listed)) > MAX_CLIPS:
             raise row.error(f"clips is {row['clips'][:60]!r}; give at most {MAX_CLIPS} whole numbers, counted from 0")
-        segment, clips = Segment(row["video"], start_s, end_s, row["text"]), frozenset(map(int, listed))
+        segment = Segment(row["video"], start_s, end_s, row["text"])
+        clips = frozenset(map(int, listed))
         if predictions.setdefault(segment.key, (segment, clips))[1] != clips:
             raise row.error("an earlier row gives other clips for this video, segment and sentence; keep one")
     return list(predictions.values())

@@ -67,7 +67,8 @@ def _caption(row: Row) -> Caption:
 
 
 def segment_of(row: Row) -> tuple[float | None, float | None]:
-    start_s, end_s = row.seconds("start"), row.seconds("end")
+    start_s = row.seconds("start")
+    end_s = row.seconds("end")
     if end_s is not None and end_s <= (start_s or 0):
         raise row.error(f"the segment ends at {end_s:g} s, which is not after its start; correct the times")
     return start_s, end_s

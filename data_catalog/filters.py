@@ -53,6 +53,7 @@ def file_stamps(table: pa.Table) -> list[tuple[str, int, int]]:
 
 def has_encoder(videos: pa.Table, *encoders: str) -> np.ndarray:
     """(videos,) bool: whose features from all these encoders are committed."""
-    lists, wanted = videos["encoders"].combine_chunks(), pa.array(set(encoders), pa.string())
+    lists = videos["encoders"].combine_chunks()
+    wanted = pa.array(set(encoders), pa.string())
     owners = pc.list_parent_indices(lists).filter(pc.is_in(lists.flatten(), wanted)).to_numpy()
     return np.asarray(np.bincount(owners, minlength=len(videos)) == len(wanted))

@@ -19,7 +19,8 @@ def keyframes_of(store: Store, shard: str, video_ids: Sequence[str]) -> Iterator
     """Each video's JPEGs, in order. A few row groups are in memory at a time."""
     if not store.folder.exists(f"keyframes/{shard}.parquet"):
         return
-    file, columns = store.open_shard("keyframes", shard), ["video_id", "jpeg"]
+    file = store.open_shard("keyframes", shard)
+    columns = ["video_id", "jpeg"]
     groups = (file.read_row_group(group, columns, use_threads=False) for group in store.row_groups(file, video_ids))
     pairs = (
         pair for rows in groups for pair in zip(*only(rows, "video_id", video_ids).to_pydict().values(), strict=True)

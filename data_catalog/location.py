@@ -17,7 +17,9 @@ from reelmill.data_catalog.errors import InputError
 AZURE_CONTAINER = re.compile(r"^((?:abfss?|wasbs?|az)://)[\w$-]{1,63}@")  # where other URLs have a user's name
 RANGE_BYTES = 16 * 1024**2
 EXCLUSIVE_TRIES = 6
-CONFLICT, PRECONDITION_FAILED, NOT_IMPLEMENTED = 409, 412, 501
+CONFLICT = 409
+PRECONDITION_FAILED = 412
+NOT_IMPLEMENTED = 501
 
 
 def is_url(location: str) -> bool:

@@ -33,7 +33,8 @@ class LockLostError(SurroundingsError):
 
 class Lock:
     def __init__(self, folder: Folder) -> None:
-        self._folder, self._leaving = folder, threading.Event()
+        self._folder = folder
+        self._leaving = threading.Event()
         self.id = new_writer_id()
         self._first_seen: dict[tuple[str, Heartbeat], float] = {}
         self._heart = threading.Thread(target=self._beat, daemon=True, name="reelmill-heartbeat")

@@ -38,7 +38,8 @@ def removed_copies(store: Store) -> list[Copy]:
 class VideoNames:
     def __init__(self, store: Store, copies: list[Copy] | None = None) -> None:
         """Among these `copies`, or else by every path that a catalogued video has or had."""
-        self._store, self._copies = store, catalogued_copies(store) if copies is None else copies
+        self._store = store
+        self._copies = catalogued_copies(store) if copies is None else copies
         self._ids = {video_id for _, video_id, _ in self._copies}
 
     def find(self, name: str) -> str | None:

@@ -44,10 +44,13 @@ class VectorFile:
 
 def read_bigfile(folder: str) -> tuple[list[str], VectorFile]:
     """The ids, and their vectors."""
-    shape, ids = read_text(f"{folder}/shape.txt").split(), read_bytes(f"{folder}/id.txt").removeprefix(BOM_UTF8).split()
+    shape = read_text(f"{folder}/shape.txt").split()
+    ids = read_bytes(f"{folder}/id.txt").removeprefix(BOM_UTF8).split()
     if len(shape) != 2 or not all(number.isdecimal() and int(number) for number in shape):
         raise InputError(f"{folder}/shape.txt: it must hold two numbers, the rows and the dimensions; correct it")
-    rows, dim, binary = int(shape[0]), int(shape[1]), Path(folder, "feature.bin")
+    rows = int(shape[0])
+    dim = int(shape[1])
+    binary = Path(folder, "feature.bin")
     if len(ids) != rows:
         raise InputError(f"{folder}/id.txt: it has {len(ids):,} ids, and shape.txt says {rows:,}; get both again")
     if (size := binary.stat().st_size if binary.is_file() else 0) != 4 * rows * dim:

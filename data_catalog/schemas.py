@@ -12,7 +12,10 @@ IMPORTED = "imported"  # the `decoder` of a video that came as features, and so 
 PREVIEWS = "previews"
 COLOUR_BYTES = 8 * 8 * 3
 
-_TEXT, _SECONDS, _COUNT, _TIME = pa.string(), pa.float64(), pa.int32(), pa.timestamp("ns", "UTC")
+_TEXT = pa.string()
+_SECONDS = pa.float64()
+_COUNT = pa.int32()
+_TIME = pa.timestamp("ns", "UTC")
 _FILE = {"source": _TEXT, "path": _TEXT, "size": pa.int64(), "mtime": _TIME}
 _CLIP = {"video_id": _TEXT, "clip": _COUNT}
 _SEGMENT = {"video_id": _TEXT, "start_s": _SECONDS, "end_s": _SECONDS, "sentence": _TEXT}

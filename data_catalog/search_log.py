@@ -10,9 +10,13 @@ import pyarrow.parquet as pq
 from reelmill.data_catalog.filters import only, without
 from reelmill.data_catalog.location import Folder
 
-LOGS, SIMULATIONS, ANALYSIS = "logs", "simulations", "analysis"
+LOGS = "logs"
+SIMULATIONS = "simulations"
+ANALYSIS = "analysis"
 
-_TEXT, _SECONDS, _COUNT = pa.string(), pa.float64(), pa.int32()
+_TEXT = pa.string()
+_SECONDS = pa.float64()
+_COUNT = pa.int32()
 _EVENT = {"task_id": _TEXT, "time_s": _SECONDS}
 TABLES = {
     "tasks": pa.schema(

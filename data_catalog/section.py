@@ -93,7 +93,8 @@ def read_yaml(path: str) -> dict[str, Any]:
     try:
         settings = yaml.load(read_text(path, MAX_YAML_BYTES), _NoRepeatsLoader) or {}
     except (yaml.YAMLError, RecursionError) as error:
-        mark, problem = getattr(error, "problem_mark", None), getattr(error, "problem", "not valid YAML")
+        mark = getattr(error, "problem_mark", None)
+        problem = getattr(error, "problem", "not valid YAML")
         where = f", line {mark.line + 1}" if mark else ""
         raise InputError(f"{path}{where}: {problem}; write `key: value`, indented with spaces") from error
     if not isinstance(settings, dict):
@@ -102,7 +103,8 @@ def read_yaml(path: str) -> dict[str, Any]:
 
 
 def overlaid(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
-    merged, keys = dict(base), {_as_key(key): key for key in base}
+    merged = dict(base)
+    keys = {_as_key(key): key for key in base}
     for typed, value in changes.items():
         key = keys.get(_as_key(typed), typed)
         if isinstance(old := base.get(key), dict) and isinstance(value, str) and "model" in old:
@@ -123,7 +125,8 @@ class _NoRepeatsLoader(yaml.SafeLoader):
 
 
 def _explain(section: type[Section], problem: Any) -> str:
-    key, known = ".".join(part for part in problem["loc"] if isinstance(part, str)), _all_keys(section)
+    key = ".".join(part for part in problem["loc"] if isinstance(part, str))
+    known = _all_keys(section)
     if problem["type"] == "extra_forbidden":
         leaf = key.rpartition(".")[2]
         likely = [k for k in known if k.endswith(f".{leaf}")] or difflib.get_close_matches(key, known, 1)

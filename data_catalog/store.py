@@ -56,7 +56,8 @@ class Manifest(BaseModel):
 
 class Store:
     def __init__(self, url: str) -> None:
-        self.url, self.folder = url, Folder(url)
+        self.url = url
+        self.folder = Folder(url)
         self._kept: dict[tuple[str, str], tuple[str, pa.Table]] = {}
 
     def exists(self) -> bool:
@@ -101,7 +102,8 @@ class Store:
 
     def check_nothing_lost(self, encoders: Iterable[str] = ()) -> None:
         """Files that no crash can leave absent: thumbnails are written after `videos`, and features before it."""
-        picked, videos = self.shards("thumbnails"), self.read("videos")
+        picked = self.shards("thumbnails")
+        videos = self.read("videos")
         lost = [f"videos/{s}" for s in picked.keys() - self.shards("videos") if self.row_count("thumbnails", s)]
         for encoder in encoders:
             needed = videos["shard"].filter(has_encoder(videos, encoder)).unique().to_pylist()

@@ -46,7 +46,8 @@ def searchable(store: Store, *encoders: str) -> pa.Table:
 
 
 def by_shard(videos: pa.Table) -> Iterator[tuple[str, pa.Table]]:
-    videos, start = videos.sort_by("shard"), 0
+    videos = videos.sort_by("shard")
+    start = 0
     for group in videos["shard"].value_counts().to_pylist():
         yield group["values"], videos.slice(start, group["counts"])
         start += group["counts"]
@@ -63,7 +64,8 @@ def blocks(store: Store, encoder: str, videos: pa.Table) -> Iterator[Block]:
 
 def feature_edits(encoder: str, videos: pa.Table, vectors: np.ndarray, device: str = "cpu") -> dict[str, Edit]:
     """What gives these videos of one shard the (clips, dim) vectors of one more encoder."""
-    clips, ids = videos["clips"].to_numpy(), videos["video_id"].to_pylist()
+    clips = videos["clips"].to_numpy()
+    ids = videos["video_id"].to_pylist()
     features = {
         "video_id": videos["video_id"].take(np.repeat(np.arange(len(clips)), clips)),
         "clip": np.concatenate([np.arange(count, dtype=np.int32) for count in clips]),
@@ -71,6 +73,7 @@ def feature_edits(encoder: str, videos: pa.Table, vectors: np.ndarray, device: s
         "device": pa.repeat(device, len(vectors)),
         "precision": pa.repeat("fp32", len(vectors)),
     }
-    schema, encoders = SCHEMAS["videos"], [[*names, encoder] for names in videos["encoders"].to_pylist()]
+    schema = SCHEMAS["videos"]
+    encoders = [[*names, encoder] for names in videos["encoders"].to_pylist()]
     updated = pa.table([encoders if name == "encoders" else videos[name] for name in schema.names], schema=schema)
     return {f"features/{encoder}": Edit(ids, [pa.table(features)]), "videos": Edit(ids, [updated])}

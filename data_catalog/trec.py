@@ -162,7 +162,9 @@ def _table_entries(path: str) -> Iterator[tuple[int, str, str, str]]:
 
 def _xml_entries(path: str) -> Iterator[tuple[int, str, str, str]]:
     """With expat itself, which knows line numbers and fetches no DTD."""
-    parser, entries, topics = expat.ParserCreate(), [], []
+    parser = expat.ParserCreate()
+    entries = []
+    topics = []
 
     def start(tag: str, attributes: dict[str, str]) -> None:
         try:

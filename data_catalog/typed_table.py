@@ -139,7 +139,8 @@ def _readings(path: str) -> Iterator[Iterator[Line]]:
 def _separated(path: str, text: str, separator: str) -> Iterator[Line]:
     lines = io.StringIO(text, newline=None).readlines()
     dialect: dict[str, Any] = {"delimiter": separator, "skipinitialspace": separator != "\t"}
-    reader, start = csv.reader(lines, **dialect), 0
+    reader = csv.reader(lines, **dialect)
+    start = 0
     try:
         for cells in reader:
             if reader.line_num > start + 1 or '"' in lines[start]:

@@ -58,7 +58,8 @@ def _entries(path: str, stack: ExitStack) -> Iterator[Entry]:
     first = file.readline(LONGEST_LINE).removeprefix(b"\xef\xbb\xbf")
     fields = first.split()
     if len(fields) != 2 or not all(map(bytes.isdigit, fields)):
-        to_come, dim = 0, len(fields) - 1
+        to_come = 0
+        dim = len(fields) - 1
         yield _text_entry(first, dim)
     else:
         to_come, dim = map(int, fields)

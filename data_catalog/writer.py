@@ -55,7 +55,8 @@ class Writer:
     """Every method but `transaction` is called inside one."""
 
     def __init__(self, store: Store, lock: Lock) -> None:
-        self.store, self.lock = store, lock
+        self.store = store
+        self.lock = lock
 
     @contextmanager
     def transaction(self) -> Iterator[None]:

@@ -18,14 +18,18 @@ FILMS = {
     "things.mp4": ["camera", "coins", "immunohistochemistry"],
 }
 QUERY = "a cat"
-WIDTH, HEIGHT, RATE, SCENE_SECONDS = 640, 360, 24, 4
+WIDTH = 640
+HEIGHT = 360
+RATE = 24
+SCENE_SECONDS = 4
 
 
 def film(path: Path, photographs: list[str]) -> None:
     """A slow pan across each photograph."""
     with av.open(str(path), "w") as container:
         stream = container.add_stream("libx264", RATE, {"preset": "veryfast"})
-        stream.width, stream.height = WIDTH, HEIGHT
+        stream.width = WIDTH
+        stream.height = HEIGHT
         for name in photographs:
             photograph = Image.fromarray(getattr(skimage.data, name)()).convert("RGB")
             scene = np.asarray(ImageOps.fit(photograph, (WIDTH + RATE * SCENE_SECONDS, HEIGHT), centering=(0.5, 0.2)))

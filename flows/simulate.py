@@ -33,7 +33,8 @@ def simulate_flow(
     workers: int | None = None,
 ) -> dict[str, Any]:
     """Let each strategy try the same known-item tasks, and analyse the logs."""
-    progress, store = current_progress(), lasting_store(catalog)
+    progress = current_progress()
+    store = lasting_store(catalog)
     described, wanted = (CaptionFile(path, video_column, text_column) if path else None for path in (captions, targets))
     study = Study(store.url, described, f"{SIMULATIONS}/{new_run_id()}", steps, seed)
     progress.line = "simulate: encoding the captions"

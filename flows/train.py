@@ -31,7 +31,8 @@ def train_flow(
     workers: int | None = None,
 ) -> dict[str, Any]:
     """Train a model on a catalog's stored features, and store it there."""
-    progress, store = current_progress(), lasting_store(catalog)
+    progress = current_progress()
+    store = lasting_store(catalog)
     job = planned_job() or plan_training(store, kind, labels or Labels(), settings or {}, name)
     with connect(scheduler, workers, job.settings.device, [store.url]) as cluster:
         if cluster.checks:
@@ -58,7 +59,8 @@ def ablate_flow(
     """Train and score every cell of a grid. Cells that an earlier run finished are not trained again."""
     from reelmill.tasks.train.ablation_report import write_report
 
-    progress, store = current_progress(), lasting_store(catalog)
+    progress = current_progress()
+    store = lasting_store(catalog)
     cells = ablation.plan_cells(store, kind, labels, grid or Grid(), settings or {})
     waiting = [cell for cell in cells if not ablation.finished_result(store, cell)]
     notes: set[str] = set()

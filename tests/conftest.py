@@ -7,7 +7,9 @@ from support.media import write_video
 from support.processes import BIN, free_port, started
 
 # Before Prefect is imported: no test may touch the user's Prefect database or a real cloud.
-SCRATCH, PREFECT_PORT, S3_PORT = tempfile.mkdtemp(prefix="reelmill-tests-"), free_port(), free_port()
+SCRATCH = tempfile.mkdtemp(prefix="reelmill-tests-")
+PREFECT_PORT = free_port()
+S3_PORT = free_port()
 for name in [name for name in os.environ if name.startswith(("PREFECT_", "AWS_", "REELMILL_"))]:
     del os.environ[name]
 os.environ.update(

@@ -208,7 +208,8 @@ def _train(kind: Kind, *, as_json: bool, **options: Any) -> None:
     if as_json:
         print_json(card)
         return
-    data, epochs = card["data"], card["history"][-1]["epoch"]
+    data = card["data"]
+    epochs = card["history"][-1]["epoch"]
     say(f"Trained {card['name']} on {counted(data['train'], 'sentence')} for {epochs:.3g} epochs.")
     for note in card["notes"]:
         say(note)

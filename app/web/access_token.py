@@ -27,7 +27,8 @@ def choose_token(given: str | None, *, no_token: bool) -> str | None:
 
 def _kept_token() -> str:
     """Not in the cache, which may be deleted, nor in the catalog, which others read."""
-    file, fresh = Path(platformdirs.user_state_dir("reelmill")) / "token", secrets.token_urlsafe(24)
+    file = Path(platformdirs.user_state_dir("reelmill")) / "token"
+    fresh = secrets.token_urlsafe(24)
     try:
         file.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         with FileLock(f"{file}.lock"):
@@ -46,7 +47,8 @@ def _kept_token() -> str:
 def _still_secret(file: Path) -> str | None:
     """None if the file is absent or damaged, or if others could read it."""
     with suppress(FileNotFoundError):
-        status, token = file.stat(), file.read_text(errors="replace").strip()
+        status = file.stat()
+        token = file.read_text(errors="replace").strip()
         if status.st_uid == os.getuid() and not status.st_mode & 0o077 and WELL_FORMED.fullmatch(token):
             return token
     return None

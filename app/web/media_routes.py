@@ -18,13 +18,15 @@ from reelmill.tasks.thumbnails.render import excerpt
 from reelmill.web.site import Visit, Visiting
 
 EXCERPT_S = 10
-RENDERS_AT_ONCE, RENDERS_WAITING = 2, 14
+RENDERS_AT_ONCE = 2
+RENDERS_WAITING = 14
 BROWSER_TYPES = {"mp4": "video/mp4", "m4v": "video/mp4", "mov": "video/mp4", "webm": "video/webm", "mkv": "video/webm"}
 RENDERED_TYPES = {"mp4": "video/mp4", "webp": "image/webp", "gif": "image/gif", "jpg": "image/jpeg"}
 KEPT = {"cache-control": "private, max-age=3600"}
 
 router = APIRouter(prefix="/api/videos/{video_id}")
-_rendering, _in_line = threading.Semaphore(RENDERS_AT_ONCE), threading.Semaphore(RENDERS_AT_ONCE + RENDERS_WAITING)
+_rendering = threading.Semaphore(RENDERS_AT_ONCE)
+_in_line = threading.Semaphore(RENDERS_AT_ONCE + RENDERS_WAITING)
 
 
 @router.get("/keyframes/{clip}")
@@ -58,7 +60,8 @@ def thumbnail(
     q: Annotated[str | None, Query(max_length=MAX_QUERY_CHARACTERS)] = None,
 ) -> Response:
     _video(visit, video_id)
-    store, recipe = visit.site.store, visit.corpus.recipe
+    store = visit.site.store
+    recipe = visit.corpus.recipe
     chooser = chooser_of(store, recipe)
     with _turn():
         data = one_thumbnail.rendered(

@@ -37,7 +37,8 @@ class Question:
 async def _question(request: Request) -> Question:
     """From the address, with a picture or a JSON object as the body."""
     keys: dict[str, Any] = {key: value for key, value in request.query_params.items() if value and key != "token"}
-    body, picture = await request.body() if request.method == "POST" else b"", None
+    body = await request.body() if request.method == "POST" else b""
+    picture = None
     if body and not request.headers.get("content-type", "").startswith("application/json"):
         picture = body
     elif body:
@@ -62,7 +63,8 @@ def search(visit: Visiting, asked: Asked) -> JSONResponse:
 
 @router.api_route("/map", methods=["GET", "POST"])
 def as_map(visit: Visiting, asked: Asked) -> JSONResponse:
-    query, picture = asked.query, asked.picture
+    query = asked.query
+    picture = asked.picture
     steps = query.parsed(has_picture=bool(picture), operators=visit.corpus.text_columns)
     if visit.site.tasks.is_logging(asked.task_id) and (steps or query.feedback):
         _ranked(visit, asked)
@@ -92,7 +94,8 @@ def context(visit: Visiting, video: str, clip: int, around: int = CONTEXT_CLIPS)
 
 @router.get("/transcript")
 def transcript(visit: Visiting, video: str) -> JSONResponse:
-    speech, number = rows_of(visit.corpus, "speech"), visit.corpus.video_named(video, only_ids=True)
+    speech = rows_of(visit.corpus, "speech")
+    number = visit.corpus.video_named(video, only_ids=True)
     return JSONResponse(
         speech.filter(speech["video"].to_numpy() == number).select(["start_s", "end_s", "text"]).to_pylist()
     )
@@ -100,7 +103,8 @@ def transcript(visit: Visiting, video: str) -> JSONResponse:
 
 @router.get("/status")
 def catalog_status(visit: Visiting) -> JSONResponse:
-    site, state = visit.site, status(visit.site.store)
+    site = visit.site
+    state = status(visit.site.store)
     rejects = newest_rejects(site.store.read("rejects"), REJECTS_OF_A_REASON)
     counts = ("run_id", "outcome", "step", "processed", "skipped", "rejected", "pending")
     # A run's examples and failures name files, workers and mounts.

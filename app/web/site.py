@@ -22,17 +22,22 @@ PATIENCE_S = 1
 
 class Site:
     def __init__(self, store: Store, tasks: TaskRegistry) -> None:
-        self.store, self.tasks = store, tasks
-        self._corpus, self._lock, self._opener = open_corpus(store), threading.Lock(), ThreadPoolExecutor(1)
+        self.store = store
+        self.tasks = tasks
+        self._corpus = open_corpus(store)
+        self._lock = threading.Lock()
+        self._opener = ThreadPoolExecutor(1)
         self.keyframes = KeyframeReader(store)
-        self._look, self._looked_at = self._opener.submit(self._reopen), time.monotonic()
+        self._look = self._opener.submit(self._reopen)
+        self._looked_at = time.monotonic()
 
     def corpus(self) -> Corpus:
         """While a run's new shards are being indexed, requests go on with the old."""
         with self._lock:
             is_due = not is_url(self.store.url) or time.monotonic() - self._looked_at > REMOTE_LOOK_EVERY_S
             if is_due and self._look.done():
-                self._look, self._looked_at = self._opener.submit(self._reopen), time.monotonic()
+                self._look = self._opener.submit(self._reopen)
+                self._looked_at = time.monotonic()
         with suppress(TimeoutError):
             self._look.result(max(0, self._looked_at + PATIENCE_S - time.monotonic()))
         return self._corpus

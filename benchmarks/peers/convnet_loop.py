@@ -13,7 +13,8 @@ from torch import nn
 
 
 def c3d_network():
-    widths, layers = [3, 64, 128, 256, 256, 512, 512, 512, 512], []
+    widths = [3, 64, 128, 256, 256, 512, 512, 512, 512]
+    layers = []
     pools = {0: nn.MaxPool3d((1, 2, 2)), **dict.fromkeys((1, 3, 5), nn.MaxPool3d(2)), 7: nn.MaxPool3d(2, 2, (0, 1, 1))}
     for n in range(8):
         layers += [nn.Conv3d(widths[n], widths[n + 1], 3, padding=1), nn.ReLU(True), pools.get(n, nn.Identity())]
@@ -23,16 +24,19 @@ def c3d_network():
 def work(paths, out, model):
     torch.set_num_threads(1)
     if model == "c3d":
-        network, (side, height, frames, batch) = c3d_network().eval(), (112, 128, 16, 2)
+        network = c3d_network().eval()
+        side, height, frames, batch = (112, 128, 16, 2)
     else:
         import timm
 
-        network, (side, height, frames, batch) = timm.create_model(model, True, num_classes=0).eval(), (224, 236, 1, 4)
+        network = timm.create_model(model, True, num_classes=0).eval()
+        side, height, frames, batch = (224, 236, 1, 4)
     import decord  # after torch, or their thread pools clash
 
     for path in paths:
         reader = decord.VideoReader(str(path), width=(width := height * 16 // 18 * 2), height=height, num_threads=1)
-        starts, vectors = np.arange(0, len(reader), 2 * reader.get_avg_fps()).astype(int), []
+        starts = np.arange(0, len(reader), 2 * reader.get_avg_fps()).astype(int)
+        vectors = []
         for some in np.array_split(starts, -(-len(starts) // batch)):
             pixels = reader.get_batch(np.minimum(some[:, None] + np.arange(frames), len(reader) - 1).ravel()).asnumpy()
             pixels = pixels[:, (height - side) // 2 :, (width - side) // 2 :][:, :side, :side]
@@ -43,7 +47,9 @@ def work(paths, out, model):
 
 
 if __name__ == "__main__":
-    videos, out, cores = sorted(Path(sys.argv[1]).glob("*.mp4")), Path(sys.argv[2]), os.cpu_count()
+    videos = sorted(Path(sys.argv[1]).glob("*.mp4"))
+    out = Path(sys.argv[2])
+    cores = os.cpu_count()
     out.mkdir(parents=True)
     with multiprocessing.Pool(cores) as pool:
         pool.starmap(work, [(videos[start::cores], out, sys.argv[3]) for start in range(cores)])

@@ -30,7 +30,9 @@ def work(paths, out, precision):
 
 
 if __name__ == "__main__":
-    videos, out, cores = sorted(Path(sys.argv[1]).iterdir()), Path(sys.argv[2]), os.cpu_count()
+    videos = sorted(Path(sys.argv[1]).iterdir())
+    out = Path(sys.argv[2])
+    cores = os.cpu_count()
     out.mkdir(parents=True)
     with multiprocessing.Pool(cores) as pool:
         pool.starmap(work, [(videos[start::cores], out, sys.argv[3]) for start in range(cores)])

@@ -30,6 +30,7 @@ def speech(paths):
 
 
 if __name__ == "__main__":
-    videos, cores = sorted(Path(sys.argv[1]).iterdir()), os.cpu_count()
+    videos = sorted(Path(sys.argv[1]).iterdir())
+    cores = os.cpu_count()
     with multiprocessing.Pool(cores, torch.set_num_threads, [1]) as pool:
         pool.map({"objects": objects, "speech": speech}[sys.argv[2]], [videos[n::cores] for n in range(cores)])

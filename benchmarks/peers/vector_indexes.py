@@ -13,7 +13,8 @@ def each(folder, corpus):
     def pieces():
         return (corpus.vectors(rows) for rows in np.array_split(np.arange(corpus.size), corpus.size // 30_000 + 1))
 
-    dim, path = corpus.sample.shape[1], folder / "ivf.faiss"
+    dim = corpus.sample.shape[1]
+    path = folder / "ivf.faiss"
     if not path.exists():
         index = faiss.index_factory(dim, f"IVF{LISTS},SQfp16", faiss.METRIC_INNER_PRODUCT)
         index.train(corpus.vectors(np.arange(0, corpus.size, max(1, corpus.size // (40 * LISTS)))))

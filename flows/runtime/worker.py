@@ -88,7 +88,8 @@ merge = _named_task(_merge, lambda results: f"merge the steps' rows of shard {re
 def train(batch: Opaque[TrainingJob], topic: str, gpu: bool) -> tuple[Card, list[str]]:
     from reelmill.tasks.train.run import train_model
 
-    worker, told_at = distributed.get_worker(), 0.0
+    worker = distributed.get_worker()
+    told_at = 0.0
 
     def report(epochs: float, history: list[dict[str, float]]) -> None:
         nonlocal told_at

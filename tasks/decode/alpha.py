@@ -6,7 +6,9 @@ import numpy as np
 from av.video.frame import VideoFrame
 from PIL import Image, ImageFilter
 
-WHITE, GREY, BLACK = 255, 128, 0
+WHITE = 255
+GREY = 128
+BLACK = 0
 STILL_BACKDROPS = (WHITE, GREY, BLACK)
 VIDEO_BACKDROPS = (GREY, BLACK, WHITE)  # grey suits nearly every frame, so the backdrop seldom changes in a video
 GLANCE_SIDE = 256
@@ -28,7 +30,8 @@ def is_transparent(frame: VideoFrame) -> bool:
     if not has_channel(frame):
         return False
     glance = as_rgba(frame, (min(frame.width, GLANCE_SIDE), min(frame.height, GLANCE_SIDE)))
-    colours, alpha = glance[..., :3], glance[..., 3]
+    colours = glance[..., :3]
+    alpha = glance[..., 3]
     # Screen recorders write 32 bits a pixel, and leave the spare byte at zero.
     is_spare = frame.format.name == "bgra" and not alpha.any() and (colours != colours[0, 0]).any()
     return bool(alpha.min() < OPAQUE and not is_spare)
@@ -39,7 +42,8 @@ def backdrop_for(picture: Image.Image, backdrops: Sequence[int]) -> int:
     glance = picture.resize([min(side, GLANCE_SIDE) for side in picture.size], Image.Resampling.NEAREST)
     pixels = np.asarray(glance).astype(int)
     outline = pixels[np.asarray(glance.getchannel("A").filter(ImageFilter.MinFilter(3))) < OPAQUE]
-    colours, weights = outline[:, :3], outline[:, 3]
+    colours = outline[:, :3]
+    weights = outline[:, 3]
 
     def lost(level: int) -> float:
         return float(weights[np.abs(colours - level).max(axis=1) < FAINT_LEVELS].sum() / max(weights.sum(), 1))

@@ -35,12 +35,15 @@ def read_clips(request: Request, tick: Callable[[], None] = lambda: None) -> Ite
         return
 
     video = PyAvVideo(request.path, tick, request.gpu)
-    timeline, painter = video.timeline, Painter.of(video.first_frame, video.display)
-    expected_clips, key_times = timeline.clips, set[float]()
+    timeline = video.timeline
+    painter = Painter.of(video.first_frame, video.display)
+    expected_clips = timeline.clips
+    key_times = set[float]()
     if (run_length := max((view.frames for view in request.views), default=1)) > 1:
         frames, key_times = video.runs(request.first_clip, run_length)
     elif request.decoder == "decord" and decord_frames.can_read(video, painter):
-        frames, painter.frames_are_upright = decord_frames.one_a_clip(request.path, timeline), True
+        frames = decord_frames.one_a_clip(request.path, timeline)
+        painter.frames_are_upright = True
     else:
         frames = video.one_a_clip(request.first_clip)
 
@@ -49,7 +52,8 @@ def read_clips(request: Request, tick: Callable[[], None] = lambda: None) -> Ite
             yield replace(clip, index=index)
             clip = replace(clip, novelty=Novelty.SEEN, inputs={})
 
-    last, stillness = None, Stillness(allow_noise=not request.exact)
+    last = None
+    stillness = Stillness(allow_noise=not request.exact)
     for _, its_frames in groupby(frames, lambda timed: clip_at(timed[0])):
         clip = _clip(request, painter, its_frames, key_times, expected_clips)
         if clip.inputs and clip.index >= request.first_clip:
@@ -81,7 +85,8 @@ def read_clips(request: Request, tick: Callable[[], None] = lambda: None) -> Ite
 
 
 def _clip(request: Request, painter: Painter, frames: Iterable[Timed], key_times: Set[float], expected: int) -> Clip:
-    key, runs = None, {view: list[np.ndarray]() for view in request.views if view.frames > 1}
+    key = None
+    runs = {view: list[np.ndarray]() for view in request.views if view.frames > 1}
     for timed in frames:
         key = timed if key is None or timed[0] in key_times else key
         for view, run in runs.items():
@@ -96,7 +101,8 @@ def _clip(request: Request, painter: Painter, frames: Iterable[Timed], key_times
 
 
 def _look(keyframe: np.ndarray) -> Keyframe:
-    image, jpeg = Image.fromarray(keyframe), io.BytesIO()
+    image = Image.fromarray(keyframe)
+    jpeg = io.BytesIO()
     image.save(jpeg, "JPEG", quality=KEYFRAME_QUALITY, optimize=True)
     contrast = float(np.asarray(image.convert("L"))[::4, ::4].std())
     return Keyframe(jpeg.getvalue(), palette(image), contrast, tuple(map(float, flaws.measure(image))))

@@ -26,7 +26,8 @@ class UnusableError(Exception):
 
     def __init__(self, reason: str, message: str) -> None:
         super().__init__(reason, message)
-        self.reason, self.message = reason, message
+        self.reason = reason
+        self.message = message
 
 
 class OfflineError(OSError):

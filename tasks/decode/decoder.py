@@ -45,7 +45,8 @@ class Decoder:
 
     def _aspect_of(self, frame: VideoFrame) -> float:
         """PyAV tells only the decoder's aspect, which changes a few frames early. A filter can see the frame's."""
-        before, coming = self._aspect, float(self.codec.sample_aspect_ratio or 1)
+        before = self._aspect
+        coming = float(self.codec.sample_aspect_ratio or 1)
         if before is None or before == coming:
             return coming
         seen = filtered(frame, "scale", "w=1000*sar:h=2:eval=frame:in_color_matrix=bt709").width / 1000

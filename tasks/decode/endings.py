@@ -11,7 +11,8 @@ from av.container import InputContainer
 
 from reelmill.tasks.decode import asf
 
-HEAD_BYTES, TAIL_BYTES = 4096, 2**16 + 1024  # the tail holds an Ogg page or a PES packet of any size
+HEAD_BYTES = 4096
+TAIL_BYTES = 2**16 + 1024  # holds an Ogg page or a PES packet of any size
 TS_PACKET_SIZES = (188, 192, 204)
 MATROSKA_SEGMENT = bytes.fromhex("18538067")
 MXF_HEADER_PARTITION = bytes.fromhex("060e2b34020501010d0102010102")
@@ -36,7 +37,8 @@ class _Ends:
 
 def is_cut_short(container: InputContainer, file: IO[bytes]) -> bool:
     """`file` is the container's own, and is left where it stood."""
-    check, position = CHECKS.get(container.format.name.split(",")[0]), file.tell()
+    check = CHECKS.get(container.format.name.split(",")[0])
+    position = file.tell()
     try:
         return bool(check and check(_Ends(container, file, file.seek(0, io.SEEK_END))))
     finally:
@@ -98,7 +100,8 @@ def _ogg(ends: _Ends) -> bool:
     _, found, page = ends.tail().rpartition(b"OggS\0")
     if not found or len(page) < 22:
         return bool(found)
-    is_last, segments = page[0] & 4, page[21]
+    is_last = page[0] & 4
+    segments = page[21]
     return not is_last or len(page) < 22 + segments + sum(page[22 : 22 + segments])
 
 

@@ -14,7 +14,8 @@ PNG_TAIL_BYTES = 64 * 1024
 def read_exif(file: IO[bytes]) -> Image.Exif:
     """Empty if there is none. It may read more of `file` when it is used."""
     file.seek(0)
-    start, exif = file.read(12), Image.Exif()
+    start = file.read(12)
+    exif = Image.Exif()
     if start[8:] == b"WEBP":
         exif.load(_of_webp(file))
     elif start[4:8] == b"ftyp":

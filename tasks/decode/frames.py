@@ -47,7 +47,8 @@ class PyAvVideo:
 
     def one_a_clip(self, first_clip: int = 0) -> Generator[Timed]:
         """A frame from each clip that has one, from the clip that is on screen as `first_clip` starts."""
-        times, next_clip = self.timeline.times, self._clip_on_screen(first_clip)
+        times = self.timeline.times
+        next_clip = self._clip_on_screen(first_clip)
         if self.timeline.ordered:
             wanted = self._wanted(next_clip)
             with closing(self._wanted_frames(wanted)) as frames:
@@ -66,7 +67,8 @@ class PyAvVideo:
 
     def between(self, spans: Sequence[tuple[float, float]]) -> Iterator[Timed]:
         """Every frame that starts in one of the spans, and the one on screen as each span starts."""
-        times, shown = self.timeline.times, np.zeros(len(self.timeline.times), bool)
+        times = self.timeline.times
+        shown = np.zeros(len(self.timeline.times), bool)
         for start_s, end_s in spans:
             on_screen_s = np.nanmax(times[times <= start_s + TOLERANCE_S])
             shown |= (times >= on_screen_s) & (times < end_s - TOLERANCE_S)
@@ -74,7 +76,8 @@ class PyAvVideo:
 
     def runs(self, first_clip: int, length: int) -> tuple[Iterator[Timed], set[float]]:
         """Up to `length` frames in a row from each clip, and the times of those that `one_a_clip` would give."""
-        times, first_clip = self.timeline.times, self._clip_on_screen(first_clip)
+        times = self.timeline.times
+        first_clip = self._clip_on_screen(first_clip)
         in_order = np.unique(times[times >= first_clip * CLIP_SECONDS - TOLERANCE_S])
         firsts = np.unique((in_order + TOLERANCE_S) // CLIP_SECONDS, return_index=True)[1]
         ends = np.append(firsts[1:], len(in_order))
@@ -139,7 +142,8 @@ class PyAvVideo:
                 timed = ((times[frame.pts], frame) for frame in frames if frame.pts is not None)
                 yield from ((float(time_s), frame) for time_s, frame in timed if not np.isnan(time_s))
             else:
-                in_order, rank = np.sort(times[~np.isnan(times)]), -1
+                in_order = np.sort(times[~np.isnan(times)])
+                rank = -1
                 for frame in frames:
                     # Packets that give no frame must not make every later frame early.
                     rank = max(rank + 1, (frame.pts or 0) - 2 * self._reorder_depth)
@@ -151,7 +155,8 @@ class PyAvVideo:
         """The wanted frames (or all), each with its packet's number as its `pts`."""
         keep = feed if wanted is None else np.isin(np.arange(len(feed)), wanted)
         with open_video(self._path) as (container, stream):
-            decoder, may_skip = Decoder(stream, gpu), self.timeline.codec in SKIPS_SAFELY
+            decoder = Decoder(stream, gpu)
+            may_skip = self.timeline.codec in SKIPS_SAFELY
             codec = decoder.codec
 
             def frames_of(packet: av.Packet | None) -> list[VideoFrame]:

@@ -6,7 +6,9 @@ REFERENCE_WHITE_NITS = 203  # BT.2408
 BT2020_TO_BT709 = np.array(  # BT.2407
     [[1.6605, -0.5876, -0.0728], [-0.1246, 1.1329, -0.0083], [-0.0182, -0.1006, 1.1187]], np.float32
 )
-HLG_A, HLG_B, HLG_C = 0.17883277, 0.28466892, 0.55991073
+HLG_A = 0.17883277
+HLG_B = 0.28466892
+HLG_C = 0.55991073
 KNEE = 0.75  # of reference white; brighter light is compressed rather than clipped
 
 

@@ -106,7 +106,8 @@ class _WatchedFile(io.RawIOBase):
     """Keeps the store's failure, which FFmpeg and Pillow would report as damage, or as the file's end."""
 
     def __init__(self, file: IO[bytes], tick: Callable[[], None]) -> None:
-        self._file, self._tick = file, tick
+        self._file = file
+        self._tick = tick
         self.name = getattr(file, "name", "")  # FFmpeg's probe weighs the suffix
         self.failure: Exception | None = None
 

@@ -14,7 +14,8 @@ SCALER_KNOWS = {0, 1, 2, 4, 5, 6, 7, 9}
 YCGCO, BT2020_CL, YDZDX, DERIVED_NCL, DERIVED_CL, ICTCP, IPT_C2, YCGCO_RE, YCGCO_RO = 8, *range(10, 18)
 
 # The weights of red and blue in luminance, by colour primaries.
-BT709, BT2020 = (0.2126, 0.0722), (0.2627, 0.0593)
+BT709 = (0.2126, 0.0722)
+BT2020 = (0.2627, 0.0593)
 WEIGHTS = {
     4: (0.299, 0.114),
     5: (0.222, 0.0713),
@@ -42,7 +43,8 @@ def is_refused(frame: VideoFrame) -> bool:
 
 def to_rgb(codes: np.ndarray, frame: VideoFrame) -> np.ndarray:
     """R'G'B' from 0 to 1, from the frame's three planes as 16-bit codes."""
-    matrix, is_full = frame.colorspace, frame.color_range == ColorRange.JPEG
+    matrix = frame.colorspace
+    is_full = frame.color_range == ColorRange.JPEG
     codes = codes - np.array([0, 32768, 32768], np.float32)
     if matrix in (YCGCO, YCGCO_RE, YCGCO_RO):  # the range applies to R'G'B' here, and the reversible forms add bits
         gain = {YCGCO: (1, 1, 1), YCGCO_RE: (4, 2, 2), YCGCO_RO: (2, 1, 1)}[matrix]
@@ -73,7 +75,9 @@ def _from_signal(signal: np.ndarray, frame: VideoFrame) -> np.ndarray:
 def _from_constant_luminance(
     signal: np.ndarray, red: float, blue: float, to_light: Curve, from_light: Curve
 ) -> np.ndarray:
-    weights, luma, chroma = np.array([blue, red], np.float32), np.clip(signal[..., :1], 0, 1), signal[..., 1:]
+    weights = np.array([blue, red], np.float32)
+    luma = np.clip(signal[..., :1], 0, 1)
+    chroma = signal[..., 1:]
     spans = np.where(chroma <= 0, from_light(1 - weights), 1 - from_light(weights))
     blue_red = np.clip(luma + 2 * chroma * spans, 0, 1)
     green = (to_light(luma)[..., 0] - to_light(blue_red) @ weights) / (1 - red - blue)

@@ -72,7 +72,8 @@ class Painter:
 
     def show(self, frame: VideoFrame, view: View) -> np.ndarray:
         """(crops, side, side, 3) uint8, or (1, height, width, 3) if the view is uncut."""
-        side, size = view.side, self.size_of(frame)
+        side = view.side
+        size = self.size_of(frame)
         stretch = [1 if view.squash else min(length / min(size), WIDEST) for length in size]
         width, height = (int(max(view.scaled_to, side) * factor) for factor in stretch)
         picture = self.paint(frame, width, height, bicubic=view.bicubic)
@@ -87,11 +88,13 @@ class Painter:
         is_plain = self._orientation == Orientation() and visible.color_trc not in TONE_MAPS
         space = KEPT_SPACES.get(visible.colorspace) if is_plain and visible.format.name.startswith("yuv") else None
         if not space:
-            visible, space = VideoFrame.from_ndarray(self.paint(frame, width, height), "rgb24"), Colorspace.ITU709
+            visible = VideoFrame.from_ndarray(self.paint(frame, width, height), "rgb24")
+            space = Colorspace.ITU709
         scaled = self._scalers[0, 0].reformat(
             visible, width, height, "yuv420p", dst_colorspace=space, dst_color_range="MPEG", threads=1
         )
-        scaled.colorspace, scaled.color_range = space, ColorRange.MPEG
+        scaled.colorspace = space
+        scaled.color_range = ColorRange.MPEG
         return scaled
 
     def paint(self, frame: VideoFrame, width: int, height: int, *, bicubic: bool = False) -> np.ndarray:
@@ -127,10 +130,12 @@ class Painter:
         return VideoFrame.from_ndarray(np.asarray(flat), "rgb24")
 
     def _rgb(self, frame: VideoFrame, size: tuple[int, int], kernel: Interpolation) -> np.ndarray:
-        scaler, tone_map = self._scalers[size], TONE_MAPS.get(frame.color_trc)
+        scaler = self._scalers[size]
+        tone_map = TONE_MAPS.get(frame.color_trc)
         if matrices.is_refused(frame):
             # Told that both sides have the same matrix, swscale only scales the planes.
-            same, span = Colorspace.ITU709, frame.color_range
+            same = Colorspace.ITU709
+            span = frame.color_range
             planes = scaler.reformat(frame, *size, "yuv444p16le", same, same, kernel, span, span, threads=1)
             signal = matrices.to_rgb(planes.to_ndarray(), frame)
             return tone_map(signal) if tone_map else np.rint(255 * signal).astype(np.uint8)

@@ -41,7 +41,8 @@ class _Process:
             env=os.environ | {"OPENBLAS_NUM_THREADS": "1"},
         )
         assert self._child.stdin and self._child.stdout
-        self._requests, self._replies = self._child.stdin, self._child.stdout
+        self._requests = self._child.stdin
+        self._replies = self._child.stdout
         self._silent_since: float | None = None
         self._verdict: DecoderDiedError | None = None
         if not self._replies.peek(1):  # type: ignore[attr-defined]

@@ -31,10 +31,12 @@ class SpanReader(ExitStack):
     def __init__(self, path: str, duration_s: float, tick: Callable[[], None] = lambda: None) -> None:
         """`duration_s` is the catalog's. If a joinable file's clock disagrees with it, that clock jumps."""
         super().__init__()
-        self._path, self._tick = path, tick
+        self._path = path
+        self._tick = tick
         self._scanned: PyAvVideo | None = None
         self._container, self._stream = container, stream = self.enter_context(open_video(path))
-        stream.codec_context.thread_count, stream.codec_context.thread_type = 0, "AUTO"
+        stream.codec_context.thread_count = 0
+        stream.codec_context.thread_type = "AUTO"
         self._decoder = Decoder(stream)
         display = Display.of(container, stream)
         may_jump = container.format.flags & cast(int, Flags.ts_discont.value)
@@ -50,7 +52,8 @@ class SpanReader(ExitStack):
 
     def between(self, spans: Sequence[Span]) -> Iterator[Timed]:
         """For ascending spans: every frame that starts in one, and the one on screen as each starts."""
-        last_s, left = -float("inf"), _merged(spans)
+        last_s = -float("inf")
+        left = _merged(spans)
         with suppress(_CannotSeekError):
             while left and not self._scanned:
                 for time_s, frame in self._sought(*left[0]):
@@ -69,7 +72,8 @@ class SpanReader(ExitStack):
             except av.FFmpegError as error:
                 raise _CannotSeekError from error
             self._decoder.codec.flush_buffers()
-            on_screen, started = None, False
+            on_screen = None
+            started = False
             for frame in self._decoded(self._zero + (start_s - SKIPS_UNTIL_S) / tick_s):
                 if frame.pts is None:
                     raise _CannotSeekError

@@ -38,7 +38,9 @@ def _write_track(path: str, number: int, duration_s: float, target: str, rate: i
     with open_video(path) as (container, video), open(target, "wb") as out:
         sound = cast(av.AudioStream, container.streams[number])
         may_jump = container.format.flags & av.format.Flags.ts_discont.value  # type: ignore[operator]
-        zero_s, resampler, form = float((video.start_time or 0) * (video.time_base or 0)), av.AudioResampler(), None
+        zero_s = float((video.start_time or 0) * (video.time_base or 0))
+        resampler = av.AudioResampler()
+        form = None
         for packet in packets(container, sound):
             tick()
             with suppress(av.FFmpegError):  # a damaged packet is a gap

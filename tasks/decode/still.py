@@ -57,7 +57,8 @@ def _upright(file: str | IO[bytes], max_pixels: int) -> tuple[Image.Image, str]:
         stored = stack.enter_context(Image.open(source, formats=FORMATS))
         if stored.width * stored.height > max_pixels:
             raise Image.DecompressionBombError
-        image, kind = ImageOps.exif_transpose(stored), str(stored.format).lower()
+        image = ImageOps.exif_transpose(stored)
+        kind = str(stored.format).lower()
     if image.mode.startswith("I;16"):  # Pillow would clip it to white
         image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
     return image, kind

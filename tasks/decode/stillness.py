@@ -13,7 +13,9 @@ import numpy as np
 BLOCK = 4  # pixels a side: a word, a pointer or a distant person moves such a block's mean, and noise hardly does
 SAME_LEVELS = 3
 # Noise is everywhere, so no block stands far above the average one. A new line on a slide does, however faint it is.
-NOISE_PEAK, MOST_NOISE, MOST_NOISE_PEAK = 14, 2, 16
+NOISE_PEAK = 14
+MOST_NOISE = 2
+MOST_NOISE_PEAK = 16
 ENCODED_IN_A_STRETCH = 4
 LONGEST_STRETCH = 256  # clips; a checkpoint falls between two stretches
 

@@ -19,7 +19,9 @@ from reelmill.tasks.decode.contract import MAX_FRAMES, UnusableError
 
 TOLERANCE_S = 1e-4  # float error, far below any time base's tick
 SLIVER_S = 0.05  # a last frame that outstays its clip by less than this starts no new one
-JUMP_BACK_S, JUMP_FORWARD_S = 1, 10  # in a joinable format, a step past these is a join
+# In a joinable format, a step past these is a join.
+JUMP_BACK_S = 1
+JUMP_FORWARD_S = 10
 LONGEST_LAST_FRAME_S = 3600
 HIGHEST_FPS = 1000  # from here up, a header gives its clock's rate rather than the frames'
 TOO_LONG = f"it runs past the limit of {MAX_HOURS} hours or {MAX_FRAMES:,} frames; split it"
@@ -63,7 +65,10 @@ def frame_rate(container: InputContainer, stream: VideoStream) -> float | None:
 def scan(container: InputContainer, stream: VideoStream, tick: Callable[[], None]) -> Timeline:
     """Read every packet and decode none. `tick` is called now and then, as a sign of life."""
     with ffmpeg_log.errors() as log:
-        rows, count, last_corrupt, cut_short = array("d"), 0, {}, False
+        rows = array("d")
+        count = 0
+        last_corrupt = {}
+        cut_short = False
         for packet in packets(container):
             last_corrupt[packet.stream_index] = packet.is_corrupt
             if packet.stream_index == stream.index:
@@ -89,7 +94,8 @@ def _timeline(container: InputContainer, stream: VideoStream, rows: np.ndarray) 
     frame_s = 1 / float(stream.guessed_rate or 25)
     ordered = not np.isnan(pts).any()
     if container.format.name == "avi":
-        times, ordered = dts.copy(), stream.codec_context.codec.intra_only
+        times = dts.copy()
+        ordered = stream.codec_context.codec.intra_only
         if stream.codec_context.has_b_frames and len(times) > 1:
             times[0] = times[1] - frame_s  # empty chunks here stand for the encoder's delay, not for a pause
     elif ordered:

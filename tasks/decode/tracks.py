@@ -12,12 +12,15 @@ from av.video.stream import VideoStream
 from reelmill.tasks.decode.contract import UnusableError
 
 NOT_FOOTAGE = Disposition.timed_thumbnails | Disposition.still_image
-SAMPLE_FRAMES, SAMPLE_BYTES = 250, 2 * 1024**2  # either is enough, once a track has shown the fewest frames
+# Either is enough, once a track has shown the fewest frames.
+SAMPLE_FRAMES = 250
+SAMPLE_BYTES = 2 * 1024**2
 FEWEST_FRAMES = 12
 LOWEST_FPS = 4
 SHARE_OF_BUSIEST = 1 / 4
 # A frame that only says "as before" takes about this many bytes.
-REPEAT_BYTES, REPEAT_BYTES_A_PIXEL = 24, 1 / 20_000
+REPEAT_BYTES = 24
+REPEAT_BYTES_A_PIXEL = 1 / 20_000
 
 
 @dataclass(frozen=True)

@@ -46,7 +46,8 @@ def evaluate_recipe(writer: Writer, recipe: Recipe, summary: RunSummary) -> hist
 
 def run_benchmark(store: Store, recipe: Recipe, benchmark: Benchmark) -> list[Scores]:
     """Only the videos that the benchmark's own files name take part, so a growing archive moves no score."""
-    encoder, captions = encoder_of(recipe), CaptionFile(benchmark.captions or "")
+    encoder = encoder_of(recipe)
+    captions = CaptionFile(benchmark.captions or "")
     match benchmark.kind:
         case "retrieval":
             return [evaluate_retrieval(store, encoder, captions, by=benchmark.by, frozen=True)]
@@ -73,7 +74,8 @@ def shortfalls(store: Store, benchmark: Benchmark, scores: Scores) -> Iterator[s
     for name, floor in benchmark.floor.items():
         if not (measure := measures.get(name.lower())):
             raise InputError(f"it has no measure {name}; set floors for {', '.join(scores.values)}")
-        sign, value = -1 if measure == MEDIAN_RANK else 1, scores.figures[measure].value
+        sign = -1 if measure == MEDIAN_RANK else 1
+        value = scores.figures[measure].value
         if sign * value < sign * floor:
             culprits = lowest(scores.query_ids, sign * scores.values[measure], below=sign * floor)
             yield f"{measure} is {value:.4g}, worse than its floor of {floor:g}. Lowest: {' | '.join(culprits)}"

@@ -13,7 +13,8 @@ from reelmill.data_catalog.trec import DEPTH
 
 def inferred_ap(ranking: Sequence[str], pool: Mapping[str, tuple[str, int]]) -> float:
     """`pool` maps a shot to its stratum and judgement, where -1 means pooled but not judged."""
-    whole, above = _Tally(), _Tally()
+    whole = _Tally()
+    above = _Tally()
     for (stratum, judgement), count in Counter(pool.values()).items():
         whole.add(stratum, judgement, count)
     estimated_relevant = sum(count * whole.stands_for(stratum) for stratum, count in whole.relevant.items())

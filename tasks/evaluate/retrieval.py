@@ -28,7 +28,9 @@ TiedCaption = tuple[Caption, str | None]  # with its video's id, if that can be 
 
 def captioned(store: Store, features: Sequence[str], file: CaptionFile) -> tuple[list[TiedCaption], pa.Table]:
     """The rows that have a text, and every searchable video that the file names, with a text or without."""
-    captions, videos, names = read_captions(file), searchable(store, *features), VideoNames(store)
+    captions = read_captions(file)
+    videos = searchable(store, *features)
+    names = VideoNames(store)
     gone = naming_removed(store, {caption.video for caption in captions})
     live = set(videos["video_id"].to_pylist())
     ids = {name: found if (found := names.find(name)) in live else None for name in {c.video for c in captions}}
@@ -45,7 +47,8 @@ def naming_removed(store: Store, names: Iterable[str]) -> set[str]:
     """Their labels are left out, or each run's scores would bring them back into the catalog."""
     if not (copies := removed_copies(store)):
         return set()
-    catalogued, removed = VideoNames(store), VideoNames(store, copies)
+    catalogued = VideoNames(store)
+    removed = VideoNames(store, copies)
 
     def is_removed(name: str) -> bool:
         try:
@@ -95,7 +98,8 @@ def exact_ranks(
     store: Store, encoder: str, candidates: pa.Table, queries: Sequence[TiedCaption], vectors: np.ndarray, by: By
 ) -> np.ndarray:
     """Two passes, neither of which keeps a score: the first finds each right answer's, the second its rivals."""
-    right, ranks = np.full(len(queries), np.inf, np.float32), np.ones(len(queries))
+    right = np.full(len(queries), np.inf, np.float32)
+    ranks = np.ones(len(queries))
     for scored in score(store, encoder, only(candidates, "video_id", {v for _, v in queries}), vectors, by):
         for column, rows in _right_answers(scored, queries, by):
             right[scored.queries.start + column] = scored.scores[rows, column].max()

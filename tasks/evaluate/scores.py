@@ -85,7 +85,8 @@ def compare(before: Scores, after: Scores) -> dict[str, dict[str, Any]]:
             f"(such as {min(odd)!r}); score both on the same file"
         )
     place = {query: row for row, query in enumerate(before.query_ids)}
-    aligned, result = [place[query] for query in after.query_ids], {}
+    aligned = [place[query] for query in after.query_ids]
+    result = {}
     for measure in (name for name in after.values if name in before.values and name != MEDIAN_RANK):
         differences = after.values[measure] - before.values[measure][aligned]
         result[measure] = {

@@ -15,8 +15,11 @@ CELLS_AT_ONCE = 2_000_000
 def interval(values: np.ndarray, groups: Sequence[str], *, median: bool = False) -> tuple[float, float]:
     """The 95% percentile bootstrap interval of the mean or median."""
     order = np.argsort(values)
-    values, member = values[order], np.unique(groups, return_inverse=True)[1][order]
-    count, random, estimates = member.max() + 1, np.random.default_rng(0), []
+    values = values[order]
+    member = np.unique(groups, return_inverse=True)[1][order]
+    count = member.max() + 1
+    random = np.random.default_rng(0)
+    estimates = []
     for rows in _chunks(RESAMPLES, len(values) if median else count):
         drawn = random.integers(count, size=(rows, count))
         if median:
@@ -33,7 +36,9 @@ def interval(values: np.ndarray, groups: Sequence[str], *, median: bool = False)
 def paired_p(differences: np.ndarray, groups: Sequence[str]) -> float:
     """Fisher's randomisation test, two-sided: how often flipping signs at random gives so large a total."""
     sums = np.bincount(np.unique(groups, return_inverse=True)[1], differences)
-    sums, random, as_large = sums[sums != 0], np.random.default_rng(0), 0
+    sums = sums[sums != 0]
+    random = np.random.default_rng(0)
+    as_large = 0
     for rows in _chunks(FLIPS, len(sums)):
         totals = (2.0 * random.integers(2, size=(rows, len(sums)), dtype=np.int8) - 1) @ sums
         as_large += int(np.count_nonzero(np.abs(totals) >= abs(sums.sum()) - 1e-9))

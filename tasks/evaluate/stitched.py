@@ -20,7 +20,8 @@ from reelmill.tasks.search.spaces import encode_texts
 from reelmill.tasks.thumbnails.choosing import ClipSequence, chooser_of, clip_sequences
 
 VIDEOS = 8
-SHORTEST_RUN, LONGEST_RUN = 2, 5
+SHORTEST_RUN = 2
+LONGEST_RUN = 5
 
 
 @dataclass(frozen=True)
@@ -35,7 +36,9 @@ def stitch(
 ) -> Stitch:
     """`clips` is each video's number of clips, and `about` the part of its own that the caption is about."""
     others = random.choice(len(clips) - 1, videos - 1, replace=False)
-    runs, truth, position = [], set(), 0
+    runs = []
+    truth = set()
+    position = 0
     for video in random.permutation([own, *(others + (others >= own))]).tolist():
         choice = (video == own and range(clips[video])[about]) or range(clips[video])
         length = min(int(random.integers(SHORTEST_RUN, LONGEST_RUN + 1)), len(choice))
@@ -58,11 +61,16 @@ def evaluate_stitched(
     ids, _, footage = zip(
         *sorted(clip_sequences(store, chooser.features, videos), key=lambda video: video[0]), strict=True
     )
-    place, clips = {video_id: n for n, video_id in enumerate(ids)}, np.array(list(map(len, footage)))
+    place = {video_id: n for n, video_id in enumerate(ids)}
+    clips = np.array(list(map(len, footage)))
     usable = [(caption, video_id) for caption, video_id in queries if video_id]
     sentences = encode_texts(store, chooser.text, [caption.text for caption, _ in usable])
 
-    random, picks, relevant, truths, lengths = np.random.default_rng(seed), [], [], [], []
+    random = np.random.default_rng(seed)
+    picks = []
+    relevant = []
+    truths = []
+    lengths = []
     for (caption, video_id), sentence in zip(usable, sentences, strict=True):
         for _ in range(draws):
             made = stitch(place[video_id], clips, random, clips_of(caption))
@@ -72,10 +80,12 @@ def evaluate_stitched(
             truths.append([made.truth])
             lengths.append(made.length)
 
-    query_ids, groups = distinct_ids(f"{c.video}: {c.text}" for c, _ in queries), [v or c.video for c, v in queries]
+    query_ids = distinct_ids(f"{c.video}: {c.text}" for c, _ in queries)
+    groups = [v or c.video for c, v in queries]
     found = [row for row, (_, video_id) in enumerate(queries) if video_id]
     # The truth has the flawed and repeated clips too, so leaving those out costs a little.
-    own, results = {chooser.method: picks, f"{chooser.method}-unfiltered": relevant}, []
+    own = {chooser.method: picks, f"{chooser.method}-unfiltered": relevant}
+    results = []
     for method, tries in (own | baselines.content_free(lengths, seed)).items():
         values = {measure: np.zeros(len(queries)) for measure in overlap.MEASURES}
         for measure, per_draw in overlap.per_query(tries, truths).items():

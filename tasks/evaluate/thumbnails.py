@@ -29,7 +29,8 @@ def evaluate_thumbnails(
         annotations = [annotation for annotation in annotations if annotation.segment.video not in gone]
     if not annotations:
         raise InputError(f"{annotations_file}: every video that it names has been removed; give other annotations")
-    segments, choices = [a.segment for a in annotations], [a.choices for a in annotations]
+    segments = [a.segment for a in annotations]
+    choices = [a.choices for a in annotations]
     names = VideoNames(catalog[0]) if catalog else None
     video_ids = [(names and names.find(segment.video)) or segment.video for segment in segments]
     query_ids = distinct_ids(f"{s.video} [{s.start_s:g},{s.end_s:g}]: {s.sentence}" for s in segments)
@@ -72,7 +73,8 @@ def _length(segment: Segment) -> int:
 def _worst(
     scores: Scores, annotations: list[Annotation], subjects: list[Subject], picked: dict[Subject, list[int]]
 ) -> list[Exhibit]:
-    f1, exhibits = scores.values["F1"], []
+    f1 = scores.values["F1"]
+    exhibits = []
     for row in [row for row in f1.argsort(kind="stable") if subjects[row] in picked and f1[row] < 1][:WORST_SHOWN]:
         subject = subjects[row]
         shown = {"wanted": sorted(max(annotations[row].choices, key=len))[:2], "picked": picked[subject][:2]}

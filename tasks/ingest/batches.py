@@ -11,11 +11,13 @@ SHARD_CLIPS = 8192  # some 75 MB; a longer video has a shard to itself
 
 
 def in_batches[T](videos: Iterable[T], clips_of: Callable[[T], int], most_clips: int) -> Iterator[list[T]]:
-    batch, clips = list[T](), 0
+    batch = list[T]()
+    clips = 0
     for video in videos:
         if batch and clips + clips_of(video) > most_clips:
             yield batch
-            batch, clips = [], 0
+            batch = []
+            clips = 0
         batch.append(video)
         clips += clips_of(video)
     yield from [batch] if batch else []
@@ -30,6 +32,7 @@ class OpenShard:
 
     def take(self, clips: int) -> str:
         if self._clips and self._clips + clips > SHARD_CLIPS:
-            self._name, self._clips = f"{int(self._name) + 1:06d}", 0
+            self._name = f"{int(self._name) + 1:06d}"
+            self._clips = 0
         self._clips += clips
         return self._name

@@ -163,7 +163,8 @@ def _clip_rows(store: Store, video: Extracted) -> pa.Table:
 
 
 def _look_rows(store: Store, video: Extracted) -> pa.Table:
-    clips, schema = pa.concat_tables(_with_id(store, video, ["clip", "palette", "measures"])), SCHEMAS["looks"]
+    clips = pa.concat_tables(_with_id(store, video, ["clip", "palette", "measures"]))
+    schema = SCHEMAS["looks"]
     colours = clips["palette"].cast(schema.field("colours").type)
     flaws = flaws_of(colour_grids(colours), pc.list_flatten(clips["measures"]).to_numpy().reshape(len(clips), -1))
     return pa.table([clips["video_id"], clips["clip"], colours, flaws], schema=schema)
@@ -182,12 +183,14 @@ def _with_id(store: Store, video: Extracted, columns: list[str]) -> Iterator[pa.
 
 def _joined(pieces: Iterable[pa.Table]) -> Iterator[pa.Table]:
     """Short videos share a row group."""
-    group, size = [], 0
+    group = []
+    size = 0
     for piece in pieces:
         group.append(piece)
         size += len(piece)
         if size >= ROWS_AT_ONCE:
             yield pa.concat_tables(group)
-            group, size = [], 0
+            group = []
+            size = 0
     if group:
         yield pa.concat_tables(group)

@@ -10,7 +10,9 @@ from reelmill.tasks.ingest.outcomes import Duplicate, Extracted, Outcome, Pendin
 COMMIT_EVERY_S = 20
 COMMIT_EVERY_CLIPS = 8192
 # After many faults in a row, or a few that took long, the surroundings are taken to be down.
-MANY_FAULTS, FEW_FAULTS, LONG_S = 200, 4, 900
+MANY_FAULTS = 200
+FEW_FAULTS = 4
+LONG_S = 900
 
 Commit = Callable[[Sequence[Extracted | Duplicate | Rejected]], list[Outcome]]
 
@@ -81,7 +83,8 @@ class CommitBuffer:
             )
 
     def _count(self, outcome: Outcome) -> None:
-        summary, path = self._summary, outcome.file.path
+        summary = self._summary
+        path = outcome.file.path
         if isinstance(outcome, Pending):
             summary.pending += 1
             summary.count_step("extract", waiting=1)

@@ -159,7 +159,8 @@ def _walk(source: str, suffixes: frozenset[str], tick: Tick, found: Tally) -> Li
         return listing
     if not os.path.exists(source):
         raise InputError(f"{source}: no such file or folder; check the path, and that it is mounted")
-    waiting, visited = deque([source]), set()
+    waiting = deque([source])
+    visited = set()
     while waiting:
         folder = waiting.popleft()
         tick()

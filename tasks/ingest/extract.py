@@ -83,7 +83,8 @@ def _load_model(config: ExtractConfig, name: str, host: WorkerContext) -> Pictur
 
 
 def extract_batch(jobs: Sequence[Job], config: ExtractConfig, host: WorkerContext) -> BatchResult:
-    waiting, outcomes = deque(jobs), []
+    waiting = deque(jobs)
+    outcomes = []
     deadline = time.monotonic() + BATCH_SECONDS
 
     def work(_: int) -> None:
@@ -105,7 +106,10 @@ def extract_batch(jobs: Sequence[Job], config: ExtractConfig, host: WorkerContex
 
 class _Extraction:
     def __init__(self, job: Job, config: ExtractConfig, host: WorkerContext) -> None:
-        self._job, self._file, self._config, self._host = job, job.file, config, host
+        self._job = job
+        self._file = job.file
+        self._config = config
+        self._host = host
         self._store = open_store(config.catalog)
 
     def outcome(self) -> Outcome:
@@ -162,7 +166,8 @@ class _Extraction:
 
     def _still_needed(self, video_id: str) -> tuple[list[str], str]:
         """The encoders that this content lacks, and the decoder that will pick the same frames as before."""
-        encoders, decoder = list(self._config.encoders), self._config.recipe.decoder
+        encoders = list(self._config.encoders)
+        decoder = self._config.recipe.decoder
         if not self._job.may_be_known:
             return encoders, decoder
         if len(only(self._store.read("removed"), "video_id", [video_id])):
@@ -174,7 +179,8 @@ class _Extraction:
         return (encoders if encoders and self._is_first_copy(video_id) else []), decoder
 
     def _is_first_copy(self, video_id: str) -> bool:
-        marker, path = f"{self._config.scratch}/{video_id}", self._file.path.encode()
+        marker = f"{self._config.scratch}/{video_id}"
+        path = self._file.path.encode()
         with suppress(FileExistsError):
             self._store.folder.write(marker, path, exclusive=True)
             return True
@@ -186,7 +192,8 @@ class _Extraction:
         made_with = {name: batcher.made_with for name, batcher in models.items()}
         saved = checkpoints.Checkpoints(self._store.folder, video_id, [DECODER_VERSION, decoder, made_with, exact])
         request = Request(path, tuple({model.view for model in models.values()}), decoder, saved.clips, exact)
-        limits, saved_at = self._config.recipe.limits, time.monotonic()
+        limits = self._config.recipe.limits
+        saved_at = time.monotonic()
         clips: list[_Encoding] = []
         stretch: list[_Vectors] = []
         seats = _decoder_seats({gpu for model in models.values() for gpu in model.gpus}) if nvdec else {}
@@ -200,7 +207,8 @@ class _Extraction:
                 # Where the picture changes, if that comes soon: a resumed run then encodes the same pictures.
                 if clips and is_due and (reply.novelty is Novelty.NEW or len(clips) >= 2 * CHECKPOINT_CLIPS):
                     saved.save(_clip_table(clips))
-                    clips, saved_at = [], time.monotonic()
+                    clips = []
+                    saved_at = time.monotonic()
                 if reply.inputs:
                     own = {name: model.submit(reply.inputs[model.view]) for name, model in models.items()}
                     stretch = [own] if reply.novelty is Novelty.NEW else [*stretch, own]

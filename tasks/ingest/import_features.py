@@ -47,7 +47,8 @@ def import_features(store: Store, path: str, name: str | None, durations: list[s
     name = re.sub("[^a-z0-9]+", "-", (name or (Path(path).stem if Path(path).is_file() else Path(path).name)).lower())
     if not name.strip("-") or (fps is not None and not 0 < fps < 10_000):
         raise InputError(f"{path}: give --name some letters or digits, and --fps a frame rate")
-    counts, encoder = Imported(name), EncoderSettings(family="imported", model=name, revision="")
+    counts = Imported(name)
+    encoder = EncoderSettings(family="imported", model=name, revision="")
     if not durations and not fps and Path(path).is_file():
         durations = [str(file) for file in sorted(Path(path).parent.glob("*.json")) if _gives_durations(file)]
     known_s = {video: seconds for file in durations for video, seconds in published.read_durations(file).items()}
@@ -90,7 +91,8 @@ def _chunks(videos: Iterable[_Video]) -> Iterator[list[_Video]]:
 
 def _check(store: Store, path: str, name: str, videos: Iterable[_Video]) -> int:
     """Returns the dimension."""
-    known, seen = store.read("videos"), set()
+    known = store.read("videos")
+    seen = set()
     done = known.filter(has_encoder(known, name))
     dims = {block.vectors.shape[1] for block in blocks(store, name, done.slice(0, 1))}
     for chunk in _chunks(videos):
@@ -128,8 +130,10 @@ def _announce(writer: Writer, encoder: EncoderSettings) -> None:
 
 
 def _add(writer: Writer, name: str, chunk: list[_Video], counts: Imported) -> None:
-    store, given = writer.store, {video.id: video for video in chunk}
-    stored, barred = store.read("videos"), only(store.read("removed"), "video_id", given)["video_id"].to_pylist()
+    store = writer.store
+    given = {video.id: video for video in chunk}
+    stored = store.read("videos")
+    barred = only(store.read("removed"), "video_id", given)["video_id"].to_pylist()
     known = only(stored, "video_id", given)
     lacking = known.filter(~has_encoder(known, name))
     passed = set(chain(known["video_id"].to_pylist(), barred))

@@ -62,7 +62,8 @@ def make_plan(
     standing = {stamp for stamp, row in rejected.items() if row["tried_with"] == tried_with(recipe, row["reason"])}
     passed_over = {*file_stamps(removed), *(() if retry_rejects else standing)}
 
-    plan, to_read = Plan(encoders), []
+    plan = Plan(encoders)
+    to_read = []
     for file in {file.path: file for listing in listings for file in listing.files}.values():
         stamp = storable(file.path), file.size, file.mtime
         if not (video_id := known.get(stamp)):
@@ -102,11 +103,14 @@ def make_plan(
 def _unusable(file: SourceFile, recipe: Recipe) -> Rejected | None:
     if storable(file.path) != file.path:
         file = SourceFile(storable(file.source), storable(file.path), file.size, file.mtime)
-        reason, message = "bad_name", "its path is not UTF-8, which Parquet needs; rename it"
+        reason = "bad_name"
+        message = "its path is not UTF-8, which Parquet needs; rename it"
     elif file.size == 0:
-        reason, message = "empty", "the file is empty; copy it again"
+        reason = "empty"
+        message = "the file is empty; copy it again"
     elif file.size > MAX_BYTES:
-        reason, message = "too_large", f"it passes the limit of {MAX_BYTES >> 40} TiB; split it"
+        reason = "too_large"
+        message = f"it passes the limit of {MAX_BYTES >> 40} TiB; split it"
     else:
         return None
     return Rejected(file, reason, message, tried_with(recipe, reason))

@@ -7,7 +7,8 @@ import numpy as np
 from reelmill.models.ranking.colour import GRID
 
 # A cut changes the typical cell by this many 8-bit levels, plus this share of the pictures' own variation.
-CUT_LEVELS, CUT_SHARE = 4, 0.15
+CUT_LEVELS = 4
+CUT_SHARE = 0.15
 
 
 def mark_shots(palettes: Sequence[bytes]) -> np.ndarray:

@@ -30,7 +30,8 @@ def taken_up(writer: Writer, chosen: Recipe, seen: Manifest | None, summary: Run
     """
     store = writer.store
     with writer.transaction():
-        before, recipe = store.manifest(), chosen
+        before = store.manifest()
+        recipe = chosen
         if seen and (seen.active, seen.next) != (before.active, before.next):
             recipe = choose_recipe(store, None)
         if recipe != chosen:

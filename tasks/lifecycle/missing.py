@@ -19,7 +19,9 @@ from reelmill.tasks.ingest.discover import Listing
 from reelmill.tasks.ingest.moves import absent_files
 from reelmill.tasks.ingest.plan import storable
 
-LOSS_ALWAYS_ALLOWED, LOSS_SHARE_ALLOWED, LOSS_NEVER_ALLOWED = 4, 0.2, 1000
+LOSS_ALWAYS_ALLOWED = 4
+LOSS_SHARE_ALLOWED = 0.2
+LOSS_NEVER_ALLOWED = 1000
 
 
 def own_rows(rows: pa.Table, listings: Sequence[Listing]) -> pa.Table:

@@ -14,7 +14,8 @@ from reelmill.tasks.search.recipe_features import features_needed, to_extract
 
 
 def prepare(writer: Writer, survey: Survey, recipe: Recipe, options: RunOptions, summary: RunSummary) -> Plan:
-    store, listings = writer.store, survey.listings
+    store = writer.store
+    listings = survey.listings
     store.check_nothing_lost(features_needed(store, recipe))
     settle_strays(writer)
     checkpoints.discard_abandoned(store.folder)

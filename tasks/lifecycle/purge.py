@@ -52,7 +52,8 @@ def prune(writer: Writer, sources: Sequence[str], spared_sizes: Collection[int] 
     """
     store = writer.store
     with writer.transaction():
-        files, videos = store.read("files"), store.read("videos")
+        files = store.read("files")
+        videos = store.read("videos")
         ours = under(files, sources)
         missing = videos.filter(videos["missing"])
         last_seen_here = under(missing, sources)["video_id"].to_pylist()
@@ -120,7 +121,8 @@ def readmit(writer: Writer, name: str) -> list[str]:
 def _purge(writer: Writer, videos: pa.Table, scrub: Sequence[str] = ()) -> None:
     """`videos` is last to lose them, so that a purge cut short can be asked for again. With paths to `scrub`, the
     runs' records and reports lose those too, and the videos' captions."""
-    folder, ids = writer.store.folder, videos["video_id"].to_pylist()
+    folder = writer.store.folder
+    ids = videos["video_id"].to_pylist()
     if not ids:
         return
     names = VideoNames(writer.store)

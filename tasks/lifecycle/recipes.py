@@ -24,7 +24,8 @@ def choose_recipe(store: Store, given: str | None, model: str | None = None) -> 
         recipe = _with_pinned_encoders(store, load_recipe(given or "default"))
     if recipe.decoder == "decord" and not importlib.util.find_spec("decord"):
         raise InputError(f"{given}: decord is not installed, and is built only for x86-64; use `decoder: pyav`")
-    index, thumbnails = recipe.index, recipe.thumbnails
+    index = recipe.index
+    thumbnails = recipe.thumbnails
     if model and find_model(store, model).kind == "w2vvpp":
         index = IndexSettings(model=model, train=index.train if index else None)
     elif model:

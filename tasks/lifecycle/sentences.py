@@ -133,10 +133,12 @@ def _tied_by_name(
     oldest_first = sorted(tied, key=lambda row: (places.is_live(row["video_id"]), row["given_at"]))
     named_before = {row["name"]: row["video_id"] for row in oldest_first}
     paths = {row["video_id"]: row["paths"] for row in tied}
-    found, unmatched = [], []
+    found = []
+    unmatched = []
     for row in untied:
         try:
-            now, before = names.find(row["name"]), named_before.get(row["name"])
+            now = names.find(row["name"])
+            before = named_before.get(row["name"])
             video_id = before if places.is_live(before) and not places.is_live(now) else now or before
             if video_id:
                 found.append(places.updated({**row, "video_id": video_id, "paths": paths.get(video_id)}))

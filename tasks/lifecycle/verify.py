@@ -24,7 +24,8 @@ class Verdict:
 
 def verify(store: Store) -> Verdict:
     store.check_exists()
-    verdict, tables = Verdict(), store.sharded_tables()
+    verdict = Verdict()
+    tables = store.sharded_tables()
     try:
         store.check_nothing_lost()
     except InputError as error:

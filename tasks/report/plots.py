@@ -30,7 +30,8 @@ def figure(png: io.BytesIO, rows: int, columns: int, size: tuple[float, float], 
 
 
 def training(history: Sequence[Mapping[str, float]]) -> bytes:
-    epochs, png = [row["epoch"] for row in history], io.BytesIO()
+    epochs = [row["epoch"] for row in history]
+    png = io.BytesIO()
     with figure(png, 1, 2, (9, 3.4)) as (left, right):
         left.plot(epochs, [row["loss"] for row in history], marker=".")
         left.set(xlabel="epoch", ylabel="training loss, per example")

@@ -58,7 +58,8 @@ def sureness(corpus: Corpus, step: QueryStep) -> np.ndarray:
     """(rows,): the detector's scores multiplied, or 0 where a condition fails."""
     sure = np.ones(corpus.size, np.float32)
     for wanted, times in Counter(step.objects).items():
-        (rows, scores), best = _rows_showing(corpus, wanted), np.zeros(corpus.size, np.float32)
+        rows, scores = _rows_showing(corpus, wanted)
+        best = np.zeros(corpus.size, np.float32)
         np.maximum.at(best, rows, scores)
         sure *= best * (np.bincount(rows, minlength=corpus.size) >= times)  # named twice, it must be there twice
     if step.said:
@@ -86,7 +87,8 @@ def _require(corpus: Corpus, table: str) -> pa.Table:
 
 
 def _rows_showing(corpus: Corpus, wanted: ObjectFilter) -> tuple[np.ndarray, np.ndarray]:
-    objects, label = _require(corpus, "objects"), wanted.label.replace("_", " ")
+    objects = _require(corpus, "objects")
+    label = wanted.label.replace("_", " ")
     found = objects.filter(pc.equal(objects["label"], label))
     if not len(found) and (close := difflib.get_close_matches(label, labels_of(corpus), 1, 0.8)):
         raise InputError(f"no clip has an object called {label}; did you mean {close[0]}?")
@@ -94,7 +96,8 @@ def _rows_showing(corpus: Corpus, wanted: ObjectFilter) -> tuple[np.ndarray, np.
     place = np.array(wanted.box) + np.array([-1, -1, 1, 1]) * 1e-3  # so that a point has an area
     shared = (np.minimum(boxes[:, 2:], place[2:]) - np.maximum(boxes[:, :2], place[:2])).clip(0).prod(axis=1)
     smaller = np.minimum((boxes[:, 2:] - boxes[:, :2]).prod(axis=1), (place[2:] - place[:2]).prod())
-    rows, inside = corpus.first_rows[found["video"].to_numpy()] + found["clip"].to_numpy(), shared >= OVERLAP * smaller
+    rows = corpus.first_rows[found["video"].to_numpy()] + found["clip"].to_numpy()
+    inside = shared >= OVERLAP * smaller
     return rows[inside], found["score"].to_numpy()[inside]
 
 
@@ -115,7 +118,8 @@ def _rows_saying(corpus: Corpus, phrase: str) -> np.ndarray:
     goes_on = videos == np.roll(videos, -1)
     goes_on &= np.abs(np.roll(speech["start_s"].to_numpy(), -1) - speech["end_s"].to_numpy()) < 1
     found = np.logical_and.reduce([has[0], *(here | (goes_on & np.roll(here, -1)) for here in has[1:])])
-    videos, last = videos[found], corpus.clips[videos[found]] - 1
+    videos = videos[found]
+    last = corpus.clips[videos] - 1
     firsts = np.minimum(speech["start_s"].to_numpy()[found] // CLIP_SECONDS, last).astype(int)
     ends = np.clip(np.ceil(speech["end_s"].to_numpy()[found] / CLIP_SECONDS), firsts + 1, last + 1).astype(int)
     return spans(corpus.first_rows[videos] + firsts, ends - firsts)

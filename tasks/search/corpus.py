@@ -63,7 +63,8 @@ class Corpus:
         self.text_columns = {name: step.text_column for name, step in manifest.steps.items() if step.text_column}
         self.encoder = encoder_of(self.recipe)
         self._mark = self._present_mark()
-        live, name = searchable(store, self.encoder.name), self.encoder.name
+        live = searchable(store, self.encoder.name)
+        name = self.encoder.name
         store.check_nothing_lost([name])
 
         def opened(file: str, shards: list[str]) -> Segment | None:

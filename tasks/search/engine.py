@@ -22,15 +22,19 @@ from reelmill.tasks.search.recipe_features import space_of
 from reelmill.tasks.search.threads import one_blas_thread
 
 MAP_CLIPS = 2000
-SUMMARY_CLIPS, CONTEXT_CLIPS = 24, 5
-PROMPTS, PROMPT_PICTURES = 5, 3
-MAX_PICTURE_BYTES, MAX_PICTURE_PIXELS = 20 * 1024**2, 64_000_000
+SUMMARY_CLIPS = 24
+CONTEXT_CLIPS = 5
+PROMPTS = 5
+PROMPT_PICTURES = 3
+MAX_PICTURE_BYTES = 20 * 1024**2
+MAX_PICTURE_PIXELS = 64_000_000
 
 
 class Engine:
     def __init__(self, corpus: Corpus, *, guest: bool = False, vectors: Mapping[str, np.ndarray] | None = None) -> None:
         """A `guest` sees paths below their source, and names videos by id. `vectors` replace the text model."""
-        self.corpus, self._guest = corpus, guest
+        self.corpus = corpus
+        self._guest = guest
         self._encode = (
             functools.partial(_encoded, corpus.store, corpus.encoder) if vectors is None else vectors.__getitem__
         )

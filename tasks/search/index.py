@@ -74,7 +74,8 @@ def build_index(writer: Writer, recipe: Recipe) -> None:
 
 def segments(store: Store, encoder: str) -> dict[str, list[str]]:
     """Each segment's file, as the present state names it, with its shards."""
-    features, groups = store.shards(f"features/{encoder}"), defaultdict(list)
+    features = store.shards(f"features/{encoder}")
+    groups = defaultdict(list)
     for shard in features:
         groups[index_segment_of(shard)].append(shard)
 
@@ -171,7 +172,8 @@ def _shard_arrays(store: Store, encoder: str, shard: str) -> tuple[pa.Array, *tu
     if not len(features):
         return None
     firsts = np.flatnonzero(features["clip"].to_numpy() == 0)
-    ids, clips = features["video_id"].take(firsts).combine_chunks(), np.diff(firsts, append=len(features))
+    ids = features["video_id"].take(firsts).combine_chunks()
+    clips = np.diff(firsts, append=len(features))
 
     def aligned(table: pa.Table, values: np.ndarray) -> np.ndarray:
         """Zeros for a video that this table lacks."""
@@ -179,7 +181,8 @@ def _shard_arrays(store: Store, encoder: str, shard: str) -> tuple[pa.Array, *tu
         rows = np.minimum(spans(places, clips), len(table))
         return np.concatenate([values, np.zeros((1, *values.shape[1:]), values.dtype)])[rows]
 
-    shots, looks = store.read_shard("clips", shard, ["video_id", "shot"]), store.read_shard("looks", shard)
+    shots = store.read_shard("clips", shard, ["video_id", "shot"])
+    looks = store.read_shard("looks", shard)
     grids = aligned(looks, colour_grids(looks["colours"]))
     return ids, clips, vector_matrix(features["vector"]), aligned(shots, shots["shot"].to_numpy()), grids
 

@@ -59,7 +59,8 @@ def _box(given: Any) -> Any:
         box = [0.0, 0.0, 1.0, 1.0]
         for axis, third in sorted(_PLACES[word] for word in words):
             for each in (0, 1) if axis < 0 else (axis,):
-                box[each], box[each + 2] = third / 3, (third + 1) / 3
+                box[each] = third / 3
+                box[each + 2] = (third + 1) / 3
         return tuple(box)
     try:
         shares = [float(share) for share in (given.split(",") if words else given)]
@@ -157,7 +158,8 @@ def _step(text: str, more: QueryStep, strict: bool, of_steps: Collection[str]) -
     said = [more.said]
     sentence, operators = split_operators(text, strict=strict, also=of_steps)
     for operator in operators:
-        value, place = operator.value, operator.place
+        value = operator.value
+        place = operator.place
         where = {"box": place} if place else {}
         match operator.name:
             case "object":

@@ -41,7 +41,9 @@ class Ranker:
         guest: bool,
     ) -> None:
         """A `guest` names videos by id alone, and filters on the paths that they are shown."""
-        self._corpus, self._query, self._guest = corpus, query, guest
+        self._corpus = corpus
+        self._query = query
+        self._guest = guest
         self.steps = query.parsed(has_picture=picture is not None, operators=corpus.text_columns)
         encoded = {step.text: encode(step.text) for step in self.steps if step.text}
         self._barred = ~conditions.videos_admitted(corpus, query, relative=guest)
@@ -54,10 +56,13 @@ class Ranker:
             self._rounds.append(self._round(given))
 
     def best(self, top: int, *, capped: bool = True) -> Ranked:
-        corpus, query, caps = self._corpus, self._query, []
+        corpus = self._corpus
+        query = self._query
+        caps = []
         if not corpus.size:
             return np.empty(0, int), np.empty(0, np.float32)
-        (encoded_step, *later), by_video = self._encoded_steps, capped and query.by == "video"
+        encoded_step, *later = self._encoded_steps
+        by_video = capped and query.by == "video"
         slope = [sum(feedback.direction(*each, query.sigma) for each in self._rounds)] if self._rounds else []
         products = corpus.estimate(np.stack([*(each.vector for each in self._encoded_steps), *slope]))
         estimates = self._combined(products[: len(self._encoded_steps)], slice(None))
@@ -97,7 +102,9 @@ class Ranker:
         return np.where(scores > 0, scores, np.float32(-np.inf)) if any(required) else scores
 
     def _exact(self, rows: np.ndarray) -> np.ndarray:
-        corpus, sigma, seen = self._corpus, self._query.sigma, rows
+        corpus = self._corpus
+        sigma = self._query.sigma
+        seen = rows
         queries = np.stack([encoded_step.vector for encoded_step in self._encoded_steps])
         if len(queries) > 1:  # each row comes with all that its chain can reach
             reach = np.minimum(corpus.clips_after[rows].astype(int), (len(queries) - 1) * self._query.context) + 1
@@ -113,16 +120,16 @@ class Ranker:
 
     def _best_videos(self, estimates: np.ndarray, top: int) -> Ranked:
         """By the pooled score of their best window. The row is that window's best clip."""
-        corpus, query, (starts, lengths) = self._corpus, self._encoded_steps[0].vector, self._corpus.windows
+        corpus = self._corpus
+        query = self._encoded_steps[0].vector
+        starts, lengths = self._corpus.windows
         best_rows = starts.copy()
 
         def exact(windows: np.ndarray) -> np.ndarray:
             scores = []
             for some in np.array_split(windows, -(-len(windows) // WINDOWS_AT_ONCE)):
-                vectors, firsts = (
-                    corpus.vectors(spans(starts[some], lengths[some])),
-                    starts_of(lengths[some]),
-                )
+                vectors = corpus.vectors(spans(starts[some], lengths[some]))
+                firsts = starts_of(lengths[some])
                 cosines = vectors @ query
                 within = np.minimum(np.arange(pooling.WINDOW_CLIPS), lengths[some, None] - 1)
                 best_rows[some] = starts[some] + cosines[firsts[:, None] + within].argmax(axis=1)
@@ -173,7 +180,8 @@ class Ranker:
 
     def _round(self, given: Round) -> tuple[np.ndarray, np.ndarray]:
         """The vectors of what was liked and passed over. Unless told, it takes the top of the ranking as shown."""
-        corpus, most = self._corpus, feedback.MOST_PASSED_OVER
+        corpus = self._corpus
+        most = feedback.MOST_PASSED_OVER
         liked = [self._rows([name]) for name in dict.fromkeys(given.liked)]
         names = [name for name in given.shown if not corpus.has_left(name)]  # as in an address that was shared
         shown = self._rows(names) if names else self.best(most)[0] if self.steps or self._rounds else liked[0]

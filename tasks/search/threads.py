@@ -14,7 +14,9 @@ from reelmill.models.runtime.machine import usable_cores
 CORES = min(usable_cores(), 16)
 
 _libraries = functools.cache(ThreadpoolController)
-_lock, _limit, _searches = threading.Lock(), ExitStack(), 0
+_lock = threading.Lock()
+_limit = ExitStack()
+_searches = 0
 
 
 def cores() -> ThreadPoolExecutor:

@@ -48,7 +48,8 @@ def _rank_shots(
     store: Store, encoder: EncoderId, queries: list[str], shots_file: str, top: int
 ) -> list[list[dict[str, Any]]]:
     """A shot scores as the best keyframe in it, or as the nearest one if it has none."""
-    names, by_name = VideoNames(store), defaultdict(list)
+    names = VideoNames(store)
+    by_name = defaultdict(list)
     for shot in read_shots(shots_file):
         by_name[shot.video].append(shot)
     shots: dict[str | None, list[Shot]] = defaultdict(list)
@@ -89,8 +90,10 @@ def _rank_shots(
 def _clip_bounds(store: Store, block: Block, shots: dict[str | None, list[Shot]]) -> np.ndarray:
     """Each shot's first and end row among the block's clips, in turn."""
     keyframes = store.read_shard("keyframes", block.shard, ["video_id", "time_s"])
-    all_times, firsts = keyframes["time_s"].to_numpy(), block.first_rows_in(keyframes)
-    bounds, offset = [], 0
+    all_times = keyframes["time_s"].to_numpy()
+    firsts = block.first_rows_in(keyframes)
+    bounds = []
+    offset = 0
     for video_id, first, clips in zip(block.videos["video_id"].to_pylist(), firsts, block.clips, strict=True):
         times = all_times[first : first + clips]
         for shot in shots[video_id]:

@@ -39,7 +39,8 @@ class Analysis:
         self.tasks["solved"] = self.tasks.solved_s.notna()
         lists, actions = (log[name].to_pandas().sort_values("time_s", kind="stable") for name in ("lists", "actions"))
         owners = self.tasks[["task_id", "user"]]
-        self.lists, self.actions = lists.merge(owners), actions.merge(owners)
+        self.lists = lists.merge(owners)
+        self.actions = actions.merge(owners)
 
     def notes(self) -> list[str]:
         if (self.actions.action == "temporal").any() and not (self.lists.type == "T").any():
@@ -82,7 +83,8 @@ class Analysis:
         tasks["steps"] = tasks.task_id.map(moves)
         budgets = [("seconds", n, "solved_s") for n in BUDGETS_S] + [("seconds", math.inf, "solved_s")]
         budgets += [("steps", n, "steps") for n in range(1, 1 + (moves.max() if len(moves) else 0))]
-        rows, first = [], None
+        rows = []
+        first = None
         for user, own in tasks.groupby("user", sort=False):
             own = own.set_index(own.task_id.str.removeprefix(f"{user}-"))
             first = own if first is None else first
@@ -112,7 +114,8 @@ class Analysis:
         vectors = (
             dict(zip(sentences, encode_texts(corpus.store, corpus.encoder, sentences), strict=True)) if chosen else {}
         )
-        engine, ranks = Engine(corpus, vectors=vectors), defaultdict(list)
+        engine = Engine(corpus, vectors=vectors)
+        ranks = defaultdict(list)
         for scene, texts in chosen:
             for name, (context, filtered) in RANKINGS.items():
                 steps = texts if context else texts[:1]
@@ -138,6 +141,9 @@ def _logged_sentences(query: str) -> tuple[str, ...]:
 
 def _share_interval(outcomes: np.ndarray, scenes: list[str]) -> tuple[float, float]:
     """Resampling finds too little doubt where nearly all outcomes agree, so it is widened to Wilson's interval."""
-    (low, high), share, weight = interval(outcomes, scenes), outcomes.mean(), Z_95**2 / len(set(scenes))
-    middle, reach = share + weight / 2, math.sqrt(weight * share * (1 - share) + weight**2 / 4)
+    low, high = interval(outcomes, scenes)
+    share = outcomes.mean()
+    weight = Z_95**2 / len(set(scenes))
+    middle = share + weight / 2
+    reach = math.sqrt(weight * share * (1 - share) + weight**2 / 4)
     return max(0, min(low, (middle - reach) / (1 + weight))), min(1, max(high, (middle + reach) / (1 + weight)))

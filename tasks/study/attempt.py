@@ -11,13 +11,16 @@ from reelmill.tasks.search.query import Query
 from reelmill.tasks.study.scenes import Scene
 
 LIMITS_S = {"textual": 480, "visual": 300}  # the Video Browser Showdown's
-FULL_POINTS, POINTS_AT_THE_LIMIT, PENALTY = 100, 50, 10
+FULL_POINTS = 100
+POINTS_AT_THE_LIMIT = 50
+PENALTY = 10
 LOGGED_RANKS = 1000
 
 
 class Attempt:
     def __init__(self, task_id: str, kind: str, scene: Scene, limit_s: float, strategy: str | None = None) -> None:
-        self.scene, (start_s, end_s) = scene, scene.span_s
+        self.scene = scene
+        start_s, end_s = scene.span_s
         self.task: dict[str, Any] = {
             "task_id": task_id,
             "kind": kind,
@@ -31,7 +34,8 @@ class Attempt:
             "wrong": 0,
             "points": 0.0,
         }
-        self.log, self.gave_up = Log(tasks=[self.task]), False
+        self.log = Log(tasks=[self.task])
+        self.gave_up = False
 
     def is_open(self, time_s: float) -> bool:
         return self.task["solved_s"] is None and not self.gave_up and time_s <= self.task["limit_s"]

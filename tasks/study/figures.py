@@ -14,7 +14,8 @@ NODES = {"start": (-1.25, 0.0), "t": (0.0, 1.0), "T": (0.0, -1.0), "O": (1.3, 0.
 
 
 def solved(table: pd.DataFrame) -> bytes:
-    units, png = [unit for unit in ("steps", "seconds") if (table.unit == unit).any()], io.BytesIO()
+    units = [unit for unit in ("steps", "seconds") if (table.unit == unit).any()]
+    png = io.BytesIO()
     with plots.figure(png, 1, len(units), (1.8 + 4.4 * len(units), 3.8), sharey=True) as axes:
         for panel, unit in zip(axes, units, strict=True):
             rows = table[(table.unit == unit) & np.isfinite(table.budget)]
@@ -41,7 +42,8 @@ def recall_by_rank(table: pd.DataFrame) -> bytes:
 
 
 def query_types(table: pd.DataFrame) -> bytes:
-    png, users = io.BytesIO(), table.groupby("user", sort=False)
+    png = io.BytesIO()
+    users = table.groupby("user", sort=False)
     last = pd.crosstab(table.user, table.before_submission).reindex(index=table.user.unique(), columns=TYPES).fillna(0)
     panels = {"queries for each task": users[TYPES].mean(), "correct submissions, by the query before": last}
     with plots.figure(png, 1, 2, (10.4, 1.4 + 0.35 * len(last)), sharey=True) as axes:
@@ -55,10 +57,12 @@ def query_types(table: pd.DataFrame) -> bytes:
 
 
 def transitions(table: pd.DataFrame) -> bytes:
-    png, edges = io.BytesIO(), table.drop(columns="user").groupby(["source", "target"], as_index=False).sum()
+    png = io.BytesIO()
+    edges = table.drop(columns="user").groupby(["source", "target"], as_index=False).sum()
     with plots.figure(png, 1, 1, (9, 5.2)) as (panel,):
         for edge in edges.itertuples():
-            start, end = np.array(NODES[edge.source]), np.array(NODES[edge.target])
+            start = np.array(NODES[edge.source])
+            end = np.array(NODES[edge.target])
             label = f"+{edge.improved} -{edge.worsened} of {edge.count}"
             label = {"start": f"{edge.count} ({edge.absent})"}.get(
                 edge.source, f"{edge.count}" if edge.target == "solved" else label
@@ -98,11 +102,14 @@ def searches(analysis: Analysis) -> bytes:
     chosen = (
         sizes.assign(turn=sizes.groupby("user").cumcount()).sort_values("turn", kind="stable").task_id[:SEARCHES_DRAWN]
     )
-    png, columns, absent = io.BytesIO(), min(len(chosen), 3), 2 * LOGGED_RANKS
+    png = io.BytesIO()
+    columns = min(len(chosen), 3)
+    absent = 2 * LOGGED_RANKS
     with plots.figure(png, rows := -(-len(chosen) // 3), columns, (3.5 * columns, 2.8 * rows), sharey=True) as axes:
         for panel, task_id in zip(axes, chosen, strict=False):
             lists, actions = (table[table.task_id == task_id] for table in (analysis.lists, analysis.actions))
-            ranks, end_s = lists.video_rank.astype(float).tolist(), max(*lists.time_s, *actions.time_s, 0)
+            ranks = lists.video_rank.astype(float).tolist()
+            end_s = max(*lists.time_s, *actions.time_s, 0)
             panel.step([*lists.time_s, end_s], [*ranks, ranks[-1]], where="post", marker="_", label="video")
             panel.plot(lists.time_s, lists.scene_rank.astype(float), "o", ms=4, label="scene")
             for row in lists.itertuples():

@@ -15,12 +15,14 @@ from reelmill.models.words import telling_words
 from reelmill.tasks.search.corpus import Corpus
 from reelmill.tasks.study.scenes import Scene
 
-COLOUR_WEIGHT, COLOUR_SCALE = 0.1, 30
+COLOUR_WEIGHT = 0.1
+COLOUR_SCALE = 30
 
 
 class Likeness:
     def __init__(self, corpus: Corpus, scenes: Sequence[Scene]) -> None:
-        self._corpus, self._scene_of = corpus, np.full(corpus.size, len(scenes))
+        self._corpus = corpus
+        self._scene_of = np.full(corpus.size, len(scenes))
         self._numbers = {scene: number for number, scene in enumerate(scenes)}
         counts = [Counter(word for text in scene.captions for word in telling_words(text)) for scene in scenes]
         spread = Counter(word for words in counts for word in words)
@@ -32,10 +34,8 @@ class Likeness:
         self._words.append({})
 
     def to(self, scene: Scene, rows: np.ndarray) -> np.ndarray:
-        wanted, theirs = (
-            self._words[self._numbers.get(scene, -1)],
-            (self._words[other] for other in self._scene_of[rows]),
-        )
+        wanted = self._words[self._numbers.get(scene, -1)]
+        theirs = (self._words[other] for other in self._scene_of[rows])
         said = np.array([sum(wanted[word] * words[word] for word in wanted.keys() & words) for words in theirs])
         own = scene.rows(self._corpus)
         colours, own_colours = (self._corpus.colours(np.array(some)) for some in (rows, evenly(own, 8)))

@@ -40,7 +40,8 @@ def analyse(store: Store, root: str) -> dict[str, Any]:
         if name != "ranks_over_time" and len(table)
     }
     drawn["searches"] = figures.searches(analysis)
-    solved, recalls = tables["solved"], tables["recall_by_rank"]
+    solved = tables["solved"]
+    recalls = tables["recall_by_rank"]
     overall = solved[solved.unit == solved.unit.iloc[-1]].groupby("user", sort=False).tail(1)
     summary = {
         "simulated": bool((analysis.tasks.user != PEOPLE).any()),

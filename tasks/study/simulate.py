@@ -28,7 +28,9 @@ from reelmill.tasks.study.strategies import Strategy
 MOVE_S = {"text": 12, "temporal": 22, "scroll": 1, "feedback": 4, "map": 2}
 LOOK_S = 0.4
 NO_LIMIT_S = 1e6
-MOST_STEPS, MOST_TASKS, TASKS_IN_A_BATCH = 100, 1_000_000, 50
+MOST_STEPS = 100
+MOST_TASKS = 1_000_000
+TASKS_IN_A_BATCH = 50
 NEAR_CLIPS = 5
 
 _preparing = threading.Lock()
@@ -87,7 +89,8 @@ def plan_batches(
 
 
 def simulate_batch(study: Study, batch: SimulationBatch) -> None:
-    store, log = open_store(study.catalog), Log()
+    store = open_store(study.catalog)
+    log = Log()
     engine = Engine(corpus := open_corpus(store), vectors=batch.vectors)
     likeness = _world(corpus, study.captions)[1]
     for task in batch.tasks:
@@ -108,7 +111,8 @@ def _prepared(corpus: Corpus, captions: CaptionFile | None, _: object) -> tuple[
 
 
 def _wordings(scenes: Sequence[Scene], number: int, study: Study, task: int) -> list[tuple[str, ...]]:
-    random, scene = np.random.default_rng([study.seed, task]), scenes[number]
+    random = np.random.default_rng([study.seed, task])
+    scene = scenes[number]
     later = (other for other in scenes[number + 1 : number + 2] if other.video_id == scene.video_id)
     following = [other for other in later if -1 <= other.first_clip - scene.end_clip < NEAR_CLIPS]
     orders = [np.resize(random.permutation(len(s.captions)), study.steps) for s in (scene, *following)]
@@ -121,15 +125,24 @@ def _wordings(scenes: Sequence[Scene], number: int, study: Study, task: int) -> 
 
 class _User:
     def __init__(self, engine: Engine, likeness: Likeness, strategy: Strategy, study: Study, task: Task) -> None:
-        self._engine, self._corpus, self._strategy, self._steps = engine, engine.corpus, strategy, study.steps
-        self._scene, self._wordings, self._time_s = task.scene, iter(task.wordings), 0.0
-        self._likeness, wanted = functools.partial(likeness.to, task.scene), np.array(task.scene.rows(engine.corpus))
+        self._engine = engine
+        self._corpus = engine.corpus
+        self._strategy = strategy
+        self._steps = study.steps
+        self._scene = task.scene
+        self._wordings = iter(task.wordings)
+        self._time_s = 0.0
+        self._likeness = functools.partial(likeness.to, task.scene)
+        wanted = np.array(task.scene.rows(engine.corpus))
         # Drawn once: a fresh chance at each look would favour the strategies that start from the top again.
         self._known = wanted[
             np.random.default_rng([study.seed, task.number, 1]).random(len(wanted)) >= strategy.overlook
         ]
         self.attempt = Attempt(f"{strategy.name}-{task.number}", "textual", task.scene, NO_LIMIT_S, strategy.name)
-        self._query, self._ranked, self._looked_at, self._seen = Query(), np.empty(0, int), 0, np.empty(0, int)
+        self._query = Query()
+        self._ranked = np.empty(0, int)
+        self._looked_at = 0
+        self._seen = np.empty(0, int)
 
     def work(self) -> None:
         moves = itertools.chain([self._strategy.first], itertools.cycle(self._strategy.then))
@@ -169,7 +182,9 @@ class _User:
         return self._ranked[self._looked_at - strategy.depth : self._looked_at]
 
     def _ask(self, query: Query) -> None:
-        self._query, self._ranked, self._looked_at = query, self._engine.rank(query)[0], 0
+        self._query = query
+        self._ranked = self._engine.rank(query)[0]
+        self._looked_at = 0
         self.attempt.ranked(self._time_s, self._corpus, query, self._ranked, [])
 
     def _names(self, rows: np.ndarray) -> tuple[str, ...]:

@@ -21,16 +21,23 @@ from reelmill.tasks.search.query import Query
 from reelmill.tasks.study.attempt import LIMITS_S, Attempt, list_row
 from reelmill.tasks.study.scenes import any_scene, described_scenes
 
-HINT_EVERY_S, MOST_HINTS = 60, 5
-TASKS_KEPT, EVENTS_IN_A_TASK, SEARCHES_IN_A_FILE = 256, 2000, 100
+HINT_EVERY_S = 60
+MOST_HINTS = 5
+TASKS_KEPT = 256
+EVENTS_IN_A_TASK = 2000
+SEARCHES_IN_A_FILE = 100
 
 
 class TaskRegistry:
     def __init__(self, store: Store, captions: CaptionFile | None, *, log_searches: bool) -> None:
-        self._store, self._captions, self.log_searches = store, captions, log_searches
+        self._store = store
+        self._captions = captions
+        self.log_searches = log_searches
         self._attempts: OrderedDict[str, tuple[Attempt, float]] = OrderedDict()
-        self._lock, self._random = threading.Lock(), np.random.default_rng()
-        self._searches, self._searches_name = Log(), new_run_id()
+        self._lock = threading.Lock()
+        self._random = np.random.default_rng()
+        self._searches = Log()
+        self._searches_name = new_run_id()
 
     def has_descriptions(self) -> bool:
         return bool(self._captions or len(self._store.read("given_sentences")))
@@ -64,7 +71,9 @@ class TaskRegistry:
     def state(self, task_id: str) -> dict[str, Any]:
         """The answer is told only when the task is over."""
         attempt, time_s = self.attempt(task_id)
-        task, scene, is_open = attempt.task, attempt.scene, attempt.is_open(time_s)
+        task = attempt.task
+        scene = attempt.scene
+        is_open = attempt.is_open(time_s)
         return {
             **{key: task[key] for key in ("task_id", "kind", "wrong", "points")},
             "open": is_open,
@@ -97,6 +106,7 @@ class TaskRegistry:
         elif self.log_searches:
             with self._lock:
                 if len(self._searches.lists) >= SEARCHES_IN_A_FILE:
-                    self._searches, self._searches_name = Log(), new_run_id()
+                    self._searches = Log()
+                    self._searches_name = new_run_id()
                 self._searches.lists.append(list_row(None, time.time(), corpus, query, rows, modes))
                 self._searches.write(self._store.folder, LOGS, f"searches-{self._searches_name}")

@@ -61,15 +61,15 @@ class Chooser:
 
     def choose(self, sequence: ClipSequence, sentence: np.ndarray | None, most: int = 0) -> list[int]:
         """Ascending. Without a sentence, or with one that the model cannot read, the most representative clips."""
-        most, vectors, fit = (
-            most or self.most,
-            np.asarray(sequence.vectors, np.float32),
-            sequence.severity == sequence.severity.min(),
-        )
+        most = most or self.most
+        vectors = np.asarray(sequence.vectors, np.float32)
+        fit = sequence.severity == sequence.severity.min()
         if sentence is None or not sentence.any():
-            ranked, reach = zero_shot.representative(vectors, fit, most), 0
+            ranked = zero_shot.representative(vectors, fit, most)
+            reach = 0
         else:
-            ranked, reach = self.rank(vectors, sentence.astype(np.float32), fit, most), most - 1
+            ranked = self.rank(vectors, sentence.astype(np.float32), fit, most)
+            reach = most - 1
             if scale := float(self.cosine_scale):
                 cosines = (vectors @ sentence.astype(np.float32))[ranked] / scale
                 ranked = ranked[~zero_shot.lack_the_subject(cosines, sequence.colours[ranked], most)]
@@ -84,7 +84,8 @@ class Chooser:
 
 def chooser_of(store: Store, recipe: Recipe) -> Chooser:
     settings = recipe.thumbnails
-    most, ending = settings.max_clips, f"top-{settings.max_clips}"
+    most = settings.max_clips
+    ending = f"top-{settings.max_clips}"
     if not settings.revision:
         space = encoder_of(recipe)
         name = f"{ZERO_SHOT}-{zero_shot.VERSION}/{space.name}/{ending}"
@@ -129,10 +130,12 @@ def clip_sequences(
     for block in joined_blocks(store, features, videos):
         looks = store.read_shard("looks", block.shard)
         kinds = pc.index_in(looks["flaw"], pa.array(list(flaws.SEVERITY))).to_numpy()
-        severity, colours = np.array(list(flaws.SEVERITY.values()))[kinds], colour_grids(looks["colours"])
+        severity = np.array(list(flaws.SEVERITY.values()))[kinds]
+        colours = colour_grids(looks["colours"])
         firsts = pc.index_in(block.videos["video_id"], looks["video_id"]).to_pylist()
         for place, video in enumerate(block.videos.select(["video_id", "duration_s", "clips"]).to_pylist()):
-            first, clips = firsts[place], video["clips"]
+            first = firsts[place]
+            clips = video["clips"]
             seen = (np.zeros(clips, int), np.zeros((clips, colours.shape[1]), np.uint8))
             if first is not None:
                 seen = severity[first : first + clips], colours[first : first + clips]

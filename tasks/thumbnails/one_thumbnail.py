@@ -23,7 +23,8 @@ def thumbnail(store: Store, video_id: str, sentence: str | None, out: Path | Non
         raise InputError(f"{out}: cannot render this format; end the name with {', '.join(KINDS)}")
     if out and (not out.parent.is_dir() or out.is_dir()):
         raise InputError(f"{out}: its folder does not exist, or it is a folder itself; give a file's path")
-    chooser, video = chooser_of(store, store.manifest().active), _video(store, video_id)
+    chooser = chooser_of(store, store.manifest().active)
+    video = _video(store, video_id)
     subject, clips = choose(store, chooser, video_id, sentence)
     if out:
         refuse_to_overwrite(store, out)

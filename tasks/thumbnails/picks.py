@@ -61,7 +61,8 @@ def subjects_of(store: Store, videos: pa.Table) -> dict[str, list[Subject]]:
     durations = dict(zip(videos["video_id"].to_pylist(), videos["duration_s"].to_pylist(), strict=True))
     given: dict[str, dict[Subject, None]] = defaultdict(dict)
     for row in only(store.read("given_sentences"), "video_id", videos["video_id"]).to_pylist():
-        video_id, start_s = row["video_id"], row["start_s"] or 0.0
+        video_id = row["video_id"]
+        start_s = row["start_s"] or 0.0
         if start_s < durations[video_id]:
             given[video_id][Subject(video_id, start_s, row["end_s"] or durations[video_id], row["sentence"])] = None
     return {
@@ -103,7 +104,8 @@ def outdated(store: Store, recipe: Recipe) -> Iterator[SubjectBatch]:
     if not has_chooser(recipe):
         return
     chooser = chooser_of(store, recipe)
-    videos, stored = searchable(store, *chooser.features), defaultdict(set)
+    videos = searchable(store, *chooser.features)
+    stored = defaultdict(set)
     current = only(store.read("thumbnails"), "model", [chooser.name])
     for key in zip(*(current[name].to_pylist() for name in Subject._fields), strict=True):
         stored[key[0]].add(key)
@@ -160,7 +162,8 @@ def pick(
     store: Store, chooser: Chooser, subjects: Sequence[Subject], encodings: Mapping[str, np.ndarray], most: int = 0
 ) -> dict[Subject, list[int]]:
     """Subjects whose video has no features are left out."""
-    by_video, picked = defaultdict(list), {}
+    by_video = defaultdict(list)
+    picked = {}
     for subject in subjects:
         by_video[subject.video_id].append(subject)
     videos = only(store.read("videos"), "video_id", by_video)
@@ -174,7 +177,9 @@ def pick(
 
 def store_picks(writer: Writer, picked: Picked, summary: RunSummary) -> None:
     with writer.transaction():
-        video_ids, edits, table = picked.thumbnails["video_id"].to_pylist(), {}, f"sentences/{picked.text_encoder}"
+        video_ids = picked.thumbnails["video_id"].to_pylist()
+        edits = {}
+        table = f"sentences/{picked.text_encoder}"
         if picked.sentences is not None:
             edits[table] = Edit(video_ids, [picked.sentences])
         elif picked.shard in writer.store.shards(table):

@@ -73,13 +73,15 @@ def _encoded(painter: Painter, frames: Iterator[Timed], spans: Sequence[Span], k
 def _at_steady_rate(
     frames: Iterator[Timed], spans: Sequence[Span], rate: int, paint: Callable[[VideoFrame], VideoFrame]
 ) -> Iterator[list[VideoFrame]]:
-    coming, picture = next(frames, None), None
+    coming = next(frames, None)
+    picture = None
     for start_s, end_s in spans:
         run = []
         for step in range(max(1, math.ceil((end_s - start_s) * rate - TOLERANCE_S))):
             shown = None
             while coming and (coming[0] <= start_s + step / rate + TOLERANCE_S or (picture is None and not shown)):
-                shown, coming = coming, next(frames, None)
+                shown = coming
+                coming = next(frames, None)
             if shown:
                 picture = paint(shown[1])
             if picture is None:
@@ -106,22 +108,31 @@ def _mp4(pictures: Iterator[VideoFrame], rate: int) -> bytes:
         path = Path(folder, "preview.mp4")
         with av.open(str(path), "w", options={"movflags": "+faststart"}) as container:
             stream = container.add_stream("libx264", rate, {"crf": "26", "preset": "veryfast"})
-            stream.width, stream.height, stream.pix_fmt = first.width, first.height, "yuv420p"
-            codec, space = stream.codec_context, KEPT_SPACES[first.colorspace]
-            codec.colorspace, codec.color_range, codec.thread_type = first.colorspace, first.color_range, "FRAME"
-            codec.color_primaries, codec.color_trc = ColorPrimaries.BT709, ColorTrc.BT709
+            stream.width = first.width
+            stream.height = first.height
+            stream.pix_fmt = "yuv420p"
+            codec = stream.codec_context
+            space = KEPT_SPACES[first.colorspace]
+            codec.colorspace = first.colorspace
+            codec.color_range = first.color_range
+            codec.thread_type = "FRAME"
+            codec.color_primaries = ColorPrimaries.BT709
+            codec.color_trc = ColorTrc.BT709
             for number, picture in enumerate(chain([first], pictures)):
                 frame = picture.reformat(  # a change only for a frame of another shape, which comes as RGB
                     format="yuv420p", dst_colorspace=space, dst_color_range=ColorRange.MPEG, threads=1
                 )
-                frame.pts, frame.time_base, frame.pict_type = number, Fraction(1, rate), PictureType.NONE
+                frame.pts = number
+                frame.time_base = Fraction(1, rate)
+                frame.pict_type = PictureType.NONE
                 container.mux(stream.encode(frame))
             container.mux(stream.encode(None))
         return path.read_bytes()
 
 
 def _image(pictures: Iterator[VideoFrame], kind: str, rate: int) -> bytes:
-    images, data = (Image.fromarray(picture.to_ndarray()) for picture in pictures), io.BytesIO()
+    images = (Image.fromarray(picture.to_ndarray()) for picture in pictures)
+    data = io.BytesIO()
     first = next(images)
     if kind == "jpg":
         first.save(data, "JPEG", quality=88)

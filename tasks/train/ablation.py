@@ -58,7 +58,8 @@ def plan_cells(store: Store, kind: Kind, labels: Labels, grid: Grid, given: Mapp
         raise InputError(
             "an ablation is scored on videos that it never saw; give --test a list of them, or their labels"
         )
-    given, cells = {key: value for key, value in given.items() if value is not None}, []
+    given = {key: value for key, value in given.items() if value is not None}
+    cells = []
     for features, variant in _pairs(store, kind, grid):
         own = {"features": features or (), "text" if kind == "w2vvpp" else "variant": variant}
         settings, encoders = settle(store, kind, {**given, **own})
@@ -104,10 +105,8 @@ def _checked_topics(store: Store, grid: Grid, splits: Splits) -> str:
     """A mismatch shows now, not after hours. Returns a hash of all that infAP depends on."""
     digest = hashlib.sha256(grid.topic_prefix.encode())
     for number, (topics, qrels) in enumerate(zip(grid.topics, grid.qrels, strict=True)):
-        judged, ids = (
-            trec.read_qrels(qrels),
-            collection_of(store.read("videos"), grid, number, splits)["video_id"].to_pylist(),
-        )
+        judged = trec.read_qrels(qrels)
+        ids = collection_of(store.read("videos"), grid, number, splits)["video_id"].to_pylist()
         if not (known := set().union(*judged.values()).intersection(ids)):
             raise InputError(
                 f"{qrels}: it judges none of the videos to be ranked; import them, or correct --collection"

@@ -23,11 +23,16 @@ PCA_DIM = 128
 
 
 def run_cell(cell: Cell, context: TrainingContext) -> None:
-    store, learned = open_store(cell.job.catalog), run.learn(cell.job, context)
-    card, trainer, settings = learned.card, learned.trainer, cell.job.settings
-    scores, curves = dict(card.test), {}
+    store = open_store(cell.job.catalog)
+    learned = run.learn(cell.job, context)
+    card = learned.card
+    trainer = learned.trainer
+    settings = cell.job.settings
+    scores = dict(card.test)
+    curves = {}
     if isinstance(trainer, w2vvpp.W2vvTrainer) and isinstance(settings, W2vvSettings):
-        space, test = trainer.space(learned.arrays), cell.job.splits.test
+        space = trainer.space(learned.arrays)
+        test = cell.job.splits.test
         spaces = {"": space}
         if learned.arrays["video"].shape[1] > PCA_DIM and not settings.pca:
             spaces["PCA-128"] = space.with_pca(trainer.fit_pca(space, PCA_DIM))
@@ -44,11 +49,13 @@ def run_cell(cell: Cell, context: TrainingContext) -> None:
 
 
 def _inferred_aps(store: Store, cell: Cell, space: W2vvSpace) -> dict[str, float]:
-    grid, scores = cell.grid, {}
+    grid = cell.grid
+    scores = {}
     for number, (topics_file, qrels_file) in enumerate(zip(grid.topics, grid.qrels, strict=True)):
         videos = collection_of(searchable(store, *cell.job.folders), grid, number, cell.job.splits)
         topics = trec.read_topics(topics_file)
-        queries, ids = space.encode_sentences(list(topics.values())), list[str]()
+        queries = space.encode_sentences(list(topics.values()))
+        ids = list[str]()
         tops = [TopK(DEPTH) for _ in topics]
         for block in joined_blocks(store, cell.job.folders, videos):
             best = np.maximum.reduceat(space.project(block.vectors) @ queries.T, block.first_rows)

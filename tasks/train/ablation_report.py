@@ -68,7 +68,8 @@ def _figure(table: pd.DataFrame, results: list[dict[str, Any]]) -> bytes:
     """As figure 1, on the best features: from the heaviest text encoder down to the lightweight variant."""
     features = table.features[table["MRR"].idxmax()]
     tried = list(table.variant[table.features == features])
-    shown, curves = [text for text in FIGURE_TEXTS if text in tried] or tried[:6], {}
+    shown = [text for text in FIGURE_TEXTS if text in tried] or tried[:6]
+    curves = {}
     for text, reduction in [*((text, "") for text in shown), (shown[-1], "PCA-128")]:
         seeds = [r["curves"].get(reduction) for r in results if (r["features"], r["variant"]) == (features, text)]
         if all(seeds):
@@ -84,14 +85,19 @@ def _content_free(store: Store, train: Sequence[Example], test: Sequence[Example
 
     choices: list[Sequence[Any]]
     if test[0].choices:
-        lengths, choices = list(map(length, test)), [example.choices for example in test]
+        lengths = list(map(length, test))
+        choices = [example.choices for example in test]
         prior = {"position-prior": baselines.position_prior(lengths, ((length(e), e.choices) for e in train))}
     else:
         videos = only(store.read("videos"), "video_id", videos_of(test))
-        place, clips = {v: n for n, v in enumerate(videos["video_id"].to_pylist())}, videos["clips"].to_numpy()
-        random, count = np.random.default_rng(0), min(stitched.VIDEOS, len(clips))
+        place = {v: n for n, v in enumerate(videos["video_id"].to_pylist())}
+        clips = videos["clips"].to_numpy()
+        random = np.random.default_rng(0)
+        count = min(stitched.VIDEOS, len(clips))
         made = [stitched.stitch(place[e.caption.video], clips, random, clips_of(e.caption), count) for e in [*test] * 5]
-        lengths, choices, prior = [m.length for m in made], [[m.truth] for m in made], {}
+        lengths = [m.length for m in made]
+        choices = [[m.truth] for m in made]
+        prior = {}
     return pd.DataFrame(
         {"variant": name, **{measure: v.mean() for measure, v in overlap.per_query(tries, choices).items()}}
         for name, tries in (baselines.content_free(lengths, 0) | prior).items()

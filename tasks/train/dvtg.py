@@ -25,8 +25,12 @@ from reelmill.tasks.train.job import TrainingJob
 from reelmill.tasks.train.loop import TrainingSetup
 from reelmill.tasks.train.word_table import word_table
 
-RATE, JOINT_RATE, JOINT_DECAY_AN_EPOCH, BATCH = 1e-4, 2e-3, 0.85, 32
-FEWEST_STITCHED, MOST_STITCHED = 2, 14
+RATE = 1e-4
+JOINT_RATE = 2e-3
+JOINT_DECAY_AN_EPOCH = 0.85
+BATCH = 32
+FEWEST_STITCHED = 2
+MOST_STITCHED = 14
 DISSOLVED_SHARE = 0.15  # of the joins, so that the model does not come to depend on hard cuts
 SCORED_AT_LEAST = 1000  # a small split is stitched several times over
 CALIBRATION_CLIPS = 4096
@@ -46,7 +50,9 @@ def most_consistent(choices: Sequence[Set[int]]) -> Set[int]:
 
 class Samples:
     def __init__(self, store: Store, folders: Sequence[str], examples: Sequence[Example]) -> None:
-        self.examples, self.videos, self._durations = examples, list[np.ndarray](), list[float]()
+        self.examples = examples
+        self.videos = list[np.ndarray]()
+        self._durations = list[float]()
         self._video_of = np.empty(len(examples), int)
         for places, duration_s, vectors in with_features(store, folders, examples):
             self._video_of[places] = len(self.videos)
@@ -55,7 +61,8 @@ class Samples:
         self._clips = np.array(list(map(len, self.videos)))
 
     def get(self, row: int, random: np.random.Generator, *, varied: bool) -> Sample:
-        example, own = self.examples[row], int(self._video_of[row])
+        example = self.examples[row]
+        own = int(self._video_of[row])
         caption = example.caption
         if example.choices:
             under = clips_under(caption.start_s or 0, caption.end_s or 0, self._durations[own], self._clips[own])
@@ -75,7 +82,10 @@ class DvtgTrainer:
     def __init__(self, store: Store, job: TrainingJob, device: torch.device) -> None:
         settings = job.settings
         assert isinstance(settings, DvtgSettings)
-        self._store, self._job, self._device, self._variant = store, job, device, str(settings.variant)
+        self._store = store
+        self._job = job
+        self._device = device
+        self._variant = str(settings.variant)
         self._train, self._validation = (
             Samples(store, job.folders, s) for s in (job.splits.train, job.splits.validation)
         )
@@ -102,7 +112,8 @@ class DvtgTrainer:
         self._network.to(device)
 
     def setup(self) -> TrainingSetup:
-        settings, is_joint = self._job.settings, self._variant == "joint"
+        settings = self._job.settings
+        is_joint = self._variant == "joint"
         rate, decay = (JOINT_RATE, JOINT_DECAY_AN_EPOCH) if is_joint else (RATE, 1)
         return TrainingSetup(
             self._network,
@@ -153,7 +164,10 @@ class DvtgTrainer:
         return self._network.loss(*self._forward(samples, z), z, padded(labels, self._device)[0])
 
     def _scored(self, split: Samples, encode: Callable[[Sequence[str]], torch.Tensor]) -> dict[str, float]:
-        count, random, picks, truths = len(split.examples), np.random.default_rng(0), [], []
+        count = len(split.examples)
+        random = np.random.default_rng(0)
+        picks = []
+        truths = []
         draws = 1 if split.examples[0].choices else min(-(-SCORED_AT_LEAST // count), 10)
         for rows in np.array_split(np.tile(np.arange(count), draws), -(-count * draws // BATCH)):
             samples = [split.get(row, random, varied=False) for row in rows]

@@ -21,7 +21,8 @@ from reelmill.data_catalog.text_file import read_text
 from reelmill.data_catalog.typed_table import NoHeaderError, is_binary
 from reelmill.tasks.search.joined_features import joined_blocks
 
-VALIDATION_SHARE, VALIDATION_AT_MOST = 0.1, 2000
+VALIDATION_SHARE = 0.1
+VALIDATION_AT_MOST = 2000
 FEWEST_VIDEOS = 2
 
 
@@ -67,9 +68,12 @@ class Splits:
 def read_splits(store: Store, labels: Labels, features: Sequence[str]) -> Splits:
     if labels.captions and labels.annotations:
         raise InputError("give --captions or --annotations, not both")
-    names, videos = VideoNames(store), searchable(store, *features)
+    names = VideoNames(store)
+    videos = searchable(store, *features)
     durations = dict(zip(videos["video_id"].to_pylist(), videos["duration_s"].to_pylist(), strict=True))
-    find, main_file, absent = functools.cache(names.find), labels.captions or labels.annotations, 0
+    find = functools.cache(names.find)
+    main_file = labels.captions or labels.annotations
+    absent = 0
 
     uncatalogued: set[str] = set()
 
@@ -101,7 +105,8 @@ def read_splits(store: Store, labels: Labels, features: Sequence[str]) -> Splits
 
     everything = usable(_read(main_file, labels) if main_file else _remembered(store), main_file or store.url)
     test = split(labels.test)
-    validation, train = _apart(split(labels.validation), test), _apart(split(labels.train) or everything, test)
+    validation = _apart(split(labels.validation), test)
+    train = _apart(split(labels.train) or everything, test)
     if not labels.validation:
         shuffled = sorted(videos_of(train), key=lambda video: hashlib.sha256(video.encode()).digest())
         held = set(shuffled[: int(np.clip(VALIDATION_SHARE * len(shuffled), FEWEST_VIDEOS, VALIDATION_AT_MOST))])

@@ -84,7 +84,8 @@ def settle(
     store: Store, kind: Kind, given: Mapping[str, Any]
 ) -> tuple[W2vvSettings | DvtgSettings, tuple[EncoderSettings, ...]]:
     """Settings with no choice left open, and the features that they name."""
-    recipe, origin = store.manifest().newest, f"train {kind}"
+    recipe = store.manifest().newest
+    origin = f"train {kind}"
     if kind == "w2vvpp":
         w2vv = W2vvSettings.checked(given, origin)
         features = _features(store, recipe, w2vv.features) or _all_features(store, recipe)
@@ -101,7 +102,8 @@ def settle(
             raise InputError(f"{origin}: --pca {w2vv.pca} is not below the {w2vv.dim} dimensions it reduces; lower it")
         bert = (w2vv.bert or ROBERTA) if "bert" in text else None
         return w2vv.model_copy(update={"text": text, "bert": bert}), features
-    dvtg, space = DvtgSettings.checked(given, origin), search_space(recipe)
+    dvtg = DvtgSettings.checked(given, origin)
+    space = search_space(recipe)
     variant = dvtg.variant or ("guided" if dvtg.word_vectors or dvtg.bert or not space else "joint")
     features = _features(store, recipe, dvtg.features)
     if variant == "joint":

@@ -48,12 +48,14 @@ def train(
     setup: TrainingSetup, settings: Training, folder: Folder, checkpoint: str, context: TrainingContext
 ) -> TrainingState:
     """Leaves the network with its best weights."""
-    record, per_epoch = _resumed(setup, folder, checkpoint), math.ceil(setup.examples / setup.batch_size)
+    record = _resumed(setup, folder, checkpoint)
+    per_epoch = math.ceil(setup.examples / setup.batch_size)
     save_at = time.monotonic() + CHECKPOINT_EVERY_S
     while not record.stopped_by:
         epoch, done = divmod(record.steps, per_epoch)
         order = np.random.default_rng([settings.seed, epoch]).permutation(setup.examples)
-        batches, began = np.array_split(order, per_epoch), time.monotonic()
+        batches = np.array_split(order, per_epoch)
+        began = time.monotonic()
         setup.network.train()
         for number in range(done, per_epoch):
             record.loss += _step(
@@ -109,7 +111,8 @@ def _judge(setup: TrainingSetup, settings: Training, record: TrainingState, epoc
 
 
 def _save(setup: TrainingSetup, record: TrainingState, folder: Folder, checkpoint: str) -> float:
-    began, data = time.monotonic(), io.BytesIO()
+    began = time.monotonic()
+    data = io.BytesIO()
     torch.save([setup.network.state_dict(), setup.optimiser.state_dict(), asdict(record)], data)
     folder.write_whole(checkpoint, data.getvalue())
     return time.monotonic() - began

@@ -35,7 +35,8 @@ def learn(job: TrainingJob, context: TrainingContext) -> Learned:
         record = loop.train(setup, job.settings, store.folder, _checkpoint(job), context)
     finally:
         torch.set_flush_denormal(False)
-    arrays, best = setup.export(), record.history[record.best]
+    arrays = setup.export()
+    best = record.history[record.best]
     scores = {name: value for name, value in best.items() if name not in ("epoch", "seconds", "loss")}
     card = Card(
         name=job.name,

@@ -27,9 +27,15 @@ from reelmill.tasks.train.job import TrainingJob
 from reelmill.tasks.train.loop import TrainingSetup
 from reelmill.tasks.train.word_table import word_table
 
-RATE, DECAY_AN_EPOCH, MAX_NORM, BATCH = 1e-4, 0.99, 2, 128
-BERT_RATE, BERT_WARM_UP_EPOCHS, BERT_BATCH = 1e-5, 0.5, 96
-ADAPTING_RATE, ADAPTING_BATCH = 1e-4, 1024
+RATE = 1e-4
+DECAY_AN_EPOCH = 0.99
+MAX_NORM = 2
+BATCH = 128
+BERT_RATE = 1e-5
+BERT_WARM_UP_EPOCHS = 0.5
+BERT_BATCH = 96
+ADAPTING_RATE = 1e-4
+ADAPTING_BATCH = 1024
 PCA_SAMPLE = 50_000
 QUERIES_AT_ONCE = 512
 
@@ -43,21 +49,25 @@ class Pairs:
 
 
 def pairs_of(store: Store, folders: Sequence[str], examples: Sequence[Example]) -> Pairs:
-    items, videos, features = np.empty(len(examples), int), np.empty(len(examples), int), list[np.ndarray]()
+    items = np.empty(len(examples), int)
+    videos = np.empty(len(examples), int)
+    features = list[np.ndarray]()
     for number, (places, _, vectors) in enumerate(with_features(store, folders, examples)):
         rows: dict[range, int] = {}
         for place in places:
             if (clips := range(len(vectors))[clips_of(examples[place].caption)] or range(len(vectors))) not in rows:
                 rows[clips] = len(features)
                 features.append(vectors[clips.start : clips.stop].mean(axis=0))
-            items[place], videos[place] = rows[clips], number
+            items[place] = rows[clips]
+            videos[place] = number
     return Pairs([example.caption.text for example in examples], items, videos, np.stack(features))
 
 
 def ranks_among(queries: np.ndarray, items: np.ndarray, right: np.ndarray) -> np.ndarray:
     ranks = []
     for start in range(0, len(queries), QUERIES_AT_ONCE):
-        scores, rows = items @ queries[start : start + QUERIES_AT_ONCE].T, right[start : start + QUERIES_AT_ONCE]
+        scores = items @ queries[start : start + QUERIES_AT_ONCE].T
+        rows = right[start : start + QUERIES_AT_ONCE]
         ranks.append(recall.rivals(scores, scores[rows, np.arange(len(rows))]))  # the right one counts itself
     return np.concatenate(ranks)
 
@@ -69,7 +79,10 @@ def recalls(ranks: np.ndarray) -> dict[str, float]:
 class W2vvTrainer:
     def __init__(self, store: Store, job: TrainingJob, device: torch.device) -> None:
         assert isinstance(job.settings, W2vvSettings)
-        self._store, self._job, self._settings, self._device = store, job, job.settings, device
+        self._store = store
+        self._job = job
+        self._settings = job.settings
+        self._device = device
         self.train, self._validation = (
             pairs_of(store, job.folders, s) for s in (job.splits.train, job.splits.validation)
         )
@@ -82,14 +95,17 @@ class W2vvTrainer:
         self._network.feature_dropout.share = job.settings.feature_dropout
 
     def setup(self) -> TrainingSetup:
-        settings, network = self._settings, self._network
+        settings = self._settings
+        network = self._network
         if "bert" in network.readers or self._adapts:
             rate, batch = (ADAPTING_RATE, ADAPTING_BATCH) if self._adapts else (BERT_RATE, BERT_BATCH)
             optimiser: torch.optim.Optimizer = torch.optim.Adam(self._groups(rate), fused=True)
             optimiser.register_step_pre_hook(lambda *_: self._make_gradients_dense())
             shape = lambda epochs: min(1, epochs / BERT_WARM_UP_EPOCHS)  # noqa: E731
         else:
-            rate, batch, optimiser = RATE, BATCH, ClippedRmsprop(network.parameters(), RATE, MAX_NORM)
+            rate = RATE
+            batch = BATCH
+            optimiser = ClippedRmsprop(network.parameters(), RATE, MAX_NORM)
             shape = lambda epochs: DECAY_AN_EPOCH ** (np.ceil(epochs) - 1)  # noqa: E731
         return TrainingSetup(
             network,
@@ -128,9 +144,12 @@ class W2vvTrainer:
         return spaces.encode_texts(self._store, spaces.joint_space(self._job.features), sentences, in_bulk=in_bulk)
 
     def _build(self) -> w2vv.W2vvpp:
-        settings, parts, readers = self._settings, self._settings.parts, dict[str, torch.nn.Module]()
+        settings = self._settings
+        parts = self._settings.parts
+        readers = dict[str, torch.nn.Module]()
         sentences = self.train.sentences + self._validation.sentences
-        fixed, bow = [np.zeros((len(sentences), 0), np.float32)], Vocabulary([])
+        fixed = [np.zeros((len(sentences), 0), np.float32)]
+        bow = Vocabulary([])
         if "bow" in parts:
             bow = self._counted("bow", stop_words=False)
         if settings.word_vectors and {"w2v", "gru"} & set(parts):
@@ -157,7 +176,8 @@ class W2vvTrainer:
                 shared = [word for word in words.words if word in known]
                 gru.embedding.weight.data *= float(table.std(dtype=np.float32))
                 gru.embedding.weight.data[words.numbers(shared)] = torch.tensor(table[known.numbers(shared)]).float()
-        self._sentences, self._bags = sentences, [bag_of_words(bow, sentence) for sentence in sentences]
+        self._sentences = sentences
+        self._bags = [bag_of_words(bow, sentence) for sentence in sentences]
         self._fixed = torch.from_numpy(np.hstack(fixed))
         self._text_centre = self._fixed[: len(self.train.sentences)].mean(dim=0) * self._adapts
         self._fixed -= self._text_centre
@@ -176,7 +196,8 @@ class W2vvTrainer:
         return vocabulary
 
     def _texts(self, rows: np.ndarray) -> torch.Tensor:
-        sentences, bags = [self._sentences[row] for row in rows], [self._bags[row] for row in rows]
+        sentences = [self._sentences[row] for row in rows]
+        bags = [self._bags[row] for row in rows]
         return self._network.encode_text(sentences, bags, self._fixed[rows].to(self._device))
 
     def _videos(self, features: np.ndarray) -> torch.Tensor:
@@ -190,7 +211,8 @@ class W2vvTrainer:
 
     def _groups(self, usual_rate: float) -> list[dict[str, Any]]:
         """RoBERTa may learn more slowly than the new layers, which a short training needs."""
-        settings, named = self._settings, dict(self._network.named_parameters())
+        settings = self._settings
+        named = dict(self._network.named_parameters())
         if not settings.bert_learning_rate:
             return [{"params": named.values()}]
         bert = [named.pop(name) for name in list(named) if name.startswith("readers.bert.")]
@@ -207,7 +229,8 @@ class W2vvTrainer:
         return np.array_split(by_length, -(-len(by_length) // QUERIES_AT_ONCE))
 
     def _validate(self) -> dict[str, float]:
-        batches, pairs = self._validation_batches, self._validation
+        batches = self._validation_batches
+        pairs = self._validation
         queries = torch.cat([self._texts(len(self.train.sentences) + rows) for rows in batches]).cpu().numpy()
         items = self._videos(pairs.features).cpu().numpy()
         return recalls(ranks_among(queries, items, pairs.items[np.concatenate(batches)]))

@@ -27,7 +27,8 @@ COMMAND = "-m pip install 'reelmill[torch]'"
 
 def installed_by(*wanted):
     """The names of these requirements, and of all that they bring."""
-    seen, waiting = set(), [Requirement(line) for line in wanted]
+    seen = set()
+    waiting = [Requirement(line) for line in wanted]
     while waiting:
         requirement = waiting.pop()
         name = canonicalize_name(requirement.name)

@@ -25,10 +25,8 @@ def test_a_video_is_found_by_what_people_call_it(catalog, folder, tmp_path, tiny
         write_video(tmp_path / "in" / name, [number])
     catalog.run(tmp_path / "in", recipe=tiny)
     ids = read(folder, "videos").set_index("path").video_id
-    names, (x, y, bond, cafe, take) = (
-        VideoNames(open_store(folder)),
-        (ids[str(tmp_path / "in" / name)] for name in files),
-    )
+    names = VideoNames(open_store(folder))
+    x, y, bond, cafe, take = (ids[str(tmp_path / "in" / name)] for name in files)
     typed = {
         x: x,
         str(tmp_path / "in/x/clip.mp4"): x,

@@ -41,7 +41,8 @@ def test_news_that_comes_twice_or_late_counts_once(clock):
 
 
 def test_steps_side_by_side_each_go_at_their_own_pace(clock):
-    quick, slow = Tally("quick", dict.fromkeys(range(100), 1)), Tally("slow", dict.fromkeys(range(4), 1))
+    quick = Tally("quick", dict.fromkeys(range(100), 1))
+    slow = Tally("slow", dict.fromkeys(range(4), 1))
     broken = Tally("broken", dict.fromkeys(range(4), 1))
     broken.close(0)
     for video in range(50):

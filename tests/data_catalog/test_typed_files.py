@@ -56,7 +56,8 @@ def test_json_lines_parquet_and_xlsx_give_the_same_captions(tmp_path):
 
 
 def test_a_list_of_texts_gives_a_caption_for_each(tmp_path):
-    record, expected = {"video": "a", "caption": ["a dog", "a cat"]}, [Caption("a", "a dog"), Caption("a", "a cat")]
+    record = {"video": "a", "caption": ["a dog", "a cat"]}
+    expected = [Caption("a", "a dog"), Caption("a", "a cat")]
     assert captions(tmp_path, json.dumps(record), "c.jsonl") == expected
     assert captions(tmp_path, pd.DataFrame([record]).to_parquet(), "c.parquet") == expected
 

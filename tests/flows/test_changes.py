@@ -18,7 +18,8 @@ from reelmill.tasks.ingest.discover import Selection, discover
 @pytest.fixture
 def decoded(monkeypatch):
     """The names of the files that reach a decoder from now on."""
-    seen, real = [], extract.decode
+    seen = []
+    real = extract.decode
     monkeypatch.setattr(
         extract,
         "decode",
@@ -215,7 +216,8 @@ def test_a_recipe_whose_model_cannot_be_used_does_not_stop_later_runs(filled, ar
 
 
 def test_a_new_recipe_adds_features_only_and_goes_live_when_complete(filled, folder, archive, tiny, other, decoded):
-    old_hits, keyframes = filled.search("a dog"), (folder / "keyframes" / "000000.parquet").stat().st_mtime_ns
+    old_hits = filled.search("a dog")
+    keyframes = (folder / "keyframes" / "000000.parquet").stat().st_mtime_ns
     filled.run(archive, recipe=other, limit=1)
     assert filled.status()["next_recipe"] == {"name": "other", "videos_left": 2}
     assert filled.search("a dog") == old_hits
@@ -269,7 +271,8 @@ def test_a_sentence_stays_with_its_video_and_a_corrected_typo_is_not_shown_again
 
 @pytest.mark.parametrize("glob", ["talks", "Talks/", "./talks", "**/talks", "t*s", "{archive}/talks"])
 def test_a_glob_that_matches_a_folder_covers_its_files(archive, glob):
-    files, globs = discover(str(archive)).files, [glob.format(archive=archive)]
+    files = discover(str(archive)).files
+    globs = [glob.format(archive=archive)]
     assert names(file.path for file in files if Selection(exclude=globs).admits(file)) == ["a.mp4", "b.mp4"]
     assert names(file.path for file in files if Selection(include=globs).admits(file)) == ["c.mkv"]
 

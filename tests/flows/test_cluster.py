@@ -44,7 +44,8 @@ def test_a_killed_worker_costs_no_file(cluster, catalog, folder, tmp_path, tiny)
     address, add_worker, client = cluster
     for number in range(12):
         write_video(tmp_path / "in" / f"{number}.mp4", range(50 * number, 50 * number + 12))
-    doomed, _ = add_worker("--name", "doomed"), add_worker()
+    doomed = add_worker("--name", "doomed")
+    _ = add_worker()
     command = [BIN / "reelmill", "run", tmp_path / "in", "--catalog", folder, "--recipe", tiny, "--scheduler", address]
     with started(*command, stderr=None) as run:
         wait_until(lambda: all(client.processing().values()), "both workers to have a batch")

@@ -56,7 +56,8 @@ def assert_whole(place):
 
 @pytest.mark.parametrize(("where", "kills"), [("disk", 24), ("s3", 8)])
 def test_kills_at_seeded_points_end_in_the_rows_of_an_uninterrupted_run(work, doomed, tmp_path, request, where, kills):
-    (arguments, expected), chance = work, random.Random(7)
+    arguments, expected = work
+    chance = random.Random(7)
     root = request.getfixturevalue("bucket") if where == "s3" else tmp_path
     killed = catalogs = 0
     while killed < kills:
@@ -73,7 +74,8 @@ def test_kills_at_seeded_points_end_in_the_rows_of_an_uninterrupted_run(work, do
 
 
 def test_rows_of_a_commit_that_was_cut_short_go_even_if_their_file_never_comes_back(doomed, filled, folder, archive):
-    before, extra = every_table(folder), write_video(archive / "extra.mp4", [500])
+    before = every_table(folder)
+    extra = write_video(archive / "extra.mp4", [500])
     assert doomed(["run", str(archive), "--catalog", str(folder)], at_write=7) == -signal.SIGKILL
     assert filled.verify()["uncommitted_rows"] > 0
     assert len(filled.search("a dog", top=99)) == 9

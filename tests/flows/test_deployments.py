@@ -88,7 +88,8 @@ def test_the_papers_recipes_run_end_to_end_as_deployments(prefect_server, tmp_pa
             "benchmarks: [{name: own, captions: captions.csv}, {name: mixed, kind: stitched, captions: captions.csv}]\n"
         )
     reelmill.init(tmp_path)
-    catalog, folder = reelmill.Catalog(tmp_path / "catalog"), tmp_path / "catalog"
+    catalog = reelmill.Catalog(tmp_path / "catalog")
+    folder = tmp_path / "catalog"
     env = os.environ | {
         "PREFECT_WORKER_QUERY_SECONDS": "1",
         "REELMILL_SOURCE": str(archive),
@@ -112,7 +113,8 @@ def test_the_papers_recipes_run_end_to_end_as_deployments(prefect_server, tmp_pa
             if number == 0:
                 prefect("deploy", "--name", "backfill")
             prefect("deployment", "run", "catalog/backfill", "--watch", "--watch-interval", "1")
-            status, new = catalog.status(), catalog.search("a dog", path=f"{name}.mp4")
+            status = catalog.status()
+            new = catalog.search("a dog", path=f"{name}.mp4")
             assert (status["recipe"], status["runs"][0]["processed"], len(status["features"]), len(new)) == (
                 name,
                 1,

@@ -20,7 +20,10 @@ from reelmill.tasks.ingest import batches, commit_buffer, extract
 
 assert reelmill.flows.catalog and reelmill.models.encoders.siglip
 # Many shards, commits and checkpoints from a little footage.
-batches.SHARD_CLIPS, commit_buffer.COMMIT_EVERY_S, dispatch.BATCH_FILES, extract.CHECKPOINT_CLIPS = 12, 0, 2, 4
+batches.SHARD_CLIPS = 12
+commit_buffer.COMMIT_EVERY_S = 0
+dispatch.BATCH_FILES = 2
+extract.CHECKPOINT_CLIPS = 4
 
 
 def die():
@@ -29,7 +32,8 @@ def die():
 
 def doom(at_write):
     """Every table file is put in place by `move`, so the points before and after each cover a whole commit."""
-    points, real = itertools.count(), Folder.move
+    points = itertools.count()
+    real = Folder.move
 
     def move(self, name, to):
         counted = not to.startswith(("_writers", "_runs", "reports"))

@@ -35,7 +35,9 @@ class Exchange(BaseHTTPRequestHandler):
             del self.headers["expect"]
             upstream.request(self.command, self.path, body, dict(self.headers))
             answer = upstream.getresponse()
-            status, headers, data = answer.status, answer.getheaders(), answer.read()
+            status = answer.status
+            headers = answer.getheaders()
+            data = answer.read()
         self.send_response_only(status)
         for header in headers:
             self.send_header(*header)

@@ -26,7 +26,9 @@ def unit(vectors):
 
 def add_videos(folder, recipe_file, videos, clips_in_a_shot=1):
     """`videos` maps an id to its vectors. The n-th is modified n days after 1 January 1970."""
-    store, outcomes, jpeg = open_store(folder), [], io.BytesIO()
+    store = open_store(folder)
+    outcomes = []
+    jpeg = io.BytesIO()
     Image.new("RGB", (8, 8)).save(jpeg, "JPEG")
     recipe = recipes.choose_recipe(store, str(recipe_file))
     encoder = encoder_of(recipe).name

@@ -116,7 +116,9 @@ def remuxed(source, path):
 
 def broadcast(path, codec, parts):
     """A disc that is round on screen. Each part is (seconds, stored size, pixel aspect)."""
-    joined, start_s, part = b"", 0, path.with_name(f"part-{path.stem}.ts")
+    joined = b""
+    start_s = 0
+    part = path.with_name(f"part-{path.stem}.ts")
     for seconds, size, aspect in parts:
         disc = f"geq=lum='if(lt(hypot((X-W/2)*{aspect},Y-H/2),H/4),235,60)':cb=128:cr=128,setsar={aspect}"
         source = f"color=s={size}:d=0.04,{disc},loop={seconds * 25 - 1}:1,setpts=N/25/TB"

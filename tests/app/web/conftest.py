@@ -34,7 +34,9 @@ def serving(folder, *options):
 def site(tmp_path_factory, tiny, prefect_server):
     """A served catalog whose names would do harm as markup, with one video that no browser can play."""
     root = tmp_path_factory.mktemp("site")
-    archive, catalog, hostile = root / "archive", reelmill.Catalog(root / "catalog"), "<img src=x onerror=alert(1)>"
+    archive = root / "archive"
+    catalog = reelmill.Catalog(root / "catalog")
+    hostile = "<img src=x onerror=alert(1)>"
     write_video(archive / "talks" / f"{hostile}.mp4", range(12))
     write_video(archive / "old.ts", range(20, 28))
     (archive / f"empty {hostile}.mp4").touch()

@@ -26,7 +26,8 @@ def test_http_answers_as_the_command_does_even_to_eight_at_once(site):
 
 
 def test_keyframes_originals_excerpts_and_uploads(site):
-    talk, old = video_id(site, site.hostile), video_id(site, "old")
+    talk = video_id(site, site.hostile)
+    old = video_id(site, "old")
     jpeg = site.client.get(f"/api/videos/{old}/keyframes/3").content
     assert np.abs(main_colour(pixels(jpeg)) - colour(23)).max() < 8
     best = site.client.post("/api/search?top=1", content=jpeg, headers={"content-type": "image/jpeg"}).json()[0]
@@ -130,7 +131,8 @@ def test_a_busy_port_is_explained(site):
 
 
 def test_a_task_hides_its_answer_judges_submissions_and_is_analysed(site):
-    old, task = video_id(site, "old"), site.client.post("/api/tasks", json={"kind": "textual"}).json()
+    old = video_id(site, "old")
+    task = site.client.post("/api/tasks", json={"kind": "textual"}).json()
     assert (task["hints"], task["answer"], old in str(task)) == (["first hint"], None, False)
     address = f"/api/tasks/{task['task_id']}"
     for text in ("a dog", "a dog >> a cat", "colour:red"):

@@ -34,7 +34,9 @@ def test_open_files_and_memory_stay_flat_over_500_commits(folder, tiny, monkeypa
     site = Site(store, TaskRegistry(store, None, log_searches=False))
     client = TestClient(create_app(site, TOKEN, on_loopback=True), headers={"authorization": f"Bearer {TOKEN}"})
     process = psutil.Process()
-    files, memory, arrow = [], [], []
+    files = []
+    memory = []
+    arrow = []
     gc.disable()  # in a large server, a full collection is rare
     try:
         for video_id in itertools.islice(itertools.cycle(VIDEOS), 500):

@@ -20,7 +20,8 @@ def browser():
 @pytest.fixture
 def page(browser, site):
     """Fails on any script error, alert, or request to another server."""
-    page, mishaps = browser.new_page(base_url=site.url), []
+    page = browser.new_page(base_url=site.url)
+    mishaps = []
     page.on("pageerror", lambda error: mishaps.append(error))
     page.on("dialog", lambda dialog: mishaps.append(dialog))
     page.on("request", lambda request: request.url.startswith((site.url, "data:")) or mishaps.append(request.url))
@@ -44,7 +45,8 @@ def test_a_shared_search_asks_for_the_token_and_then_shows_its_results(page, sit
     page.locator("#results .card").first.press("l")
     page.keyboard.press("f")
     expect(page.locator("#chips")).to_contain_text("1 round of feedback")
-    shared, expected = page.url, clips_shown(page)
+    shared = page.url
+    expected = clips_shown(page)
     page.context.clear_cookies()
     page.click("#show-status")
     page.get_by_label("Token").fill("wrong")

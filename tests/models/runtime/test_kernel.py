@@ -42,14 +42,16 @@ def gelu(x):
 def test_it_agrees_with_floats_whatever_the_size_of_each_row(target, rows, inputs, outputs):
     random = np.random.default_rng(rows)
     x = random.normal(size=(rows, inputs)) * 10 ** random.uniform(-4, 4, (rows, 1))
-    weight, bias = random.normal(size=(outputs, inputs)), random.normal(size=outputs)
+    weight = random.normal(size=(outputs, inputs))
+    bias = random.normal(size=outputs)
     assert error(linear(target, x, weight, bias), x @ weight.T + bias) < 0.03
 
 
 @pytest.mark.parametrize("name", supported())
 def test_plain_instructions_give_what_the_cpus_own_do(name):
     random = np.random.default_rng(0)
-    x, weight = random.normal(size=(7, 256)), random.normal(size=(64, 256))
+    x = random.normal(size=(7, 256))
+    weight = random.normal(size=(64, 256))
     own, plain = (linear(replace(TARGETS[name], plain=plain), x, weight) for plain in (False, True))
     np.testing.assert_allclose(plain, own, atol=1e-4)
 

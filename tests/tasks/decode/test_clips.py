@@ -69,7 +69,8 @@ def test_every_awkward_file_is_catalogued_as_expected(tmp_path, catalog, folder,
     catalog.run(tmp_path / "awkward", recipe=tiny)
 
     videos = read(folder, "files").merge(read(folder, "videos").drop(columns="path"), on="video_id").set_index("path")
-    keyframes, rejects = read(folder, "keyframes"), read(folder, "rejects").set_index("path")
+    keyframes = read(folder, "keyframes")
+    rejects = read(folder, "rejects").set_index("path")
     expected = json.loads((tmp_path / "awkward" / "expected.json").read_text())
     assert len(videos) + len(rejects) == len(expected)
     for name, truth in expected.items():
@@ -143,7 +144,8 @@ def test_moving_pictures_come_from_the_time_they_claim(tmp_path, name, options):
     ids=["XDCAM", "IMX", "DNxHD"],
 )
 def test_broadcast_mxf_is_read_with_its_timecode(tmp_path, options, size):
-    source, path = write_video(tmp_path / "source.mp4", [1, 2]), tmp_path / "tape.mxf"
+    source = write_video(tmp_path / "source.mp4", [1, 2])
+    path = tmp_path / "tape.mxf"
     ffmpeg("-i", source, "-t", 2.4, "-r", 25, "-timecode", "10:00:00:00", *options.split(), path)
     clips, facts = decoded(path)
     assert (facts.timecode, facts.truncated, facts.clips) == ("10:00:00:00", False, 2)
@@ -165,7 +167,8 @@ def test_a_frame_can_be_dropped_by_an_exception_and_nothing_is_printed(tmp_path)
 
 @needs_ffmpeg
 def test_a_tag_that_is_not_utf8_does_not_cost_the_file(tmp_path):
-    source, path = write_video(tmp_path / "source.mp4", [1]), tmp_path / "tagged.mkv"
+    source = write_video(tmp_path / "source.mp4", [1])
+    path = tmp_path / "tagged.mkv"
     ffmpeg("-i", source, "-c", "copy", "-metadata", "timecode=10:\udcff", path)
     _, facts = decoded(path)
     assert (facts.timecode, facts.clips) == ("10:\N{REPLACEMENT CHARACTER}", 1)
@@ -199,7 +202,8 @@ def test_a_download_that_ends_in_zeros_is_truncated(tmp_path):
 @needs_ffmpeg
 def test_planning_decodes_only_keyframes_where_each_clip_has_one(tmp_path, monkeypatch):
     ffmpeg(*MOVING, "-g", 50, "-sc_threshold", 0, path := tmp_path / "x.mp4")
-    video, fed = PyAvVideo(str(path)), []
+    video = PyAvVideo(str(path))
+    fed = []
     decode = video._decode
     monkeypatch.setattr(video, "_decode", lambda feed, *rest: fed.append(feed.sum()) or decode(feed, *rest))
     assert [time_s for time_s, _ in video.one_a_clip()] == pytest.approx([0, 2, 4, 6, 8])

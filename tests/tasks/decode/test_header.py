@@ -42,7 +42,8 @@ def photo(path, tags, side=64):
 @pytest.fixture
 def fetched(monkeypatch):
     """The size of each range that is read from S3."""
-    sizes, fetch = [], s3fs.S3File._fetch_range
+    sizes = []
+    fetch = s3fs.S3File._fetch_range
 
     def counted(file, start, end):
         sizes.append(len(data := fetch(file, start, end)))
@@ -70,7 +71,8 @@ def test_the_capture_time_comes_from_the_containers_tags(tmp_path, name, tags, w
     options = [word for tag in tags for word in ("-metadata", tag)]
     options += ["-movflags", "use_metadata_tags"] if name == "x.mov" else []
     ffmpeg("-f", "lavfi", "-i", "testsrc2=s=64x64:d=1:r=30000/1001", *options, path := tmp_path / name)
-    header, facts = read_header(str(path)), facts_of(path)
+    header = read_header(str(path))
+    facts = facts_of(path)
     assert header.captured_at == facts.captured_at == nanoseconds(wanted)
     assert header.fps == facts.fps == pytest.approx(29.97, abs=0.03)
     assert not header.was_misread

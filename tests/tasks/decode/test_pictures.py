@@ -153,7 +153,8 @@ def test_a_logo_is_put_on_white_unless_it_would_vanish(tmp_path, suffix, shade, 
 
 def test_a_heic_photo_is_upright(tmp_path):
     pillow_heif.register_heif_opener()
-    photo, exif = Image.new("RGB", (96, 64), "blue"), Image.Exif()
+    photo = Image.new("RGB", (96, 64), "blue")
+    exif = Image.Exif()
     photo.paste("red", (0, 0, 48, 64))
     exif[0x0112] = 6  # the stored left edge is the top
     photo.save(path := tmp_path / "IMG.HEIC", exif=exif.tobytes())
@@ -256,7 +257,8 @@ def joined(path, form, *parts):
 
 @pytest.mark.parametrize(("form", "codec"), [("mpegts", "mpeg2video"), ("vob", "mpeg2video"), ("flv", "flv")])
 def test_sound_that_appears_mid_file_costs_nothing(tmp_path, form, codec):
-    picture, options = "testsrc2=s=64x64:d={}", f"-c:v {codec} -q:v 1 -g 1 -output_ts_offset "
+    picture = "testsrc2=s=64x64:d={}"
+    options = f"-c:v {codec} -q:v 1 -g 1 -output_ts_offset "
     sounds = ["sine=d=2"] * (1 if form == "flv" else 6)
     parts = [(picture.format(100), options + "0"), (picture.format(2), *sounds, options + "100")]
     path = joined(tmp_path / "x.bin", form, *parts, (picture.format(20), options + "102"))

@@ -29,7 +29,8 @@ def filmed(path, pictures, noise=0):
 
 def test_a_slide_is_encoded_once_but_a_new_line_a_pointer_and_a_slow_fade_are_seen(tmp_path):
     slide = Image.new("RGB", (1920, 1080), "white")
-    draw, pictures = ImageDraw.Draw(slide), []
+    draw = ImageDraw.Draw(slide)
+    pictures = []
     for change in (
         lambda: draw.text((100, 100), "Results for the year", "black", font_size=60),
         lambda: draw.text((100, 900), "a small note", "grey", font_size=16),
@@ -58,19 +59,22 @@ def test_a_noisy_camera_is_sampled_four_times_until_someone_far_off_comes_in(tmp
 
 
 def test_a_small_change_in_the_dark_is_not_taken_for_noise():
-    random, stillness = np.random.default_rng(0), Stillness(allow_noise=True)
+    random = np.random.default_rng(0)
+    stillness = Stillness(allow_noise=True)
     night = random.integers(0, 16, (8, 1, 224, 224, 3), np.uint8)
     night[-1, :, 100:120, 100:108] += 9
     assert [stillness.judge(clip, [picture]) for clip, picture in enumerate(night)][-1] is Novelty.NEW
 
 
 def test_a_still_picture_starts_afresh_at_fixed_clips_so_that_a_run_can_resume_there():
-    stillness, picture = Stillness(allow_noise=True), np.zeros((1, 8, 8, 3), np.uint8)
+    stillness = Stillness(allow_noise=True)
+    picture = np.zeros((1, 8, 8, 3), np.uint8)
     assert [clip for clip in range(100, 600) if stillness.judge(clip, [picture]) is Novelty.NEW] == [100, 256, 512]
 
 
 def test_the_real_model_finds_what_came_into_a_still_picture(catalog, folder, tmp_path):
-    room, slide = Image.fromarray(skimage.data.coffee()), Image.new("RGB", (1280, 720), "white")
+    room = Image.fromarray(skimage.data.coffee())
+    slide = Image.new("RGB", (1280, 720), "white")
     (visited := room.copy()).paste(Image.fromarray(skimage.data.astronaut()[:, 60:360]).resize((90, 154)), (500, 240))
     camera = filmed(tmp_path / "camera.mp4", [np.array(p) for p in [room] * 7 + [visited, room]], noise=12)
     slides = []

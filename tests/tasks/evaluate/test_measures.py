@@ -32,7 +32,8 @@ def test_recall_is_trec_evals_with_ties_lost(random):
         scores = random.integers(0, 40, 60).astype(np.float32)
         rank = 1.0 + recall.rivals(scores[1:, None], scores[:1])
         run = {f"{row:02d}": float(score) for row, score in enumerate(scores)}  # trec_eval puts the lowest id last
-        ours, theirs = recall.per_query(rank), trec_eval("recall.1,5,10,20,40", {"00": 1}, run)
+        ours = recall.per_query(rank)
+        theirs = trec_eval("recall.1,5,10,20,40", {"00": 1}, run)
         assert [ours[f"R@{k}"][0] for k in recall.CUTOFFS] == [theirs[f"recall_{k}"] for k in recall.CUTOFFS]
         assert ours["MRR"][0] == pytest.approx(trec_eval("recip_rank", {"00": 1}, run)["recip_rank"])
 
@@ -69,7 +70,8 @@ def test_f1_and_iou_are_the_best_over_annotators(random):
 
 @seeded
 def test_intervals_and_the_paired_test_agree_with_scipy(random):
-    values, groups = random.normal(0.1, 1, 200), list(map(str, range(200)))
+    values = random.normal(0.1, 1, 200)
+    groups = list(map(str, range(200)))
     for statistic in (np.mean, np.median):
         expected = scipy.stats.bootstrap([values], statistic, method="percentile", rng=0).confidence_interval
         assert interval(values, groups, median=statistic is np.median) == pytest.approx(expected, abs=0.04)
@@ -78,12 +80,14 @@ def test_intervals_and_the_paired_test_agree_with_scipy(random):
 
 
 def test_twenty_copies_of_each_query_make_an_interval_no_narrower():
-    values, groups = np.random.default_rng(0).random(50), list(map(str, range(50)))
+    values = np.random.default_rng(0).random(50)
+    groups = list(map(str, range(50)))
     assert interval(np.tile(values, 20), groups * 20) == pytest.approx(interval(values, groups))
 
 
 def test_a_stitch_marks_its_own_videos_clips_wherever_they_fall():
-    random, places = np.random.default_rng(0), set()
+    random = np.random.default_rng(0)
+    places = set()
     for _ in range(200):
         made = stitch(3, np.full(9, 7), random)
         owners = [video for video, run in made.runs for _ in range(7)[run]]

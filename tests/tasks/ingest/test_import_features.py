@@ -14,7 +14,8 @@ VECTORS = np.arange(21.0).reshape(7, 3)
 
 def test_a_bigfile_becomes_one_clip_videos_and_a_second_one_joins_them(folder, tmp_path, archive, monkeypatch):
     monkeypatch.setattr(batches, "SHARD_CLIPS", 3)
-    catalog, first = reelmill.Catalog(folder), write_bigfile(tmp_path / "ResNeXt 101", IDS, VECTORS)
+    catalog = reelmill.Catalog(folder)
+    first = write_bigfile(tmp_path / "ResNeXt 101", IDS, VECTORS)
     assert catalog.import_features(first)["videos"] == 7
     assert catalog.import_features(first / "feature.bin")["skipped"] == 7
     catalog.import_features(write_bigfile(tmp_path / "resnet", [*IDS[::-1], "new"], np.ones((8, 2))))

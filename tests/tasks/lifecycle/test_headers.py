@@ -21,7 +21,8 @@ LATER_COLUMNS = ["fps", "captured_at", "track", "tracks", "decoder_version", "mo
 @pytest.fixture
 def older(catalog, folder, archive, tiny, tmp_path, monkeypatch):
     """With a motion photo that was read by its still track, and has a copy in another source."""
-    moving, still = write_video(tmp_path / "moving.mp4", [1, 2, 3]), write_video(tmp_path / "still.mp4", [4])
+    moving = write_video(tmp_path / "moving.mp4", [1, 2, 3])
+    still = write_video(tmp_path / "still.mp4", [4])
     tracks = ["-i", moving, "-f", "lavfi", "-i", "color=red:s=192x108:d=0.04", "-map", 0, "-map", 1]
     tags = [
         "-disposition:v:0",

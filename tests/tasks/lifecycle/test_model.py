@@ -86,7 +86,9 @@ class Model:
         if self.encoded:
             self.next = None if recipe == self.active else recipe
         else:
-            self.active, self.next, self.previous = recipe, None, None
+            self.active = recipe
+            self.next = None
+            self.previous = None
         return recipe
 
     def extract(self, source, files, recipe):
@@ -125,7 +127,10 @@ class Model:
 class Archive(RuleBasedStateMachine):
     def __init__(self, root, footage, recipes, killer):
         super().__init__()
-        self.root, self.footage, self.recipes, self.killer = root, iter(footage), recipes, killer
+        self.root = root
+        self.footage = iter(footage)
+        self.recipes = recipes
+        self.killer = killer
         self.folder = root / "catalog"
         self.catalog = reelmill.Catalog(self.folder)
         self.model = Model()
@@ -197,7 +202,8 @@ class Archive(RuleBasedStateMachine):
 
     @rule(source=st.sampled_from("BBA"))
     def unplug_or_plug_in(self, source):
-        mount, shelf = self.mounts[source], self.root / f"shelf-{source}"
+        mount = self.mounts[source]
+        shelf = self.root / f"shelf-{source}"
         self.heirs = {}
         mount.rename(shelf) if mount.exists() else shelf.rename(mount)
 
@@ -214,7 +220,9 @@ class Archive(RuleBasedStateMachine):
 
     @rule(source=sources, prune=st.booleans(), confirmed=rarely, title=st.sampled_from([None, None, "again", 0, 1, 2]))
     def run(self, source, prune=False, confirmed=False, title=None, recipe=None, accept=False):
-        model, mount, files = self.model, self.mounts[source], self.on_disk(source)
+        model = self.model
+        mount = self.mounts[source]
+        files = self.on_disk(source)
         options = {"prune": prune, "allow_missing": confirmed, "accept_losses": accept}
         options |= {"recipe": self.recipes.get(recipe), "sentences": self.give_title(source, title)}
         if not files:
@@ -249,10 +257,12 @@ class Archive(RuleBasedStateMachine):
 
     @rule(source=sources, at_write=st.integers(0, 24), recipe=st.sampled_from([None, None, "second"]))
     def kill(self, source, at_write, recipe):
-        mount, files = self.mounts[source], self.on_disk(source)
+        mount = self.mounts[source]
+        files = self.on_disk(source)
         if not files:
             return
-        others, rows = self.stored_rows(but=mount), self.model.rows
+        others = self.stored_rows(but=mount)
+        rows = self.model.rows
         untouched = {
             v
             for v in self.model.searchable()
@@ -300,7 +310,8 @@ class Archive(RuleBasedStateMachine):
     @precondition(lambda self: self.old_mounts)
     @rule()
     def retire(self):
-        old, model = self.old_mounts[0], self.model
+        old = self.old_mounts[0]
+        model = self.model
         rows = {path: row for path, row in model.rows.items() if path.parent != old}
         if any(model.copies(video).isdisjoint(rows) for video in model.live()):
             with pytest.raises(reelmill.InputError, match="would leave search"):
@@ -313,7 +324,8 @@ class Archive(RuleBasedStateMachine):
 
     @invariant()
     def search_sees_what_the_model_does(self):
-        hits, status = self.hits(), self.catalog.status()
+        hits = self.hits()
+        status = self.catalog.status()
         assert hits.keys() == self.model.searchable()
         assert all(path in self.model.copies(video) for video, path in hits.items())
         assert (status["recipe"], (status["next_recipe"] or {}).get("name")) == (self.model.active, self.model.next)
@@ -336,7 +348,8 @@ class Archive(RuleBasedStateMachine):
         assert self.sentences.keys() & self.model.encoded.keys() <= now.keys()
         assert all(text in self.may_say[video] for video, text in now.items())
         assert {video: now.get(video) for video in self.must_say} == self.must_say
-        self.sentences, self.must_say = now, {}
+        self.sentences = now
+        self.must_say = {}
 
     def check_switch(self, recipe, accept):
         """A video that is out of search already may or may not hold a recipe back."""
@@ -430,7 +443,8 @@ class Archive(RuleBasedStateMachine):
     def adopt_catalog(self):
         """A killed run may have got anywhere. The model goes on from where the next command finds it."""
         self.killer.settle(self.folder)
-        model, manifest = self.model, self.catalog._store.manifest()
+        model = self.model
+        manifest = self.catalog._store.manifest()
         model.rows = {path: Row(*row) for path, row in self.stored_rows().items()}
         videos = read(self.folder, "videos").itertuples()
         model.encoded = {video.video_id: {name.partition("-")[0] for name in video.encoders} for video in videos}
@@ -465,7 +479,8 @@ class Killer:
         self._writes_left = at_write
 
     def disarm(self):
-        was_killed, self._writes_left = self._writes_left < 0, None
+        was_killed = self._writes_left < 0
+        self._writes_left = None
         return was_killed
 
     @staticmethod
@@ -492,7 +507,8 @@ def test_no_history_loses_or_misstates_anything(tmp_path, tiny, other, prefect_s
         limits = f"limits: {{max_reject_share: 1, decoder_memory_gib: {0.5 if name == 'starved' else 4}}}"
         file.write_text((tiny if name == "first" else other).read_text() + limits)
     footage = [write_video(tmp_path / "made.mp4", range(n, n + 1 + n % 2), rate=1).read_bytes() for n in range(40)]
-    killer, numbers = Killer(monkeypatch), itertools.count()
+    killer = Killer(monkeypatch)
+    numbers = itertools.count()
 
     @hypothesis.seed(int(os.environ.get("MODEL_SEED", 0)))
     def archive():

@@ -10,7 +10,9 @@ import reelmill
 
 
 def test_a_removed_videos_captions_are_gone_and_the_model_that_learned_them_is_named(catalog, folder, tmp_path, tiny):
-    archive, captions, recipe = tmp_path / "archive", tmp_path / "captions.csv", tmp_path / "scored.yaml"
+    archive = tmp_path / "archive"
+    captions = tmp_path / "captions.csv"
+    recipe = tmp_path / "scored.yaml"
     for number, name in enumerate(["witness", *TOPICS]):
         write_video(archive / f"{name}.mp4", [number, 30 + number])
     lines = [f"{name},a {name} {act}\n" for name in TOPICS for act in range(9)]

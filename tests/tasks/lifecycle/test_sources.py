@@ -21,7 +21,8 @@ def titled(tmp_path, **titles):
 
 
 def test_a_run_on_one_source_leaves_an_unplugged_one_its_videos_and_sentences(catalog, folder, tmp_path, tiny):
-    a, b = tmp_path / "a", tmp_path / "b"
+    a = tmp_path / "a"
+    b = tmp_path / "b"
     for number in range(12):
         write_video(a / f"v{number}.mp4", [number])
     catalog.run(a, recipe=tiny, sentences=titled(tmp_path, **{f"v{n}": f"title {n}" for n in range(12)}))

@@ -15,7 +15,8 @@ from reelmill.tasks.search.corpus import open_corpus
 from reelmill.tasks.search.engine import Engine
 from reelmill.tasks.search.query import Query
 
-DIM, SHOT = 320, 3
+DIM = 320
+SHOT = 3
 RANDOM = np.random.default_rng(0)
 SPREAD = np.arange(1, DIM + 1) ** -0.4
 TEXTS = dict(zip("abcn", unit(RANDOM.normal(size=(4, DIM))), strict=True))
@@ -81,7 +82,8 @@ def test_a_temporal_query_follows_the_papers_formula_within_each_video(engine, t
 
 @pytest.mark.parametrize("top", [20, 1000])
 def test_presentation_filters_keep_the_best_of_each_video_and_shot(engine, top):
-    shots, videos = Counter(), Counter()
+    shots = Counter()
+    videos = Counter()
 
     def admits(video, clip):
         shots[video, clip // SHOT] += 1
@@ -95,11 +97,10 @@ def test_videos_rank_as_in_the_evaluation(engine):
     from reelmill.data_catalog.stored_features import searchable
     from reelmill.tasks.search.exact import rank
 
-    store, name = engine.corpus.store, engine.corpus.encoder.name
-    (expected,), found = (
-        rank(store, name, searchable(store, name), TEXTS["b"][None], "video", 30),
-        engine.search(Query(q="b", by="video", top=30)),
-    )
+    store = engine.corpus.store
+    name = engine.corpus.encoder.name
+    (expected,) = rank(store, name, searchable(store, name), TEXTS["b"][None], "video", 30)
+    found = engine.search(Query(q="b", by="video", top=30))
     assert [hit["video_id"] for hit in found] == [hit["video_id"] for hit in expected]
     assert [hit["score"] for hit in found] == pytest.approx([hit["score"] for hit in expected], abs=1e-5)
 
@@ -117,10 +118,8 @@ def test_paths_and_dates_filter(engine):
 
 
 def test_feedback_is_somhunters_bayesian_update(engine):
-    rounds, scores = (
-        [([40, 4000], list(range(30, 60))), ([5000], [4990, 5000, 5010])],
-        np.exp(-42 * (1 - VECTORS @ TEXTS["a"]) / 2),
-    )
+    rounds = [([40, 4000], list(range(30, 60))), ([5000], [4990, 5000, 5010])]
+    scores = np.exp(-42 * (1 - VECTORS @ TEXTS["a"]) / 2)
     kernel = np.exp(-(1 - VECTORS.astype(float) @ VECTORS[[*range(30, 60), 4000, 4990, 5000, 5010]].T) / 0.25)
     column = dict(zip([*range(30, 60), 4000, 4990, 5000, 5010], kernel.T, strict=True))
     for liked, shown in rounds:
@@ -154,7 +153,8 @@ def test_the_map_puts_like_clips_side_by_side(engine):
     assert max(cell["score"] for cell in cells) == engine.search(Query(q="a"))[0]["score"]
     vectors = VECTORS[[CLIPS.index((cell["video_id"], cell["clip"])) for cell in cells]]
     places = np.array([(cell["row"], cell["column"]) for cell in cells])
-    apart, likeness = np.abs(places[:, None] - places).sum(axis=2), vectors @ vectors.T
+    apart = np.abs(places[:, None] - places).sum(axis=2)
+    likeness = vectors @ vectors.T
     assert len(cells) > 40
     assert likeness[apart == 1].mean() > likeness[apart > 5].mean() + 0.05
 

@@ -15,7 +15,9 @@ from reelmill.models.whisper.transcriber import FILES, Transcriber
 from reelmill.models.words import words_of
 from reelmill.tasks.decode.sound import write_sound
 
-RED, BLUE, GREEN = (210, 30, 30), (30, 30, 210), (30, 180, 30)
+RED = (210, 30, 30)
+BLUE = (30, 30, 210)
+GREEN = (30, 180, 30)
 
 
 def places(hits):

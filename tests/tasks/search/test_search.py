@@ -31,13 +31,15 @@ def sharded(catalog, archive, tiny, monkeypatch):
 
 
 def cosines(catalog, folder, query):
-    rows, vector = read(folder, "features"), encode_queries(catalog._store, catalog._encoder(), [query])[0]
+    rows = read(folder, "features")
+    vector = encode_queries(catalog._store, catalog._encoder(), [query])[0]
     return rows.assign(score=np.stack(rows.vector).astype(np.float32) @ vector), vector
 
 
 @pytest.mark.filterwarnings("ignore:This process .* is multi-threaded")
 def test_a_process_that_is_forked_after_a_search_can_search(sharded):
-    expected, fork = sharded.search("a dog"), multiprocessing.get_context("fork")
+    expected = sharded.search("a dog")
+    fork = multiprocessing.get_context("fork")
     results = fork.SimpleQueue()
     (child := fork.Process(target=lambda: results.put(sharded.search("a dog")), daemon=True)).start()
     child.join(20)
@@ -47,7 +49,8 @@ def test_a_process_that_is_forked_after_a_search_can_search(sharded):
 
 def test_search_ranks_by_cosine_with_or_without_its_index(sharded, folder):
     rows, vector = cosines(sharded, folder, "a dog")
-    best, hits = rows.nlargest(6, "score"), sharded.search("a dog", top=6)
+    best = rows.nlargest(6, "score")
+    hits = sharded.search("a dog", top=6)
     assert [(hit["video_id"], hit["clip"]) for hit in hits] == list(zip(best.video_id, best["clip"], strict=True))
     assert [hit["score"] for hit in hits] == pytest.approx(list(best.score), abs=1e-5)
 
@@ -65,7 +68,8 @@ def test_search_ranks_by_cosine_with_or_without_its_index(sharded, folder):
 
 def test_a_scene_in_a_long_video_scores_as_its_window_does():
     random = np.random.default_rng(0)
-    vectors, query = unit(random.normal(size=(1003, 64))), unit(random.normal(size=64))
+    vectors = unit(random.normal(size=(1003, 64)))
+    query = unit(random.normal(size=64))
     vectors[-1] = query
     scores = video_scores(vectors, vectors @ query[:, None], np.array([3, 1000]))
     assert scores[:, 0] == pytest.approx([pooled(vectors[:3], query), pooled(vectors[-16:], query)], abs=1e-5)
@@ -104,7 +108,9 @@ def test_overlapping_searches_give_the_callers_blas_threads_back():
     def threads():
         return [library["num_threads"] for library in threadpool_info() if library["user_api"] == "blas"]
 
-    before, first, second = threads(), one_blas_thread(), one_blas_thread()
+    before = threads()
+    first = one_blas_thread()
+    second = one_blas_thread()
     with ThreadPoolExecutor(1) as other:
         first.__enter__()
         other.submit(second.__enter__).result()

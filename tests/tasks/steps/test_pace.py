@@ -18,7 +18,8 @@ from reelmill.tasks.steps import pace
 )
 def test_a_steps_rows_tell_how_far_into_a_long_video_it_is(rows, shares, monkeypatch):
     monkeypatch.setattr(pace, "REPORT_EVERY_S", 0)
-    step, heard = SimpleNamespace(name="s", process=lambda _: rows), []
+    step = SimpleNamespace(name="s", process=lambda _: rows)
+    heard = []
     with pace.pace_listener.set(lambda _step, _video, share, _took_s: heard.append(share)):
         assert list(pace.paced_rows(step, SimpleNamespace(id="v", duration_s=100))) == (rows or [])
     assert heard == shares

@@ -25,7 +25,9 @@ WORDS = "red green blue dark bright dog cat man woman car sky sea".split()
 @pytest.fixture
 def world(folder, tmp_path, tiny):
     """Twelve videos of four scenes. Each scene lies near its three captions, as the model encodes them."""
-    store, random, rows = open_store(folder), np.random.default_rng(0), []
+    store = open_store(folder)
+    random = np.random.default_rng(0)
+    rows = []
     for video, scene in np.ndindex(12, 4):
         rows += [(f"v{video}", 6 * scene, 6 * scene + 6, " ".join(random.choice(WORDS, 3))) for _ in range(3)]
     (captions := pd.DataFrame(rows, columns=["video", "start", "end", "caption"])).to_csv(tmp_path / "captions.csv")
@@ -136,5 +138,6 @@ def test_the_tables_count_as_the_papers_figures_do():
 
 @pytest.mark.parametrize(("solved", "scenes", "low"), [(23, 24, 0.798), (24, 24, 0.862), (24, 12, 0.757)])
 def test_an_interval_is_no_narrower_than_wilsons_on_the_distinct_scenes(solved, scenes, low):
-    outcomes, names = (np.arange(24) < solved).astype(float), [str(task % scenes) for task in range(24)]
+    outcomes = (np.arange(24) < solved).astype(float)
+    names = [str(task % scenes) for task in range(24)]
     assert _share_interval(outcomes, names)[0] == pytest.approx(low, abs=0.001)

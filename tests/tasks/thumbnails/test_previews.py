@@ -141,7 +141,8 @@ def test_a_run_renders_previews_and_sprites_once_and_purges_them(catalog, folder
     (recipe := tmp_path / "r.yaml").write_text(tiny.read_text() + "previews: {queries: a dog, hits: 1, format: WEBP}")
     assert catalog.run(archive, recipe=recipe)["made"] == {"thumbnails": 5, "previews": 5, "sprites": 4}
     assert catalog.run(archive)["made"] == {}
-    thumbnails, long = read(folder, "thumbnails"), catalog.thumbnail("long")
+    thumbnails = read(folder, "thumbnails")
+    long = catalog.thumbnail("long")
     assert list(thumbnails.query("sentence == 'a dog'").video_id) == [
         catalog.search("a dog", by="video")[0]["video_id"]
     ]

@@ -69,7 +69,9 @@ def test_a_last_clip_of_one_frame_is_not_shown(catalog, tmp_path, tiny):
 
 
 def test_a_change_of_picture_starts_a_shot(catalog, folder, tmp_path, tiny):
-    red, blue, green = (200, 40, 40), (40, 40, 200), (40, 200, 40)
+    red = (200, 40, 40)
+    blue = (40, 40, 200)
+    green = (40, 200, 40)
     catalog.run(write_video(tmp_path / "x.mp4", [red, (204, 44, 40), blue, green, green]), recipe=tiny)
     assert list(read(folder, "clips").shot) == [0, 0, 1, 2, 2]
 

@@ -25,7 +25,10 @@ from reelmill.tasks.train.run import train_model
 @pytest.fixture(scope="module")
 def planted(tmp_path_factory):
     """Each video has three scenes of 16 clips. The thumbnail is the middle of the scene that the sentence names."""
-    folder, random, features, lines = tmp_path_factory.mktemp("planted"), np.random.default_rng(0), {}, []
+    folder = tmp_path_factory.mktemp("planted")
+    random = np.random.default_rng(0)
+    features = {}
+    lines = []
     for number in range(150):
         topics = random.permutation(3)
         features[f"v_{number}"] = np.repeat(np.eye(8)[topics], 32, axis=0)[:-1] + random.normal(0, 0.1, (95, 8))
@@ -56,7 +59,8 @@ def test_the_guided_model_clearly_beats_the_sentence_blind_ones_and_serves(plant
 
 
 def test_roberta_can_stand_in_for_glove(planted):
-    card, store = trained(planted, bert=str(write_roberta(planted / "bert")), epochs=1), open_store(planted / "catalog")
+    card = trained(planted, bert=str(write_roberta(planted / "bert")), epochs=1)
+    store = open_store(planted / "catalog")
     model = spaces.EncoderId(card.kind, card.name, card.revision)
     alone, together = (spaces.encode_texts(store, model, texts) for texts in (["a dog"], ["a dog", "a cat and a car"]))
     assert alone[0] == pytest.approx(together[0], abs=1e-5)
@@ -91,7 +95,8 @@ def test_titles_alone_train_the_joint_variant_which_picks_a_scene_and_no_more(
 
 @needs_data
 def test_the_documented_commands_give_the_papers_three_tables(tmp_path, prefect_server):
-    durations, random = {}, np.random.default_rng(0)
+    durations = {}
+    random = np.random.default_rng(0)
     for split in ("train", "val", "test"):
         lines = (DATA / "dvtg" / f"filtered_anno_{split}.txt").read_text().splitlines()[:40]
         (tmp_path / f"filtered_anno_{split}.txt").write_text("\n".join(lines))

@@ -38,7 +38,8 @@ QUICK = {"dim": 32, "learning_rate": 0.01, "epochs": 12, "batch_size": 64}
 @pytest.fixture
 def data(tmp_path, folder):
     """Six copies of each pair: four to train on, one to validate on and one to test on."""
-    random, ids = np.random.default_rng(0), [f"v{copy}_{a}{b}" for copy in range(6) for a, b in PAIRS]
+    random = np.random.default_rng(0)
+    ids = [f"v{copy}_{a}{b}" for copy in range(6) for a, b in PAIRS]
     for name, dim in (("wide", 24), ("narrow", 10)):
         directions = random.normal(size=(len(TOPICS), dim))
         vectors = np.tile(directions[PAIRS].sum(axis=1), (6, 1)) + random.normal(0, 0.1, (len(ids), dim))
@@ -70,7 +71,8 @@ def test_every_text_encoder_learns_and_its_stored_form_scores_as_it_did_in_train
 
 
 def test_roberta_can_learn_more_slowly_than_the_new_layers(folder, data, tmp_path):
-    bert, name = str(write_roberta(tmp_path / "bert")), "encoder.layer.0.output.dense.weight"
+    bert = str(write_roberta(tmp_path / "bert"))
+    name = "encoder.layer.0.output.dense.weight"
     before = safetensors.numpy.load_file(f"{bert}/model.safetensors")[name]
     learned = learn(job(folder, data, text="bow-bert", bert=bert, epochs=3, bert_learning_rate=1e-5), TrainingContext())
     assert 0 < np.abs(learned.arrays[f"readers.bert.network.{name}"] - before).max() < 2e-4  # 12 steps of Adam
@@ -87,7 +89,8 @@ def test_roberta_reads_a_sentence_alike_in_any_batch(tmp_path):
 
 
 def test_a_training_that_was_cut_short_resumes_to_the_very_same_model(folder, data):
-    whole, steps = train_model(job(folder, data, text="bow-gru", epochs=3), TrainingContext()), itertools.count()
+    whole = train_model(job(folder, data, text="bow-gru", epochs=3), TrainingContext())
+    steps = itertools.count()
     with pytest.raises(CancelledError):
         train_model(job(folder, data, text="bow-gru", epochs=3), TrainingContext(is_cancelled=lambda: next(steps) == 5))
     reports = []
