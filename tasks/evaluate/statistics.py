@@ -17,7 +17,7 @@ def interval(values: np.ndarray, groups: Sequence[str], *, median: bool = False)
     order = np.argsort(values)
     values = values[order]
     member = np.unique(groups, return_inverse=True)[1][order]
-    count = member.max() + 1
+    count = int(member.max()) + 1
     random = np.random.default_rng(0)
     estimates = []
     for rows in _chunks(RESAMPLES, len(values) if median else count):

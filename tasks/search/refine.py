@@ -45,7 +45,8 @@ def best_exactly(
             scores = exact(waiting[fresh])
             if (allowed := np.isfinite(scores)).any():
                 errors = np.append(errors, (scores - guesses[fresh])[allowed])
-                margin = errors.mean() + (DEVIATIONS if top < LONG_LIST else DEVIATIONS_IF_LONG) * errors.std() + 1e-6
+                deviations = DEVIATIONS if top < LONG_LIST else DEVIATIONS_IF_LONG
+                margin = float(errors.mean() + deviations * errors.std()) + 1e-6
                 allowed &= scores >= best.lowest
                 best.add(waiting[fresh[allowed]], scores[allowed])
             guesses[fresh] = -np.inf
