@@ -7,7 +7,7 @@ if TYPE_CHECKING:
     from reelmill.api import Catalog
     from reelmill.data_catalog.errors import InputError, SurroundingsError
     from reelmill.data_catalog.runs import RunFailedError
-    from reelmill.deployments import init
+    from reelmill.deployments import alert, init
     from reelmill.models.encoders.base import Encoder
     from reelmill.models.encoders.contract import ModelError
     from reelmill.scoring import compare_runs, evaluate_avs, evaluate_thumbnails
@@ -26,6 +26,7 @@ __all__ = [
     "StepContext",
     "SurroundingsError",
     "Video",
+    "alert",
     "compare_runs",
     "evaluate_avs",
     "evaluate_thumbnails",
@@ -44,6 +45,7 @@ _HOMES = {
     "StepContext": "tasks.steps.context",
     "SurroundingsError": "data_catalog.errors",
     "Video": "tasks.steps.video",
+    "alert": "deployments",
     "compare_runs": "scoring",
     "evaluate_avs": "scoring",
     "evaluate_thumbnails": "scoring",
@@ -52,6 +54,8 @@ _HOMES = {
 
 
 def __getattr__(name: str) -> Any:
+    if name == "__version__":
+        return importlib.import_module("importlib.metadata").version("reelmill")
     if name not in _HOMES:
         raise AttributeError(f"module 'reelmill' has no attribute {name!r}")
     return getattr(importlib.import_module(f"reelmill.{_HOMES[name]}"), name)

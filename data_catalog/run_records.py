@@ -1,7 +1,9 @@
 """The catalog's memory of its runs: a file for each, which its run writes as it starts, goes on and ends."""
 
 import json
+from collections.abc import Iterator
 from dataclasses import asdict
+from itertools import islice
 from typing import Any
 
 from reelmill.data_catalog.lock import live_writers
@@ -23,9 +25,17 @@ def record_names(store: Store) -> list[str]:
     return sorted((f"{RUNS}/{name}" for name in store.folder.listing(RUNS) if name[:1].isdigit()), reverse=True)
 
 
-def last_runs(store: Store, count: int) -> list[dict[str, Any]]:
+def every_run(store: Store) -> Iterator[dict[str, Any]]:
     """Newest first."""
-    return [_read(store, name) for name in record_names(store)[:count]]
+    return (_read(store, name) for name in record_names(store))
+
+
+def last_runs(store: Store, count: int) -> list[dict[str, Any]]:
+    return list(islice(every_run(store), count))
+
+
+def report_name(run_id: str) -> str:
+    return f"{REPORTS}/{run_id}.html"
 
 
 def _read(store: Store, name: str) -> dict[str, Any]:
@@ -40,4 +50,4 @@ def _read(store: Store, name: str) -> dict[str, Any]:
             )
     record.pop("writer", None)
     record.setdefault("outcome", "failed" if record["failures"] else "ok")  # format 1 recorded only a run's end
-    return {**asdict(RunSummary(step="")), **record}
+    return {**asdict(RunSummary(step="", had_sources="discover" in record["steps_s"])), **record}

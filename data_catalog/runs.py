@@ -2,7 +2,7 @@
 
 import time
 import uuid
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
@@ -19,6 +19,15 @@ Outcome = Literal["running", "ok", "failed", "interrupted", "died"]
 
 def new_run_id() -> str:
     return f"{datetime.now(UTC):%Y%m%d-%H%M%S-%f}"[:-3] + uuid.uuid4().hex[:3]
+
+
+def started_at(run_id: str) -> float:
+    """Seconds since the epoch."""
+    return datetime.strptime(run_id[:15], "%Y%m%d-%H%M%S").replace(tzinfo=UTC).timestamp()
+
+
+def seconds_taken(steps_s: Mapping[str, float]) -> float:
+    return sum(seconds for step, seconds in steps_s.items() if step != "commit")  # which is a part of `extract`
 
 
 @dataclass
@@ -40,6 +49,7 @@ class RunSummary:
     run_id: str = field(default_factory=new_run_id)
     outcome: Outcome = "running"
     step: str = "start"  # the last one that it began
+    had_sources: bool = False  # an evaluation has none, nor has a change of model
     recipe: str = ""
     flow_run_id: str | None = None  # Prefect's
     steps_s: dict[str, float] = field(default_factory=dict)

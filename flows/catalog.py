@@ -27,8 +27,10 @@ from reelmill.tasks.steps.registry import turned_on
 def catalog_flow(sources: list[str], catalog: str = "catalog", **options: Any) -> RunSummary:
     """Bring a catalog up to date with the videos under `sources`."""
     store, given = lasting_store(catalog), RunOptions(**options)
-    with reported(store, current_progress()) as stage, ExitStack() as stack:
-        summary = stage.progress.summary
+    progress = current_progress()
+    summary = progress.summary
+    summary.had_sources = bool(sources)
+    with reported(store, progress) as stage, ExitStack() as stack:
         survey = stage("discover", take_survey, store, sources, given)
         writer = stack.enter_context(open_writer(store, create_with=survey.recipe))
         recipe = stack.enter_context(taken_up(writer, survey.recipe, survey.manifest, summary))

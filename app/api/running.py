@@ -6,6 +6,7 @@ from dataclasses import asdict, replace
 from typing import Any
 
 from reelmill.api.handle import Handle
+from reelmill.data_catalog.constants import OVERDUE_HOURS
 from reelmill.data_catalog.dates import moment
 from reelmill.data_catalog.errors import InputError
 from reelmill.data_catalog.location import normalise
@@ -44,6 +45,7 @@ class Running(Handle):
 
             return forecast(store, paths, given)
         progress = progress or Progress()
+        progress.summary.had_sources = bool(paths)
         with recorded(store, progress.summary):
             given = replace(given, recipe=given.recipe and locate_recipe(given.recipe))
             runnable_recipe(store, given)  # a mistake shows before Prefect starts
@@ -55,10 +57,16 @@ class Running(Handle):
         self._store.check_exists()
         return self.run(model=model, accept_losses=accept_losses, progress=progress)
 
-    def status(self) -> dict[str, Any]:
+    def status(self, *, check: bool = False, overdue_hours: float = OVERDUE_HOURS) -> dict[str, Any]:
+        """With `check`, it also has `ok`, and the `problems` if the last run failed or one is overdue."""
+        from reelmill.tasks.report import health
         from reelmill.tasks.report.status import status
 
-        return status(self._store)
+        state = status(self._store)
+        if not check:
+            return state
+        problems = health.problems(self._store, overdue_hours)
+        return state | {"ok": not problems, "problems": problems}
 
     def remove(self, video: Location, *, undo: bool = False) -> dict[str, Any]:
         """Purge a video and keep it out; with `undo`, let the next run take it again. No source file is touched."""

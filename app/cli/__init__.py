@@ -3,11 +3,13 @@
 import atexit
 import gc
 import os
+from typing import Annotated
 
 import typer
 
-from reelmill.cli import commands, evaluate, run, search, study, train
-from reelmill.cli.output import fail
+import reelmill
+from reelmill.cli import commands, evaluate, operate, run, search, study, train
+from reelmill.cli.output import fail, say
 from reelmill.data_catalog.errors import InputError
 
 app = typer.Typer(
@@ -29,6 +31,7 @@ for command in (
     commands.retire,
     commands.rollback,
     commands.init,
+    operate.alert,
     run.use,
     train.import_features,
     train.ablate,
@@ -40,6 +43,19 @@ for command in (
     app.command()(command)
 app.add_typer(train.train, name="train")
 app.add_typer(evaluate.app, name="evaluate")
+
+
+def _print_version(is_wanted: bool) -> None:
+    if is_wanted:
+        say(f"reelmill {reelmill.__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    _: Annotated[bool, typer.Option("--version", callback=_print_version, help="Show the version.")] = False,
+) -> None:
+    pass
 
 
 def main() -> None:

@@ -5,7 +5,8 @@ from typing import Annotated, Any
 import typer
 
 import reelmill
-from reelmill.cli.output import CatalogOption, JsonOption, print_json, print_table, say
+from reelmill.cli.output import CatalogOption, JsonOption, OverdueOption, fail, print_json, print_table, say
+from reelmill.data_catalog.constants import OVERDUE_HOURS
 from reelmill.data_catalog.wording import clock, counted
 
 VideoArgument = Annotated[str, typer.Argument(help="Its id, path, file name or stem.")]
@@ -32,15 +33,26 @@ def thumbnail(
     say(f"Wrote {out}" if out else "Add --out preview.mp4 (or .webp, .gif, .jpg) to render it.")
 
 
-def status(catalog: CatalogOption = "catalog", as_json: JsonOption = False) -> None:
+def status(
+    catalog: CatalogOption = "catalog",
+    check: Annotated[bool, typer.Option("--check", help="Exit 1 if the last run failed, or one is overdue.")] = False,
+    overdue_hours: OverdueOption = OVERDUE_HOURS,
+    as_json: JsonOption = False,
+) -> None:
     """Show a catalog's totals, rejects and last runs.
 
     Example: reelmill status --catalog s3://bucket/catalog
     """
-    state = reelmill.Catalog(catalog).status()
+    state = reelmill.Catalog(catalog).status(check=check, overdue_hours=overdue_hours)
     if as_json:
         print_json(state)
-        return
+    else:
+        _print_status(state)
+    if check and not state["ok"]:
+        fail("; and ".join(state["problems"]), 1)
+
+
+def _print_status(state: dict[str, Any]) -> None:
     say(f"{state['catalog']}: recipe {state['recipe']} ({state['encoder'] or 'not searchable yet'})")
     totals = (counted(state[f"{noun}s"], noun) for noun in ("video", "file", "clip", "thumbnail"))
     say(f"{clock(state['hours'] * 3600)} of footage: {', '.join(totals)}")

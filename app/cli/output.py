@@ -18,6 +18,7 @@ SchedulerOption = Annotated[str | None, option("ADDRESS", "Work on this Dask clu
 WorkersOption = Annotated[int | None, typer.Option(metavar="N", min=1, help="Local workers. Default: one a core.")]
 CatalogOption = Annotated[str, typer.Option("--catalog", metavar="DIR", help="The catalog's folder or URL.")]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print one JSON value.")]
+OverdueOption = Annotated[float, option("N", "A run is overdue this many hours after the last one began.")]
 VideoColumnOption = Annotated[str | None, typer.Option(metavar="NAME", help="The file's column that names the video.")]
 TextColumnOption = Annotated[str | None, typer.Option(metavar="NAME", help="The file's column that holds the text.")]
 

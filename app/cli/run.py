@@ -3,7 +3,7 @@
 import shlex
 from dataclasses import Field, asdict
 from datetime import datetime
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 
@@ -18,11 +18,9 @@ from reelmill.cli.output import (
     say,
 )
 from reelmill.data_catalog.run_options import with_run_options
+from reelmill.data_catalog.runs import NOT_SEARCHABLE, RunSummary, seconds_taken
 from reelmill.data_catalog.wording import clock, counted
 from reelmill.flows.runtime.server import start_server_if_needed
-
-if TYPE_CHECKING:
-    from reelmill.data_catalog.runs import RunSummary
 
 EXAMPLES_SHOWN = 5
 
@@ -63,7 +61,6 @@ def use(
 def _run(sources: list[str], catalog: str, *, as_json: bool, dry_run: bool = False, **options: Any) -> None:
     if not dry_run:
         start_server_if_needed()  # it takes longer than all else that comes before the flow
-    from reelmill.data_catalog.runs import NOT_SEARCHABLE
     from reelmill.flows.runtime.progress import Progress
 
     progress = Progress()
@@ -81,7 +78,7 @@ def _run(sources: list[str], catalog: str, *, as_json: bool, dry_run: bool = Fal
                 }
             )
         if summary.recipe:  # it got as far as the catalog
-            _print_summary(summary, bool(sources), aside=as_json)
+            _print_summary(summary, aside=as_json)
         if isinstance(error, KeyboardInterrupt):
             fail("interrupted; what was finished is kept, and the next run goes on from there", 1)
         raise
@@ -90,7 +87,7 @@ def _run(sources: list[str], catalog: str, *, as_json: bool, dry_run: bool = Fal
     if dry_run:
         _print_forecast(result, aside=as_json)
         return
-    _print_summary(summary, bool(sources), aside=as_json)
+    _print_summary(summary, aside=as_json)
     if not as_json and not any(note.startswith(NOT_SEARCHABLE) for note in summary.notes):
         where = "" if catalog == "catalog" else f" --catalog {shlex.quote(catalog)}"
         say()
@@ -98,17 +95,15 @@ def _run(sources: list[str], catalog: str, *, as_json: bool, dry_run: bool = Fal
         say(f"      reelmill thumbnail VIDEO --out preview.mp4{where}")
 
 
-def _print_summary(summary: RunSummary, had_files: bool, *, aside: bool) -> None:
-    took_s = sum(seconds for step, seconds in summary.steps_s.items() if step != "commit")
+def _print_summary(summary: RunSummary, *, aside: bool) -> None:
+    took_s = seconds_taken(summary.steps_s)
     line = f"Processed {counted(summary.processed, 'video')} ({counted(summary.clips, 'clip')}"
     if summary.footage_s:
         line += f", {clock(summary.footage_s)} of footage, {summary.footage_s / took_s:,.1f}x real time"
     extras = [f"{name} {count:,}" for name in ("pending", "missing", "pruned") if (count := getattr(summary, name))]
     counts = ", ".join([f"{line})", f"skipped {summary.skipped:,}", f"rejected {summary.rejected:,}", *extras])
-    say(
-        f"{counts}." if had_files or summary.failures else f"Ran recipe {summary.recipe} on the stored features.",
-        error=aside,
-    )
+    has_counts = summary.had_sources or summary.failures
+    say(f"{counts}." if has_counts else f"Ran recipe {summary.recipe} on the stored features.", error=aside)
     if made := {step: count for step, count in summary.made.items() if step != "thumbnails"}:
         say(f"Added {_by_name(made)}.", error=aside)
     if summary.waiting:

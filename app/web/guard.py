@@ -2,6 +2,7 @@
 
 import hashlib
 import ipaddress
+import re
 import secrets
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,7 +16,8 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 MAX_BODY_BYTES = 28 * 1024**2  # the largest picture, in base64
 COOKIE_LIFE_S = 30 * 86400
-PAGE_PATHS = ("/", "/index.html")
+HEALTH_PATH = "/healthz"
+PAGE_PATH = re.compile(r"/(index\.html)?|/reports/[0-9a-f-]+\.html")  # where a person gets a form for the token
 PROXY_HEADERS = ("forwarded", "via", "x-forwarded-", "x-real-ip", "x-original-", "cf-connecting-ip", "true-client-ip")
 HEADERS = {
     "content-security-policy": "default-src 'self'; img-src 'self' blob: data:; frame-ancestors 'none'",
@@ -25,7 +27,9 @@ HEADERS = {
     "cache-control": "private, no-cache",
 }
 FORM = jinja2.Template(Path(__file__).with_name("token_form.html").read_text(), autoescape=True)
-FORM_POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'; form-action 'self'; frame-ancestors 'none'"
+INLINE_POLICY = (
+    "default-src 'none'; img-src data:; style-src 'unsafe-inline'; form-action 'self'; frame-ancestors 'none'"
+)
 
 
 def is_loopback(host: str | None) -> bool:
@@ -62,6 +66,8 @@ class Guard:
         direct = self._access.on_loopback and _is_direct(request)
         local = direct and is_loopback(_host_name(headers.get("host", "")))  # a site can point its name at 127.0.0.1
         request.state.guest = self._access.hide_paths or not local
+        if request.scope["path"] == HEALTH_PATH and request.method in ("GET", "HEAD"):
+            return None
         if token is None and not local:
             return _refusal(403, "with --no-token, this server answers only as localhost, and through no proxy")
         if token and not _offers(request, token):
@@ -73,7 +79,7 @@ class Guard:
             return _refusal(411, "the request does not say how long it is; send Content-Length")
         if request.method == "POST" and int(headers["content-length"]) > MAX_BODY_BYTES:
             return _refusal(413, f"the request passes the limit of {MAX_BODY_BYTES >> 20} MiB; send a smaller picture")
-        if token and request.url.path in PAGE_PATHS and "token" in request.query_params:
+        if token and PAGE_PATH.fullmatch(request.scope["path"]) and "token" in request.query_params:
             return _move_to_cookie(request, token)
         return None
 
@@ -102,7 +108,8 @@ def _cookie_name(token: str) -> str:
 def _move_to_cookie(request: Request, token: str) -> Response:
     """So that an address that is shared does not carry the token."""
     search = request.url.remove_query_params("token").query
-    response = RedirectResponse(f"./?{search}" if search else "./", 303)
+    page = "./" + request.scope["path"].rpartition("/")[2].removeprefix("index.html")
+    response = RedirectResponse(f"{page}?{search}" if search else page, 303)
     secure = request.headers.get("x-forwarded-proto") == "https"
     response.set_cookie(_cookie_name(token), token, max_age=COOKIE_LIFE_S, httponly=True, secure=secure)
     return response
@@ -110,10 +117,10 @@ def _move_to_cookie(request: Request, token: str) -> Response:
 
 def _ask_for_token(request: Request, status: int) -> Response:
     headers = {"www-authenticate": "Bearer"}
-    if request.url.path in PAGE_PATHS and "text/html" in request.headers.get("accept", ""):
+    if PAGE_PATH.fullmatch(request.scope["path"]) and "text/html" in request.headers.get("accept", ""):
         search = [(name, value) for name, value in request.query_params.items() if name != "token"]
         form = FORM.render(search=search, was_wrong="token" in request.query_params)
-        return HTMLResponse(form, status, headers | {"content-security-policy": FORM_POLICY})
+        return HTMLResponse(form, status, headers | {"content-security-policy": INLINE_POLICY})
     message = "this needs the token of `reelmill serve`; open the link that it printed, or send Authorization: Bearer"
     return JSONResponse({"error": message}, status, headers)
 

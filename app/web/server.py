@@ -21,7 +21,7 @@ from reelmill.tasks.search.engine import Engine
 from reelmill.tasks.search.query import Query
 from reelmill.tasks.study.scenes import described_scenes
 from reelmill.tasks.study.task_registry import TaskRegistry
-from reelmill.web import media_routes, search_routes, task_routes
+from reelmill.web import media_routes, monitoring_routes, search_routes, task_routes
 from reelmill.web.access_token import choose_token
 from reelmill.web.guard import Access, Guard, is_loopback
 from reelmill.web.site import Site
@@ -31,7 +31,7 @@ def create_app(site: Site, access: Access) -> FastAPI:
     app = FastAPI(openapi_url=None)  # its pages of documentation come from a CDN
     app.state.site = site
     app.add_middleware(Guard, access=access)
-    for routes in (search_routes, media_routes, task_routes):
+    for routes in (search_routes, media_routes, task_routes, monitoring_routes):
         app.include_router(routes.router)
     for kind in (InputError, ModelError, SurroundingsError, OSError, HTTPException, RequestValidationError):
         app.add_exception_handler(kind, _explained)

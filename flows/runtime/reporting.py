@@ -1,5 +1,6 @@
 """Telling Prefect how a run went. The catalog's record comes first, and no run depends on Prefect's server."""
 
+import os
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -12,7 +13,7 @@ from prefect.client.orchestration import get_client
 from prefect.client.schemas.filters import FlowRunFilter, FlowRunFilterId
 from prefect.runtime import flow_run
 
-from reelmill.data_catalog.run_records import last_runs
+from reelmill.data_catalog.run_records import last_runs, report_name
 from reelmill.data_catalog.runs import COUNTS, RunFailedError, RunSummary
 from reelmill.data_catalog.store import Store
 from reelmill.data_catalog.wording import harmless
@@ -64,7 +65,7 @@ def _publish(summary: RunSummary, *, may_wait: bool) -> None:
     steps = dict.fromkeys([*summary.steps_s, *summary.made, *summary.waiting])
     parts = [
         f"# reelmill run {summary.run_id}: {summary.outcome}",
-        *([f"[Report](<{summary.report}>): {_text(summary.report)}"] if summary.report else []),
+        *([_link_to_report(summary)] if summary.report else []),
         *(f"**Failed:** {_text(failure)}" for failure in summary.failures),
         *map(_text, summary.notes),
         markdown_table(list(counts), [list(counts.values())]),
@@ -85,6 +86,14 @@ def _publish(summary: RunSummary, *, may_wait: bool) -> None:
         create_markdown_artifact("\n\n".join(parts), key="reelmill-run", description="What the run did, step by step")
     else:
         outage.give_up_on_server(summary)
+
+
+def _link_to_report(summary: RunSummary) -> str:
+    stored = _text(str(summary.report))
+    if page := os.environ.get("REELMILL_PAGE_URL"):
+        return f"[Report](<{page.rstrip('/')}/{report_name(summary.run_id)}>), kept at {stored}"
+    remedy = "For a link that opens anywhere, set `REELMILL_PAGE_URL` to the address of `reelmill serve`."
+    return f"[Report](<{summary.report}>): {stored}\n\n{remedy}"
 
 
 def _log(summary: RunSummary) -> None:

@@ -11,8 +11,12 @@ import subprocess
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from typing import TYPE_CHECKING
 
-from reelmill.data_catalog.errors import SurroundingsError
+from reelmill.data_catalog.errors import InputError, SurroundingsError
+
+if TYPE_CHECKING:
+    from prefect.client.orchestration import SyncPrefectClient
 
 SERVER = "reelmill.flows.runtime.temporary_server"
 SERVER_SETTINGS = {
@@ -77,6 +81,19 @@ def prefect_api() -> Iterator[None]:
         {"api.url": _temporary_server().url, "client.server_version_check_enabled": False}
     ):
         yield
+
+
+@contextmanager
+def configured_client() -> Iterator[SyncPrefectClient]:
+    """For what must outlast this process, and so cannot go to a temporary server."""
+    from prefect import settings
+    from prefect.client.orchestration import get_client
+
+    if not (url := settings.get_current_settings().api.url):
+        raise InputError("no Prefect server is named; set PREFECT_API_URL to the one that runs the nightly job")
+    _check_reachable(url)
+    with get_client(sync_client=True) as client:
+        yield client
 
 
 def _check_reachable(url: str) -> None:

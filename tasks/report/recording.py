@@ -9,6 +9,7 @@ from reelmill.data_catalog.run_records import save_record
 from reelmill.data_catalog.runs import RunSummary
 from reelmill.data_catalog.store import Store
 from reelmill.tasks.evaluate.scores import Scores
+from reelmill.tasks.report.metrics import write_metrics
 from reelmill.tasks.report.run_report import write_report
 
 
@@ -42,6 +43,7 @@ class Recorder(ExitStack):
         summary.outcome = "interrupted" if was_interrupted else "failed" if summary.failures else "ok"
         self.save()  # first, as the report may have to wait for the lock
         if self._lock:
+            write_metrics(self.store)
             write_report(self.store, self._lock, summary, self.results)
             self.save()
 

@@ -3,6 +3,7 @@
 import base64
 import functools
 import math
+import re
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -15,16 +16,20 @@ from reelmill.data_catalog.filters import only
 from reelmill.data_catalog.keyframes import keyframes_of
 from reelmill.data_catalog.location import is_url
 from reelmill.data_catalog.lock import Lock
-from reelmill.data_catalog.run_records import REPORTS, last_runs
+from reelmill.data_catalog.run_records import last_runs, report_name
 from reelmill.data_catalog.runs import COUNTS, RunSummary
 from reelmill.data_catalog.store import Store
 from reelmill.models.vectors import evenly
 from reelmill.tasks.evaluate import history
 from reelmill.tasks.evaluate.scores import MEDIAN_RANK
 from reelmill.tasks.report.status import newest_rejects
+from reelmill.tasks.search.corpus import below_source
 
 NIGHTS = 30
 REJECTS_OF_A_REASON = 50
+# The template puts whatever may name a mount or a worker in these. Text is escaped there, so it cannot spell one.
+PRIVATE = re.compile(r"<!--private-->.*?<!--/private-->", re.DOTALL)
+FOR_GUESTS = re.compile(r"<!--guests:(.*?)-->", re.DOTALL)
 
 
 @dataclass(frozen=True)
@@ -36,7 +41,7 @@ class Chart:
 
 
 def write_report(store: Store, lock: Lock, summary: RunSummary, results: history.Results) -> None:
-    name = f"{REPORTS}/{summary.run_id}.html"
+    name = report_name(summary.run_id)
     with lock.held():  # so that a video removed meanwhile cannot live on here
         rejects = store.read("rejects")
         page = _template().render(
@@ -47,12 +52,18 @@ def write_report(store: Store, lock: Lock, summary: RunSummary, results: history
             rejects=newest_rejects(rejects, REJECTS_OF_A_REASON),
             earlier=[run for run in last_runs(store, NIGHTS + 1) if run["run_id"] != summary.run_id],
             trends=_trends(store, results),
+            below_source=below_source,
             recall_chart=_recall_chart,
             picture=functools.partial(_keyframe, store),
         )
         with lock.replacing(name) as file:
             file.write(page.encode(errors="replace"))
     summary.report = f"{store.url}/{name}" if is_url(store.url) else Path(store.url, name).as_uri()
+
+
+def for_guests(page: str) -> str | None:
+    """None for a report of an older release, which marked nothing."""
+    return FOR_GUESTS.sub(r"\1", PRIVATE.sub("", page)) if PRIVATE.search(page) else None
 
 
 def _template() -> jinja2.Template:

@@ -25,8 +25,8 @@ BYTES_PER_CORE_SECOND = 2.3e6
 
 
 def status(store: Store) -> dict[str, Any]:
-    manifest, every_video = store.manifest(), store.read("videos")
-    videos, reasons = present(every_video), store.read("rejects")["reason"].value_counts().to_pylist()
+    manifest = store.manifest()
+    videos = present(store.read("videos"))
     upcoming = manifest.next and {
         "name": manifest.next.name,
         "videos_left": len(videos_lacking(store, manifest.next)),
@@ -40,15 +40,24 @@ def status(store: Store) -> dict[str, Any]:
         "features": sorted(pc.list_flatten(videos["encoders"]).unique().to_pylist()),
         "models": [card.model_dump(include={"name", "kind", "revision", "validation"}) for card in list_models(store)],
         "files": len(present(store.read("files"))),
+        "thumbnails": len(store.read("thumbnails")),
+        **totals(store),
+        "runs": last_runs(store, RUNS_SHOWN),
+    }
+
+
+def totals(store: Store) -> dict[str, Any]:
+    every_video = store.read("videos")
+    videos = present(every_video)
+    reasons = store.read("rejects")["reason"].value_counts().to_pylist()
+    return {
         "videos": len(videos),
         "clips": pc.sum(videos["clips"]).as_py() or 0,
         "hours": (pc.sum(videos["duration_s"]).as_py() or 0) / 3600,
-        "thumbnails": len(store.read("thumbnails")),
         "truncated": pc.sum(videos["truncated"]).as_py() or 0,
         "missing": len(every_video) - len(videos),
-        "out_of_search": len(unsearchable(store)) if space else 0,
+        "out_of_search": len(unsearchable(store)) if search_space(store.manifest().active) else 0,
         "rejects": {reason["values"]: reason["counts"] for reason in reasons},
-        "runs": last_runs(store, RUNS_SHOWN),
     }
 
 

@@ -16,6 +16,7 @@ class StepContext:
     catalog: str  # its path or URL, for reading only
     device: str  # "cpu", or a GPU such as "cuda:0" if the step wants one
     space: EncoderId | None  # of `Video.vectors`, if the step needs those
+    is_trial: bool = False  # of a GPU, or by `reelmill doctor`, so no part of loading may be put off
 
     def embed(self, sentences: Sequence[str]) -> np.ndarray:
         """(sentences, dim) unit vectors, in the space of `Video.vectors`."""

@@ -33,8 +33,8 @@ class Speech(PretrainedStep):
             return Transcriber(self.identity, device=context.device, exact=self.is_exact)
 
         self._transcriber = transcriber
-        if context.device != "cpu":
-            transcriber()  # which is this GPU's trial
+        if context.is_trial:
+            transcriber()
 
     def process(self, video: Video) -> Iterator[Row]:
         if len(sound := video.sound()):

@@ -150,10 +150,10 @@ def _process(step: Step, inputs: Inputs, config: StepConfig) -> Made:
     return Made(step.name, video.id, stale_files, filled)
 
 
-def loaded_on(step: Step, catalog: str, space: EncoderId | None, device: str) -> Step:
+def loaded_on(step: Step, catalog: str, space: EncoderId | None, device: str, *, is_trial: bool = False) -> Step:
     """Another instance of the step, with its model on that device."""
     loaded = type(step)(step.settings)
-    loaded.load(StepContext(catalog, device, space))
+    loaded.load(StepContext(catalog, device, space, is_trial or device != devices.CPU))
     return loaded
 
 
