@@ -68,6 +68,24 @@ class Running(Handle):
         problems = health.problems(self._store, overdue_hours)
         return state | {"ok": not problems, "problems": problems}
 
+    def doctor(
+        self,
+        sources: Location | Sequence[Location] = (),
+        *,
+        recipe: Location | None = None,
+        images: bool = False,
+        scheduler: str | None = None,
+        progress: Progress | None = None,
+    ) -> dict[str, Any]:
+        """Try what a run with these options would need. The sources are by default those that the catalog knows."""
+        from reelmill.flows.runtime.doctor import examine
+
+        options = RunOptions(recipe=path_of(recipe), images=images, scheduler=scheduler)
+        paths = list(dict.fromkeys(map(normalise, one_or_more(sources))))
+        machines = examine(self._store, paths, options, progress or Progress())
+        findings = [{"machine": name, **asdict(finding)} for name, found in machines.items() for finding in found]
+        return {"ok": all(finding["verdict"] != "fault" for finding in findings), "findings": findings}
+
     def remove(self, video: Location, *, undo: bool = False) -> dict[str, Any]:
         """Purge a video and keep it out; with `undo`, let the next run take it again. No source file is touched."""
         from reelmill.tasks.lifecycle import purge

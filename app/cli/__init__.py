@@ -31,6 +31,7 @@ for command in (
     commands.retire,
     commands.rollback,
     commands.init,
+    operate.doctor,
     operate.alert,
     run.use,
     train.import_features,

@@ -33,7 +33,7 @@ def set_alerts(webhook: str, deployment: str, overdue_hours: float) -> list[str]
         for problem, (text, trigger) in _alerts(found, timedelta(hours=overdue_hours)).items():
             payload = PAYLOAD % {"problem": problem, "text": f"automation.description ~ {text}"}
             automation = AutomationCore(
-                name=automation_name(deployment, problem),
+                name=_automation_name(deployment, problem),
                 description=deployment,
                 trigger=trigger,
                 actions=[CallWebhook(block_document_id=block_id, payload=payload)],
@@ -42,10 +42,15 @@ def set_alerts(webhook: str, deployment: str, overdue_hours: float) -> list[str]
                 client.update_automation(earlier[0].id, automation)
             else:
                 client.create_automation(automation)
-    return [automation_name(deployment, problem) for problem in PROBLEMS]
+    return [_automation_name(deployment, problem) for problem in PROBLEMS]
 
 
-def automation_name(deployment: str, problem: str) -> str:
+def are_on(client: SyncPrefectClient, deployment: str) -> bool:
+    named = (client.read_automations_by_name(_automation_name(deployment, problem)) for problem in PROBLEMS)
+    return all(any(automation.enabled for automation in found) for found in named)
+
+
+def _automation_name(deployment: str, problem: str) -> str:
     return f"reelmill {deployment} {problem}"
 
 
@@ -63,8 +68,8 @@ def _alerts(deployment: DeploymentResponse, overdue: timedelta) -> dict[str, tup
 
     def trigger(*, expect: list[str], after: str | None = None, **options: Any) -> EventTrigger:
         return EventTrigger(
-            match={"prefect.resource.id": "prefect.flow-run.*"},  # type: ignore[arg-type]
-            match_related={"prefect.resource.id": f"prefect.deployment.{deployment.id}"},  # type: ignore[arg-type]
+            match={"prefect.resource.id": "prefect.flow-run.*"},
+            match_related={"prefect.resource.id": f"prefect.deployment.{deployment.id}"},
             expect={f"prefect.flow-run.{event}" for event in expect},
             after={f"prefect.flow-run.{after}"} if after else set(),
             posture="Proactive" if after else "Reactive",  # type: ignore[arg-type]

@@ -60,7 +60,7 @@ class Cluster:
 
     def slots(self) -> int:
         """How many extractions can run at once."""
-        workers = _workers(self.client).values()
+        workers = workers_of(self.client).values()
         return sum(w["nthreads"] for w in workers if w["resources"].get("GPU") or not self.gpu)
 
     def work_off(
@@ -150,25 +150,27 @@ def connect(scheduler: str | None, workers: int | None, device: str, paths: list
         stack.enter_context(_without_dasks_chatter())
         with polling_for_signals():  # or a cluster that was half started would never be closed
             address = scheduler or stack.enter_context(_local_cluster(workers, device)).scheduler_address
-        try:
-            # The runner prefers the default client to its own address, so make that one ours.
-            stack.enter_context(distributed.Client(address, timeout=CONNECT_S))
-        except (OSError, ValueError) as error:
-            raise SurroundingsError(
-                f"{address}: no Dask scheduler answers; check the address and that it runs"
-            ) from error
+        # The runner prefers the default client to its own address, so make that one ours.
+        stack.enter_context(client_of(address))
         runner = stack.enter_context(DaskTaskRunner(address=address, client_kwargs={"set_as_default": False}))
         checks = None
         if scheduler:
             wait_for_a_worker(runner.client, scheduler)
             checks = WorkerChecks(runner.client, paths)
             checks.check_newcomers()
-            _warn_of_exposed_key([runner.client.scheduler.address, *_workers(runner.client)])
-        has_gpu = any(w["resources"].get("GPU") for w in _workers(runner.client).values())
+            _warn_of_exposed_key([runner.client.scheduler.address, *workers_of(runner.client)])
+        has_gpu = any(w["resources"].get("GPU") for w in workers_of(runner.client).values())
         if device == "gpu" and not has_gpu:
             remedy = 'start a worker with --resources "GPU=1"' if scheduler else "check the NVIDIA driver"
             raise InputError(f"the device is set to `gpu`, and no worker has a GPU; {remedy}, or set it to `auto`")
         yield Cluster(runner, has_gpu and device != "cpu", checks)
+
+
+def client_of(address: str) -> distributed.Client:
+    try:
+        return distributed.Client(address, timeout=CONNECT_S)
+    except (OSError, ValueError) as error:
+        raise SurroundingsError(f"{address}: no Dask scheduler answers; check the address and that it runs") from error
 
 
 def _local_cluster(threads: int | None, device: str) -> distributed.LocalCluster:
@@ -207,7 +209,7 @@ def _without_dasks_chatter() -> Iterator[None]:
         logger.setLevel(level)
 
 
-def _workers(client: distributed.Client) -> dict[str, Any]:
+def workers_of(client: distributed.Client) -> dict[str, Any]:
     return dict(client.scheduler_info(n_workers=-1)["workers"])
 
 

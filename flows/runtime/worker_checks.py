@@ -3,7 +3,6 @@
 import asyncio
 import importlib.metadata
 import ssl
-import uuid
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -14,10 +13,10 @@ from prefect.settings import get_current_settings, temporary_settings
 from prefect.settings.models.api import APISettings
 
 from reelmill.data_catalog.errors import SurroundingsError
-from reelmill.data_catalog.location import Folder, filesystem
-from reelmill.data_catalog.lock import WRITERS
+from reelmill.data_catalog.location import filesystem
 from reelmill.flows.runtime import outage
 from reelmill.models import extras
+from reelmill.tasks.report.storage_checks import try_writing
 
 FIRST_WORKER_WITHIN_S = 30
 MUST_MATCH = ("reelmill", "av", "prefect")
@@ -47,11 +46,11 @@ class WorkerChecks:
     def problems(self, workers: set[str]) -> dict[str, str]:
         """The first fault of each worker that has one, as the rest of a sentence that starts with the worker."""
         problems: dict[str, str] = {}
-        for check in (self._version_problems, self._access_problems, self._extras_problems):
+        for check in (self.version_problems, self.access_problems, self._extras_problems):
             problems |= check(workers - problems.keys())
         return problems
 
-    def _version_problems(self, workers: set[str]) -> dict[str, str]:
+    def version_problems(self, workers: set[str]) -> dict[str, str]:
         ours = {name: importlib.metadata.version(name) for name in MUST_MATCH}
 
         def problem() -> str | None:  # nested, so that it travels by value to a worker that lacks reelmill
@@ -63,7 +62,7 @@ class WorkerChecks:
 
         return self._ask(workers, problem)
 
-    def _access_problems(self, workers: set[str]) -> dict[str, str]:
+    def access_problems(self, workers: set[str]) -> dict[str, str]:
         api = get_current_settings().api
         # While the server restarts, a worker that cannot reach it is not at fault.
         address = address_of(api) if api.url and outage.server_answers() else None
@@ -120,9 +119,7 @@ def _access_problem(paths: list[str], api: dict[str, Any] | None) -> str | None:
             fs, inner = filesystem(path)
             fs.info(inner)
             if path == paths[0]:
-                probe = f"{WRITERS}/.{uuid.uuid4().hex}"
-                Folder(path).write(probe)
-                Folder(path).delete(probe)
+                try_writing(path)
         except Exception as error:  # each store's client has errors of its own
             return f"cannot use {path} ({type(error).__name__}); give it the same mounts and credentials"
     return _prefect_problem(api) if api else None

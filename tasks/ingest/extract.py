@@ -67,7 +67,7 @@ class BatchResult:
     notes: list[str]  # on the devices that did the work
 
 
-def _load_model(config: ExtractConfig, name: str, host: WorkerContext) -> PictureBatcher:
+def load_model(config: ExtractConfig, name: str, host: WorkerContext) -> PictureBatcher:
     settings = config.encoders[name]
     device = config.recipe.device if config.gpu else "cpu"
     try:
@@ -100,7 +100,7 @@ def extract_batch(jobs: Sequence[Job], config: ExtractConfig, host: WorkerContex
     with ThreadPoolExecutor(decoders, "reelmill-decode") as pool:
         list(pool.map(work, range(decoders)))
     used = {name for outcome in outcomes if isinstance(outcome, Extracted) for name in outcome.made_with}
-    notes = [note for name in sorted(used) for note in _load_model(config, name, host).notes]
+    notes = [note for name in sorted(used) for note in load_model(config, name, host).notes]
     return BatchResult(outcomes, list(waiting), notes)
 
 
@@ -187,7 +187,7 @@ class _Extraction:
         return self._store.folder.read(marker) == path
 
     def _encode(self, path: str, video_id: str, encoders: list[str], decoder: str, *, nvdec: bool) -> Extracted:
-        models = {name: _load_model(self._config, name, self._host) for name in encoders}
+        models = {name: load_model(self._config, name, self._host) for name in encoders}
         exact = not all(model.shares_stills for model in models.values())
         made_with = {name: batcher.made_with for name, batcher in models.items()}
         saved = checkpoints.Checkpoints(self._store.folder, video_id, [DECODER_VERSION, decoder, made_with, exact])
