@@ -1,8 +1,10 @@
 // What the page must know of a query's syntax. tasks/search/syntax.py is the authority.
 
 const QUOTED = /(?<![\p{L}\p{N}_])["“][^"“”]*["”](?![\p{L}\p{N}_])/gu;
-const OPERATOR = /(?<!\S)(?:object|said|colou?r|like):(?:["“][^"“”]*["”])?\S*/u;
-const TERM = new RegExp(`(${QUOTED.source})|${OPERATOR.source}`, "giu");
+const PROSE = /[^:]*(?::[^\p{L}\p{N}_\s"“]*(?:\s|$)|:\/\/|:\\|::|\d:\d)/u;
+// Any name will do: a catalog's steps bring their own, and the server refuses those that it does not know.
+const OPERATOR = /\p{L}[\p{L}\p{N}_.-]*:(?:["“][^"“”]*["”])?\S*/u;
+const TERM = new RegExp(`(${QUOTED.source})|(?<!\\S)(?!${PROSE.source})${OPERATOR.source}`, "gu");
 
 export function stepsOf(query) {
   const parts = [""];

@@ -7,6 +7,8 @@ from PIL import Image
 from playwright.sync_api import expect, sync_playwright
 from support.tables import read
 
+from reelmill.tasks.search.syntax import split_operators
+
 pytestmark = pytest.mark.skipif(not shutil.which("chromium"), reason="chromium is not installed")
 expect.set_options(timeout=30_000)
 
@@ -60,9 +62,13 @@ def test_a_shared_search_asks_for_the_token_and_then_shows_its_results(page, sit
 def test_the_page_reads_quotes_and_operators_as_the_server_does(page):
     page.goto("/?q=a+man+rights:cleared")
     expect(page.locator("#message")).to_contain_text('put it in quotes: "rights:cleared"')
-    query = 'a sign “like:this >> that” object:"stop sign"@left >>said:hi a 5" nail >> unlike:a 6" one'
     read_it = "async (q) => { const s = await import('./syntax.js'); return [s.stepsOf(q).length, s.sentenceOf(q)]; }"
-    assert page.evaluate(read_it, query) == [3, 'a sign “like:this >> that” a 5" nail unlike:a 6" one']
+    query = 'a sign “like:this >> that” object:"stop sign"@left >>said:hi a 5" nail >> Color:red a 6" one'
+    assert page.evaluate(read_it, query) == [3, 'a sign “like:this >> that” a 5" nail a 6" one']
+    prose = r"note: at 12:30 T12:30 well:) https://example.org/a:b C:\videos std::map"
+    query = f'tags:kitchen {prose} my_step:"two words" like:a.mp4#1'
+    on_server, _ = split_operators(query, strict=True, also=["tags", "my_step"])
+    assert page.evaluate(read_it, query)[1] == on_server.strip() == prose
 
 
 def test_a_newcomer_searches_likes_and_shares_by_keyboard(page, site):
