@@ -152,6 +152,12 @@ def test_every_column_is_documented(table):
     assert {f"{table}/", *schemas.SCHEMAS[table].names} <= set(documented)
 
 
+@pytest.mark.parametrize("name", ["Step", "Video", "StepContext"])
+def test_all_that_a_step_can_use_is_documented(name):
+    members = {member for member in dir(getattr(reelmill, name)) if not member.startswith("_")}
+    assert members <= set(re.findall(r"[`.](\w+)[`(]", (ROOT / "docs/extending.md").read_text()))
+
+
 def test_the_readme_links_to_every_page():
     assert set(re.findall(r"\((docs/\w+\.md)\)", (ROOT / "README.md").read_text())) == set(PAGES[1:])
 
