@@ -112,6 +112,6 @@ def _write(path, pictures, rate):
         stream = container.add_stream("libx264", Fraction(rate), {"preset": "veryfast"})
         for number, picture in enumerate(pictures):
             if not number:
-                stream.height, stream.width = (side // 2 * 2 for side in picture.shape[:2])
+                stream.codec_context.height, stream.codec_context.width = (side // 2 * 2 for side in picture.shape[:2])
             container.mux(stream.encode(av.VideoFrame.from_ndarray(picture, "rgb24")))
         container.mux(stream.encode(None))

@@ -36,7 +36,7 @@ def seed(path: Path, height: int, keyframe_every: int) -> Path:
     settings = {"preset": "veryfast", "g": str(keyframe_every), "sc_threshold": "0"}
     with av.open(path, "w") as container, ThreadPoolExecutor() as pool:
         stream = container.add_stream("libx264", FPS, settings, width=width, height=height, thread_type="FRAME")
-        stream.bit_rate = int(BITS_A_PIXEL * width * height * FPS)
+        stream.codec_context.bit_rate = int(BITS_A_PIXEL * width * height * FPS)
         for second in range(SEED_S):
             for made in pool.map(frame, range(second * FPS, (second + 1) * FPS)):
                 container.mux(stream.encode(made))

@@ -28,8 +28,8 @@ def film(path: Path, photographs: list[str]) -> None:
     """A slow pan across each photograph."""
     with av.open(str(path), "w") as container:
         stream = container.add_stream("libx264", RATE, {"preset": "veryfast"})
-        stream.width = WIDTH
-        stream.height = HEIGHT
+        stream.codec_context.width = WIDTH
+        stream.codec_context.height = HEIGHT
         for name in photographs:
             photograph = Image.fromarray(getattr(skimage.data, name)()).convert("RGB")
             scene = np.asarray(ImageOps.fit(photograph, (WIDTH + RATE * SCENE_SECONDS, HEIGHT), centering=(0.5, 0.2)))

@@ -11,7 +11,7 @@ from av.stream import Stream
 from av.video.stream import VideoStream
 
 from reelmill.tasks.decode.contract import MAX_PIXELS, UnusableError
-from reelmill.tasks.decode.tracks import Choice, candidates, choose
+from reelmill.tasks.decode.tracks import Choice, candidates, choose, pixels_of
 
 # FFmpeg will show these as video: text files, playlists that name other files, and still images.
 NOT_VIDEO_FORMATS = {"tty", "concat", "hls", "dash", "image2", "bin", "xbin", "adf", "idf"}
@@ -61,7 +61,7 @@ def open_tracks(file: IO[bytes]) -> Iterator[tuple[InputContainer, VideoStream, 
         if not choice.is_only:  # choosing may have used up packets
             container = open_anew()
             stream = container.streams.video[choice.track]
-        if stream.width * stream.height > MAX_PIXELS:
+        if pixels_of(stream) > MAX_PIXELS:
             raise UnusableError("too_large", TOO_LARGE)
         # Threads would hide truncation, and the other cores are busy with other videos.
         stream.codec_context.thread_count = 1
@@ -108,7 +108,7 @@ def _in_file_order(packets: Iterator[av.Packet]) -> Iterator[av.Packet]:
 
 
 def _shows_a_picture(container: InputContainer) -> bool:
-    return any(stream.codec_context is not None and stream.width for stream in container.streams.video)
+    return any(stream.codec_context is not None and stream.codec_context.width for stream in container.streams.video)
 
 
 def _why_unreadable(start: bytes) -> str:

@@ -131,8 +131,8 @@ def _transport_stream(ends: _Ends) -> bool:
 
 
 def _y4m(ends: _Ends) -> bool:
-    stream = ends.container.streams.video[0]
-    planes = stream.format.components
+    pixels = ends.container.streams.video[0].codec_context.format
+    planes = pixels.components if pixels else ()
     frame_size = len(b"FRAME\n") + sum(plane.width * plane.height * -(-plane.bits // 8) for plane in planes)
     _, _, frames = (head := ends.head()).partition(b"\n")
     return frames.startswith(b"FRAME\n") and (ends.size - len(head) + len(frames)) % frame_size != 0

@@ -48,7 +48,7 @@ class _Track:
     def moves(self) -> bool:
         """False for one picture that is repeated at a video's rate."""
         sizes = self.frames[self.frames[:, 2] == 0, 1]
-        repeat_bytes = REPEAT_BYTES + REPEAT_BYTES_A_PIXEL * self.stream.width * self.stream.height
+        repeat_bytes = REPEAT_BYTES + REPEAT_BYTES_A_PIXEL * pixels_of(self.stream)
         return not len(sizes) or bool(np.quantile(sizes, 0.8) > repeat_bytes)
 
 
@@ -63,7 +63,11 @@ def candidates(container: InputContainer) -> list[VideoStream]:
 
 
 def prominence(stream: VideoStream) -> tuple[bool, int]:
-    return bool(stream.disposition & Disposition.default), stream.width * stream.height
+    return bool(stream.disposition & Disposition.default), pixels_of(stream)
+
+
+def pixels_of(stream: VideoStream) -> int:
+    return stream.codec_context.width * stream.codec_context.height
 
 
 def choose(streams: Sequence[VideoStream], packets: Iterable[av.Packet]) -> tuple[VideoStream, int]:

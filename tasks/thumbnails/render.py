@@ -108,10 +108,10 @@ def _mp4(pictures: Iterator[VideoFrame], rate: int) -> bytes:
         path = Path(folder, "preview.mp4")
         with av.open(str(path), "w", options={"movflags": "+faststart"}) as container:
             stream = container.add_stream("libx264", rate, {"crf": "26", "preset": "veryfast"})
-            stream.width = first.width
-            stream.height = first.height
-            stream.pix_fmt = "yuv420p"
             codec = stream.codec_context
+            codec.width = first.width
+            codec.height = first.height
+            codec.pix_fmt = "yuv420p"
             space = KEPT_SPACES[first.colorspace]
             codec.colorspace = first.colorspace
             codec.color_range = first.color_range

@@ -39,7 +39,7 @@ def write_video(path, colours, *, rate=5, size=(96, 54), options=None, age_s=360
     with av.open(str(path), "w", options=options) as container:
         container.metadata["title"] = repr(colours)
         stream = container.add_stream("libx264", rate, {"crf": "12", "preset": "veryfast", "g": "15"})
-        stream.width, stream.height = size
+        stream.codec_context.width, stream.codec_context.height = size
         for shade in colours:
             picture = np.full((size[1], size[0], 3), colour(shade) if isinstance(shade, int) else shade, np.uint8)
             if picture.any():
@@ -55,7 +55,7 @@ def write_noisy_video(path, colours):
     random = np.random.default_rng(0)
     with av.open(str(path), "w") as container:
         stream = container.add_stream("libx264", 1, {"crf": "4", "g": "1"})
-        stream.width = stream.height = 32
+        stream.codec_context.width = stream.codec_context.height = 32
         for shade in np.repeat(colours, 2).tolist():
             picture = np.full((32, 32, 3), colour(shade)) + random.normal(0, 6, (32, 32, 1))
             picture[:12, :12] = 240

@@ -19,7 +19,7 @@ def filmed(path, pictures, noise=0):
     random = np.random.default_rng(0)
     with av.open(str(path), "w") as container:
         stream = container.add_stream("libx264", Fraction(1, 2), {"preset": "veryfast", "g": "3", "crf": "18"})
-        stream.height, stream.width = pictures[0].shape[:2]
+        stream.codec_context.height, stream.codec_context.width = pictures[0].shape[:2]
         for picture in pictures:
             noisy = (picture + random.normal(0, noise, (*picture.shape[:2], 1))).clip(0, 255).astype(np.uint8)
             container.mux(stream.encode(av.VideoFrame.from_ndarray(noisy, "rgb24")))
