@@ -209,6 +209,10 @@ def test_a_renamed_archive_takes_its_videos_along_and_a_second_copy_does_not(fil
 def test_a_recipe_whose_model_cannot_be_used_does_not_stop_later_runs(filled, archive, tiny, tmp_path):
     (model := shutil.copytree(tiny.with_suffix(""), tmp_path / "odd")).joinpath("config.json").write_text("{}")
     (recipe := tmp_path / "odd.yaml").write_text(f"encoder: {model}")
+    with pytest.raises(reelmill.ModelError, match="not those of a picture model"):
+        filled.run(archive, recipe=recipe)
+    shutil.copy(tiny.with_suffix("") / "config.json", model)
+    (model / "model.safetensors").write_bytes(b"cut short")  # which shows only once the model is loaded
     with pytest.raises(reelmill.ModelError, match="Recipe odd was not taken up"):
         filled.run(archive, recipe=recipe)
     write_video(archive / "new.mp4", [90])
