@@ -89,7 +89,7 @@ def speed(work):
     )
     learned = run.learn(job, TrainingContext(threads=(threads := torch.get_num_threads())))
     ours = np.diff([row["seconds"] for row in learned.card.history])[0]
-    epoch = dense_bow.trainer(learned.teacher.train)
+    epoch = dense_bow.trainer(learned.trainer.train)
     began = time.perf_counter()
     epoch()
     theirs = time.perf_counter() - began

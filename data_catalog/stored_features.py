@@ -37,7 +37,8 @@ class Block:
         return pc.index_in(self.videos["video_id"], table["video_id"]).to_numpy()
 
     def of(self, video: int) -> np.ndarray:
-        return self.vectors[self.first_rows[video] :][: self.clips[video]]
+        first = int(self.first_rows[video])
+        return self.vectors[first : first + int(self.clips[video])]
 
 
 def searchable(store: Store, *encoders: str) -> pa.Table:

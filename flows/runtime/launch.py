@@ -31,7 +31,7 @@ def launch(name: str, parameters: dict[str, Any], progress: Progress | None) -> 
 
     token = watched.set(progress)
     try:
-        with noting_signals(), _quiet_console(), prefect_api(), outlived(progress and progress.summary):
+        with noting_signals(), _quiet_console(), prefect_api(), outlived(progress.summary if progress else None):
             return flow(**parameters)
     finally:
         watched.reset(token)

@@ -53,7 +53,9 @@ class Graph:
         peak = self("Max", peak, np.float32(floor))
         coding = np.float32(1 / (255 - zero)), np.uint8(zero)
         codes = self("QuantizeLinear", self("Mul", x, self("Reciprocal", peak)), *coding)
-        weight_codes = np.rint(weight / (scales := pair_safe_scales(weight))[:, None]).astype(np.int8)
+        scales = pair_safe_scales(weight)
+        scaled = weight / scales[:, None]
+        weight_codes = np.rint(scaled).astype(np.int8)
         product = self("com.microsoft:MatMulIntegerToFloat", codes, weight_codes.T, coding[0], scales, coding[1])
         return self("Add", self("Mul", product, peak), bias)
 

@@ -99,5 +99,5 @@ def read_frozen(reader: Any, sentences: Sequence[str]) -> np.ndarray:
     vectors = np.empty((len(sentences), reader.dim), np.float32)
     with torch.no_grad():
         for rows in np.array_split(order, -(-len(order) // SENTENCES_AT_ONCE)):
-            vectors[rows] = read_sentences(reader, [sentences[row] for row in rows]).cpu().numpy()
+            vectors[rows] = read_sentences(reader, [sentences[row] for row in rows.tolist()]).cpu().numpy()
     return vectors

@@ -29,7 +29,7 @@ def description(container: InputContainer) -> str:
     with _level_lock:
         level = _swap_level(av.logging.INFO)
         try:
-            return str(container.dumps_format())  # type: ignore[attr-defined]
+            return str(container.dumps_format())
         finally:
             av.logging.set_level(level)
 

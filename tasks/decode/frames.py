@@ -82,7 +82,9 @@ class PyAvVideo:
         firsts = np.unique((in_order + TOLERANCE_S) // CLIP_SECONDS, return_index=True)[1]
         ends = np.append(firsts[1:], len(in_order))
         keys = times[self._wanted(first_clip)] if self.timeline.ordered else in_order[firsts]
-        starts = np.maximum(firsts, np.minimum(np.searchsorted(in_order, keys), ends - length))
+        at_keys = np.searchsorted(in_order, keys)
+        drawn_back = np.minimum(at_keys, ends - length)
+        starts = np.maximum(firsts, drawn_back)
         chosen = np.minimum(starts[:, None] + np.arange(length), ends[:, None] - 1)
         return self._frames_of(np.isin(times, in_order[chosen])), set(keys.tolist())
 

@@ -37,7 +37,7 @@ def write_sound(
 def _write_track(path: str, number: int, duration_s: float, target: str, rate: int, tick: Callable[[], None]) -> int:
     with open_video(path) as (container, video), open(target, "wb") as out:
         sound = cast(av.AudioStream, container.streams[number])
-        may_jump = container.format.flags & av.format.Flags.ts_discont.value  # type: ignore[operator]
+        may_jump = container.format.flags & av.format.Flags.ts_discont.value
         zero_s = float((video.start_time or 0) * (video.time_base or 0))
         resampler = av.AudioResampler()
         form = None

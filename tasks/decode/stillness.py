@@ -60,4 +60,5 @@ def _block_means(pictures: np.ndarray) -> np.ndarray:
     edges = [(0, 0), *((0, -side % BLOCK) for side in pictures.shape[1:3]), (0, 0)]
     whole = np.pad(pictures, edges, "edge").astype(np.int16)
     rows = np.asarray(sum(whole[:, offset::BLOCK] for offset in range(BLOCK)))
-    return np.asarray(sum(rows[:, :, offset::BLOCK] for offset in range(BLOCK))).ravel() / np.float32(BLOCK**2)
+    sums = sum(rows[:, :, offset::BLOCK] for offset in range(BLOCK))
+    return np.ravel(sums) / np.float32(BLOCK**2)

@@ -94,8 +94,12 @@ def _rows_showing(corpus: Corpus, wanted: ObjectFilter) -> tuple[np.ndarray, np.
         raise InputError(f"no clip has an object called {label}; did you mean {close[0]}?")
     boxes = np.stack([found[edge].to_numpy() for edge in ("left", "top", "right", "bottom")], axis=1)
     place = np.array(wanted.box) + np.array([-1, -1, 1, 1]) * 1e-3  # so that a point has an area
-    shared = (np.minimum(boxes[:, 2:], place[2:]) - np.maximum(boxes[:, :2], place[:2])).clip(0).prod(axis=1)
-    smaller = np.minimum((boxes[:, 2:] - boxes[:, :2]).prod(axis=1), (place[2:] - place[:2]).prod())
+    top_left = np.maximum(boxes[:, :2], place[:2])
+    bottom_right = np.minimum(boxes[:, 2:], place[2:])
+    shared = (bottom_right - top_left).clip(0).prod(axis=1)
+    box_areas = (boxes[:, 2:] - boxes[:, :2]).prod(axis=1)
+    place_area = (place[2:] - place[:2]).prod()
+    smaller = np.minimum(box_areas, place_area)
     rows = corpus.first_rows[found["video"].to_numpy()] + found["clip"].to_numpy()
     inside = shared >= OVERLAP * smaller
     return rows[inside], found["score"].to_numpy()[inside]

@@ -144,7 +144,9 @@ class Corpus:
     @functools.cached_property
     def shots(self) -> np.ndarray:
         """Each row's shot, named by a row of its video."""
-        return np.asarray(np.concatenate([segment.shots for segment in self.segments]) + self.first_rows[self.video_of])
+        within: np.ndarray = np.concatenate([segment.shots for segment in self.segments])
+        video_starts = self.first_rows[self.video_of]
+        return within + video_starts
 
     @functools.cached_property
     def windows(self) -> tuple[np.ndarray, np.ndarray]:

@@ -124,6 +124,7 @@ class Ranker:
         query = self._encoded_steps[0].vector
         starts, lengths = self._corpus.windows
         best_rows = starts.copy()
+        offsets = np.arange(pooling.WINDOW_CLIPS)
 
         def exact(windows: np.ndarray) -> np.ndarray:
             scores = []
@@ -131,12 +132,13 @@ class Ranker:
                 vectors = corpus.vectors(spans(starts[some], lengths[some]))
                 firsts = starts_of(lengths[some])
                 cosines = vectors @ query
-                within = np.minimum(np.arange(pooling.WINDOW_CLIPS), lengths[some, None] - 1)
+                lasts = lengths[some, None] - 1
+                within = np.minimum(offsets, lasts)
                 best_rows[some] = starts[some] + cosines[firsts[:, None] + within].argmax(axis=1)
                 scores.append(pooling.pooled(vectors, cosines[:, None], firsts, lengths[some])[:, 0])
             return np.concatenate(scores)
 
-        within = np.minimum(np.arange(pooling.WINDOW_CLIPS)[:, None], lengths - 1)
+        within = np.minimum(offsets[:, None], lengths - 1)
         windows, scores = best_exactly(
             estimates[starts + within].max(axis=0), exact, top, [Cap(corpus.video_of[starts], 1)], WINDOWS_AT_ONCE
         )

@@ -65,7 +65,7 @@ class Samples:
         own = int(self._video_of[row])
         caption = example.caption
         if example.choices:
-            under = clips_under(caption.start_s or 0, caption.end_s or 0, self._durations[own], self._clips[own])
+            under = clips_under(caption.start_s or 0, caption.end_s or 0, self._durations[own], len(self.videos[own]))
             return Sample(self.videos[own][under], example.choices)
         count = int(random.integers(FEWEST_STITCHED, MOST_STITCHED + 1)) if varied else stitched.VIDEOS
         made = stitched.stitch(own, self._clips, random, clips_of(caption), min(count, len(self.videos)))
@@ -158,7 +158,7 @@ class DvtgTrainer:
         return self._network(clips.float(), mask, z), mask
 
     def _loss(self, rows: np.ndarray, random: np.random.Generator) -> torch.Tensor:
-        samples = [self._train.get(row, random, varied=True) for row in rows]
+        samples = [self._train.get(row, random, varied=True) for row in rows.tolist()]
         z = self._encode([self._train.examples[row].caption.text for row in rows])
         labels = [np.isin(np.arange(len(s.clips)), list(most_consistent(s.choices))).astype(int) for s in samples]
         return self._network.loss(*self._forward(samples, z), z, padded(labels, self._device)[0])
@@ -170,8 +170,8 @@ class DvtgTrainer:
         truths = []
         draws = 1 if split.examples[0].choices else min(-(-SCORED_AT_LEAST // count), 10)
         for rows in np.array_split(np.tile(np.arange(count), draws), -(-count * draws // BATCH)):
-            samples = [split.get(row, random, varied=False) for row in rows]
-            scores, mask = self._forward(samples, encode([split.examples[row].caption.text for row in rows]))
+            samples = [split.get(row, random, varied=False) for row in rows.tolist()]
+            scores, mask = self._forward(samples, encode([split.examples[row].caption.text for row in rows.tolist()]))
             most = MAX_CLIPS if self._network.chooses_count else None
             for its_scores, own in zip(scores.cpu().numpy(), mask.cpu().numpy(), strict=True):
                 picks.append([set(picker.best_clips(its_scores, own, most)[:MAX_CLIPS].tolist())])

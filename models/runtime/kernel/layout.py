@@ -47,5 +47,8 @@ def packed(target: Target, weight: np.ndarray, bias: np.ndarray, *, after_gelu: 
 def pair_safe_scales(weight: np.ndarray) -> np.ndarray:
     """Without VNNI, x86 adds neighbouring products in 16 bits and saturates silently. Bounding each neighbouring pair
     of weights by 128 rules that out, and costs half a bit rather than a whole one."""
-    pairs = np.abs(weight[:, ::2] + weight[:, 1::2]).max(axis=1)
-    return np.asarray(np.maximum(np.maximum(np.abs(weight).max(axis=1), pairs), 1e-12) / 127)
+    pair_sums = weight[:, ::2] + weight[:, 1::2]
+    pair_peaks = np.abs(pair_sums).max(axis=1)
+    single_peaks = np.abs(weight).max(axis=1)
+    peaks = np.maximum(single_peaks, pair_peaks)
+    return np.maximum(peaks, 1e-12) / 127
