@@ -22,7 +22,6 @@ import pyarrow.parquet as pq
 import random_models
 import torch
 
-from reelmill.data_catalog.lock import scratch_of
 from reelmill.data_catalog.store import open_store
 from reelmill.data_catalog.writer import open_writer
 from reelmill.models import extras
@@ -133,7 +132,7 @@ class Bench:
         jobs = [Job(file, may_be_known=False) for file in discover(str(videos), False).files]
         with open_writer(store, create_with=recipe) as writer, ThreadPoolExecutor(CORES) as threads:
             encoders = to_extract(store, recipe)
-            config = ExtractConfig(store.url, recipe, encoders, scratch_of(writer.lock.id), gpu=not self.small)
+            config = ExtractConfig(store.url, recipe, encoders, writer.scratch, gpu=not self.small)
             began = time.perf_counter()
             batches = [jobs[start : start + 2] for start in range(0, len(jobs), 2)]
             results = threads.map(lambda batch: extract_batch(batch, config, WorkerContext(CORES)), batches)

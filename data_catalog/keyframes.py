@@ -17,7 +17,7 @@ OPEN_SHARDS = 256
 
 def keyframes_of(store: Store, shard: str, video_ids: Sequence[str]) -> Iterator[tuple[str, Iterator[bytes]]]:
     """Each video's JPEGs, in order. A few row groups are in memory at a time."""
-    if not store.folder.exists(f"keyframes/{shard}.parquet"):
+    if not store.has_file(f"keyframes/{shard}.parquet"):
         return
     file = store.open_shard("keyframes", shard)
     columns = ["video_id", "jpeg"]

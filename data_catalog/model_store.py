@@ -14,10 +14,9 @@ from pydantic import BaseModel, Field
 
 from reelmill.data_catalog.encoder_settings import EncoderSettings
 from reelmill.data_catalog.errors import InputError
+from reelmill.data_catalog.side_files import MODELS
 from reelmill.data_catalog.store import Store
 from reelmill.data_catalog.training_settings import Kind
-
-MODELS = "models"
 
 
 class Card(BaseModel):
@@ -41,7 +40,7 @@ def save_model(store: Store, card: Card, weights: dict[str, np.ndarray], plot: b
     card = card.model_copy(update={"revision": _revision(data, card)})
     files = {"safetensors": data, "png": plot, "videos": "\n".join(_hashed(video_ids)).encode()}
     for suffix, contents in {**files, "json": card.model_dump_json(indent=2).encode()}.items():
-        store.folder.write_whole(f"{MODELS}/{card.name}/{card.revision}.{suffix}", contents)
+        store.side_files.write_whole(f"{MODELS}/{card.name}/{card.revision}.{suffix}", contents)
     return card
 
 
@@ -49,11 +48,11 @@ def list_models(store: Store, name: str | None = None) -> list[Card]:
     """Newest first."""
     files = [
         f"{MODELS}/{model}/{file}"
-        for model in ([name] if name else store.folder.listing(MODELS))
-        for file in store.folder.listing(f"{MODELS}/{model}")
+        for model in ([name] if name else store.side_files.listing(MODELS))
+        for file in store.side_files.listing(f"{MODELS}/{model}")
         if file.endswith(".json")
     ]
-    cards = [Card.model_validate_json(store.folder.read(file)) for file in files]
+    cards = [Card.model_validate_json(store.side_files.read(file)) for file in files]
     return sorted(cards, key=lambda card: card.trained_at, reverse=True)
 
 
@@ -70,7 +69,7 @@ def find_model(store: Store, name: str, revision: str | None = None) -> Card:
 
 def read_weights(store: Store, card: Card) -> dict[str, np.ndarray]:
     name = f"{MODELS}/{card.name}/{card.revision}.safetensors"
-    data = store.folder.read(name) if store.folder.exists(name) else b""
+    data = store.side_files.read(name) if store.side_files.exists(name) else b""
     if _revision(data, card) != card.revision:
         raise InputError(f"{store.url}/{name}: these are not the weights that were trained; restore them from a backup")
     return safetensors.numpy.load(data)
@@ -79,9 +78,9 @@ def read_weights(store: Store, card: Card) -> dict[str, np.ndarray]:
 def may_have_learned_from(store: Store, card: Card, video_ids: Collection[str]) -> bool:
     """A model of format 1 has no list of its videos, so any may be among them."""
     name = f"{MODELS}/{card.name}/{card.revision}.videos"
-    if not (video_ids and store.folder.exists(name)):
+    if not (video_ids and store.side_files.exists(name)):
         return bool(video_ids)
-    return not set(store.folder.read(name).decode().split()).isdisjoint(_hashed(video_ids))
+    return not set(store.side_files.read(name).decode().split()).isdisjoint(_hashed(video_ids))
 
 
 def _hashed(video_ids: Iterable[str]) -> list[str]:

@@ -8,21 +8,21 @@ from typing import Any
 
 from reelmill.data_catalog.lock import live_writers
 from reelmill.data_catalog.runs import RunSummary
+from reelmill.data_catalog.side_files import RUNS
 from reelmill.data_catalog.store import Store
 
-RUNS = "_runs"
 REPORTS = "reports"
 
 
 def save_record(store: Store, summary: RunSummary, writer_id: str) -> None:
     """Each record has one writer, so no lock is needed."""
     record = {**asdict(summary), "writer": writer_id}
-    store.folder.write_whole(f"{RUNS}/{summary.run_id}.json", json.dumps(record).encode())
+    store.side_files.write_whole(f"{RUNS}/{summary.run_id}.json", json.dumps(record).encode())
 
 
 def record_names(store: Store) -> list[str]:
     """Newest first."""
-    return sorted((f"{RUNS}/{name}" for name in store.folder.listing(RUNS) if name[:1].isdigit()), reverse=True)
+    return sorted((f"{RUNS}/{name}" for name in store.side_files.listing(RUNS) if name[:1].isdigit()), reverse=True)
 
 
 def every_run(store: Store) -> Iterator[dict[str, Any]]:
@@ -39,9 +39,9 @@ def report_name(run_id: str) -> str:
 
 
 def _read(store: Store, name: str) -> dict[str, Any]:
-    record = json.loads(store.folder.read(name))
-    if record.get("outcome") == "running" and record["writer"] not in live_writers(store.folder):
-        record = json.loads(store.folder.read(name))  # it may have ended a moment ago
+    record = json.loads(store.side_files.read(name))
+    if record.get("outcome") == "running" and record["writer"] not in live_writers(store.side_files):
+        record = json.loads(store.side_files.read(name))  # it may have ended a moment ago
         if record["outcome"] == "running":
             record["outcome"] = "died"
             record["failures"].append(

@@ -9,7 +9,6 @@ import pyarrow as pa
 
 FORMAT_VERSION = 2
 IMPORTED = "imported"  # the `decoder` of a video that came as features, and so has no file
-PREVIEWS = "previews"
 COLOUR_BYTES = 8 * 8 * 3
 
 _TEXT = pa.string()

@@ -9,9 +9,8 @@ import pyarrow.parquet as pq
 
 from reelmill.data_catalog.filters import only, without
 from reelmill.data_catalog.location import Folder
+from reelmill.data_catalog.side_files import LOGS, SIMULATIONS
 
-LOGS = "logs"
-SIMULATIONS = "simulations"
 ANALYSIS = "analysis"
 
 _TEXT = pa.string()

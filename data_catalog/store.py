@@ -21,6 +21,7 @@ from reelmill.data_catalog.filters import among, has_encoder
 from reelmill.data_catalog.location import Folder, modified_at, normalise
 from reelmill.data_catalog.recipe import Recipe, StepName
 from reelmill.data_catalog.schemas import FORMAT_VERSION, SCHEMAS, SHARDED, VECTOR_TABLES, completed
+from reelmill.data_catalog.side_files import SideFiles
 
 MANIFEST = "reelmill.json"
 SETTLED_NS = 2 * 10**9  # a second change within a clock tick may leave a time as it is
@@ -57,11 +58,22 @@ class Manifest(BaseModel):
 class Store:
     def __init__(self, url: str) -> None:
         self.url = url
-        self.folder = Folder(url)
+        self.side_files = SideFiles(url)
+        self._folder = Folder(url)
         self._kept: dict[tuple[str, str], tuple[str, pa.Table]] = {}
 
     def exists(self) -> bool:
-        return self.folder.exists(MANIFEST)
+        return self.has_file(MANIFEST)
+
+    def has_file(self, name: str) -> bool:
+        return self._folder.exists(name)
+
+    def read_file(self, name: str) -> bytes:
+        return self._folder.read(name)
+
+    def names_in(self, folder: str = "") -> list[str]:
+        """Empty if there is no such folder."""
+        return list(self._folder.listing(folder))
 
     def check_exists(self) -> None:
         """And that this release can read it."""
@@ -69,7 +81,7 @@ class Store:
 
     def manifest(self) -> Manifest:
         try:
-            stored = json.loads(self.folder.read(MANIFEST))
+            stored = json.loads(self._folder.read(MANIFEST))
             if (version := stored["format_version"]) <= FORMAT_VERSION:
                 return Manifest.model_validate(stored)
         except (FileNotFoundError, NotADirectoryError) as error:
@@ -90,13 +102,13 @@ class Store:
 
     def shards(self, table: str) -> dict[str, str]:
         """Each shard's name, with a stamp that changes whenever its file does."""
-        listing = sorted(self.folder.listing(table).items())
+        listing = sorted(self._folder.listing(table).items())
         return {name.removesuffix(".parquet"): _stamp(info) for name, info in listing if _is_shard(name)}
 
     def stamp(self, table: str, shard: str) -> str | None:
         """Changes whenever the shard's file does. None if there is no such file."""
         try:
-            return _stamp(self.folder.fs.info(self.folder.path(f"{table}/{shard}.parquet")))
+            return _stamp(self._folder.fs.info(self._folder.path(f"{table}/{shard}.parquet")))
         except FileNotFoundError:
             return None
 
@@ -121,10 +133,10 @@ class Store:
             times = [os.stat(path).st_mtime_ns if os.path.exists(path) else 0 for path in paths]
             if time.time_ns() - max(times) > SETTLED_NS:
                 return times
-        return [{name: _stamp(info) for name, info in self.folder.listing(folder).items()} for folder in folders]
+        return [{name: _stamp(info) for name, info in self._folder.listing(folder).items()} for folder in folders]
 
     def sharded_tables(self) -> list[str]:
-        folders = [(kind, name) for kind in VECTOR_TABLES for name in self.folder.listing(kind)]
+        folders = [(kind, name) for kind in VECTOR_TABLES for name in self.names_in(kind)]
         vectors = [f"{kind}/{name}" for kind, name in folders if not name.startswith(".")]
         return [*SHARDED, *self.manifest().steps, *vectors]
 
@@ -150,13 +162,13 @@ class Store:
         name = f"{table}/{shard}.parquet"
         if os.path.isabs(self.url):
             return self.map(name)
-        return self.folder.fs.open(self.folder.path(name), cache_type="none")
+        return self._folder.fs.open(self._folder.path(name), cache_type="none")
 
     def map(self, name: str) -> pa.NativeFile:
         """For reading at any offset. Not by mmap, which ends the process if another NFS client replaces the file."""
         if os.path.isabs(self.url):
-            return pa.OSFile(self.folder.path(name))
-        return pa.BufferReader(self.folder.read(name))
+            return pa.OSFile(self._folder.path(name))
+        return pa.BufferReader(self._folder.read(name))
 
     def read_shard(self, table: str, shard: str = FIRST_SHARD, columns: list[str] | None = None) -> pa.Table:
         try:

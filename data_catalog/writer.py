@@ -1,7 +1,7 @@
 """Changing a catalog, so that a reader or a crash at any moment finds it whole."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, replace
 from itertools import chain
 from typing import IO
@@ -12,7 +12,8 @@ import pyarrow.parquet as pq
 
 from reelmill.data_catalog.errors import InputError
 from reelmill.data_catalog.filters import among, live_copies, only, without
-from reelmill.data_catalog.lock import WRITERS, Lock, LockLostError
+from reelmill.data_catalog.location import Folder
+from reelmill.data_catalog.lock import WRITERS, Lock, LockLostError, scratch_of
 from reelmill.data_catalog.recipe import Recipe
 from reelmill.data_catalog.schemas import FORMAT_VERSION, IMPORTED, SCHEMAS, rows
 from reelmill.data_catalog.store import FIRST_SHARD, MANIFEST, Manifest, Store
@@ -56,36 +57,46 @@ class Writer:
 
     def __init__(self, store: Store, lock: Lock) -> None:
         self.store = store
-        self.lock = lock
+        self.scratch = scratch_of(lock.id)  # among the side files; it goes when this writer does
+        self._folder = Folder(store.url)
+        self._lock = lock
 
     @contextmanager
     def transaction(self) -> Iterator[None]:
-        with self.lock.held():
-            for shard in self.store.folder.listing(UNSETTLED):
+        with self._lock.held():
+            for shard in self.store.names_in(UNSETTLED):
                 self.settle(shard)
             yield
 
     def claim(self, paths: list[str]) -> set[str]:
         """In a transaction of its own, claim those that no other live run has, and return the rest."""
         with self.transaction():
-            return self.lock.claim(paths)
+            return self._lock.claim(paths)
+
+    def replacing(self, name: str) -> AbstractContextManager[IO[bytes]]:
+        """A file to write, which takes the place of `name` whole or not at all."""
+        return self._lock.replacing(name)
+
+    def delete(self, name: str) -> None:
+        self._lock.check()
+        self._folder.delete(name)
 
     def put(self, name: str, data: bytes) -> None:
-        with self.lock.replacing(name) as file:
+        with self.replacing(name) as file:
             file.write(data)
 
     def put_manifest(self, manifest: Manifest) -> None:
         self.put(MANIFEST, manifest.model_dump_json(indent=2).encode())
 
     def put_rows(self, table: str, pieces: Iterable[pa.Table], shard: str = FIRST_SHARD) -> None:
-        with self.lock.replacing(f"{table}/{shard}.parquet") as file:
+        with self.replacing(f"{table}/{shard}.parquet") as file:
             write_rows(file, table, pieces)
 
     def adopt(self, staged: str, table: str, shard: str) -> None:
         """Put in place a file from this writer's scratch folder, which whoever takes our lock deletes."""
-        self.lock.check()
+        self._lock.check()
         try:
-            self.store.folder.move(staged, f"{table}/{shard}.parquet")
+            self._folder.move(staged, f"{table}/{shard}.parquet")
         except FileNotFoundError as error:
             raise LockLostError(self.store.url) from error
 
@@ -126,21 +137,20 @@ class Writer:
         """Finish an edit that was cut short: drop the uncommitted rows, and let `videos` agree with `files`."""
         committed = self.store.read_shard("videos", shard)["video_id"]
         for table in self.store.sharded_tables():
-            if table != "videos" and self.store.folder.exists(f"{table}/{shard}.parquet"):
+            if table != "videos" and self.store.has_file(f"{table}/{shard}.parquet"):
                 ids = self.store.read_shard(table, shard, ["video_id"])
                 if pc.any(pc.invert(among(ids, "video_id", committed))).as_py():
                     self._rewrite(table, shard, lambda stored: only(stored, "video_id", committed))
-        for encoder in self.store.folder.listing(INDEX):
+        for encoder in self.store.names_in(INDEX):
             self.drop_index(encoder, shard)
         self._put_videos(shard, Edit())
         self._mark_settled(shard)
 
     def drop_index(self, encoder: str, shard: str) -> None:
-        self.store.folder.delete_tree(f"{INDEX}/{encoder}/{index_segment_of(shard)}")
+        self._folder.delete_tree(f"{INDEX}/{encoder}/{index_segment_of(shard)}")
 
     def _mark_settled(self, shard: str) -> None:
-        self.lock.check()
-        self.store.folder.delete(f"{UNSETTLED}/{shard}")
+        self.delete(f"{UNSETTLED}/{shard}")
 
     def _put_videos(self, shard: str, edit: Edit) -> None:
         videos = pa.concat_tables([without(self.store.read_shard("videos", shard), edit.key, edit.drop), *edit.add])
@@ -170,7 +180,7 @@ class Writer:
 
 def check_can_hold_catalog(store: Store) -> None:
     """A catalog overwrites and deletes files in its folder, so it never shares one."""
-    others = [n for n in store.folder.listing() if n not in (WRITERS, "lost+found", "") and not n.startswith(".")]
+    others = [n for n in store.names_in() if n not in (WRITERS, "lost+found", "") and not n.startswith(".")]
     if others and not store.exists():
         raise InputError(f"{store.url}: this is not a catalog, and not empty; give --catalog a new folder")
 
@@ -191,7 +201,7 @@ def open_writer(store: Store, *, create_with: Recipe | None = None) -> Iterator[
         store.check_nothing_lost()  # whose other rows would pass for uncommitted, and be dropped
     else:
         check_can_hold_catalog(store)
-    with Lock(store.folder) as lock:
+    with Lock(Folder(store.url)) as lock:
         writer = Writer(store, lock)
         if store.exists() and store.manifest().format_version < FORMAT_VERSION:
             _migrate(writer)

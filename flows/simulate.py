@@ -6,7 +6,7 @@ from prefect import flow
 
 from reelmill.data_catalog.captions import CaptionFile
 from reelmill.data_catalog.runs import new_run_id
-from reelmill.data_catalog.search_log import LOGS, SIMULATIONS
+from reelmill.data_catalog.side_files import LOGS, SIMULATIONS
 from reelmill.flows.runtime import worker
 from reelmill.flows.runtime.cluster import connect
 from reelmill.flows.runtime.deployed import lasting_store

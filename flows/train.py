@@ -5,7 +5,7 @@ from typing import Any
 from prefect import flow
 from prefect.artifacts import create_markdown_artifact
 
-from reelmill.data_catalog.model_store import MODELS
+from reelmill.data_catalog.side_files import MODELS
 from reelmill.data_catalog.training_settings import Kind
 from reelmill.flows.runtime import worker
 from reelmill.flows.runtime.cluster import TRAINING_SHARE, connect

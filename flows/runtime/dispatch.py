@@ -6,7 +6,6 @@ from collections import deque
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, suppress
 
-from reelmill.data_catalog.lock import scratch_of
 from reelmill.data_catalog.recipe import Recipe
 from reelmill.data_catalog.run_options import RunOptions
 from reelmill.data_catalog.runs import timed
@@ -67,7 +66,7 @@ def extract(writer: Writer, plan: Plan, recipe: Recipe, cluster: LazyCluster, st
         if job.file.path in taken:
             buffer.take(Pending(job.file, "claimed", "another run is working on it", is_fault=False))
     if jobs := [job for job in plan.jobs if job.file.path not in taken]:
-        config = ExtractConfig(writer.store.url, recipe, plan.encoders, scratch_of(writer.lock.id), cluster().gpu)
+        config = ExtractConfig(writer.store.url, recipe, plan.encoders, writer.scratch, cluster().gpu)
         with polling_for_signals():
             _extract_all(cluster(), jobs, config, buffer, stages.progress)
     buffer.commit()

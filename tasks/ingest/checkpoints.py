@@ -8,10 +8,10 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from reelmill.data_catalog.location import Folder, modified_at
+from reelmill.data_catalog.side_files import CHECKPOINTS
 from reelmill.data_catalog.store import Store
 from reelmill.tasks.ingest.outcomes import Extracted
 
-CHECKPOINTS = "_checkpoints"
 KEPT_FOR_S = 14 * 86400
 
 

@@ -12,7 +12,8 @@ import pyarrow.compute as pc
 
 from reelmill.data_catalog.constants import CLIP_SECONDS, MISREAD
 from reelmill.data_catalog.filters import only, without
-from reelmill.data_catalog.schemas import PREVIEWS, SCHEMAS, colour_grids, rows
+from reelmill.data_catalog.schemas import SCHEMAS, colour_grids, rows
+from reelmill.data_catalog.side_files import PREVIEWS
 from reelmill.data_catalog.store import Store
 from reelmill.data_catalog.stored_features import by_shard
 from reelmill.data_catalog.writer import ROWS_AT_ONCE, Edit, Writer
@@ -63,7 +64,7 @@ def commit(writer: Writer, outcomes: Sequence[Extracted | Duplicate | Rejected])
             writer.edit("rejects", Edit(became, [rows("rejects", added)], "path"))
     for outcome in usable:
         if isinstance(outcome, Extracted) and outcome.checkpoints:
-            checkpoints.discard(store.folder, outcome.video_id)
+            checkpoints.discard(store.side_files, outcome.video_id)
     return list(became.values())
 
 
@@ -75,7 +76,7 @@ def _drop_misread(writer: Writer, outcomes: Sequence[Extracted | Duplicate]) -> 
     copies = only(store.read("files"), "video_id", misread["video_id"]).drop_columns("shard")
     for shard, here in by_shard(misread):
         for video_id in here["video_id"].to_pylist():
-            store.folder.delete_tree(f"{PREVIEWS}/{video_id}")
+            store.side_files.delete_tree(f"{PREVIEWS}/{video_id}")
         writer.delete_videos(shard, here["video_id"].to_pylist())
     return copies
 

@@ -139,7 +139,7 @@ class _Extraction:
                 except DecoderDiedError:
                     result = self._encode(path, video_id, encoders, decoder, nvdec=False)
             except UnusableError as error:
-                checkpoints.discard(self._store.folder, video_id)
+                checkpoints.discard(self._store.side_files, video_id)
                 self._check_unchanged()
                 if content_id(path) != video_id:  # a failing disk or mount looks like damage to a decoder
                     raise OSError("it reads differently each time; check the disk") from error
@@ -148,7 +148,7 @@ class _Extraction:
         try:
             self._check_unchanged()
         except _ChangedError:
-            checkpoints.discard(self._store.folder, video_id)
+            checkpoints.discard(self._store.side_files, video_id)
             raise
         recent = abs(time.time() - self._file.mtime / 1e9) < RECENT_SECONDS
         if isinstance(result, Extracted) and result.facts.truncated and recent:
@@ -182,15 +182,15 @@ class _Extraction:
         marker = f"{self._config.scratch}/{video_id}"
         path = self._file.path.encode()
         with suppress(FileExistsError):
-            self._store.folder.write(marker, path, exclusive=True)
+            self._store.side_files.write(marker, path, exclusive=True)
             return True
-        return self._store.folder.read(marker) == path
+        return self._store.side_files.read(marker) == path
 
     def _encode(self, path: str, video_id: str, encoders: list[str], decoder: str, *, nvdec: bool) -> Extracted:
         models = {name: load_model(self._config, name, self._host) for name in encoders}
         exact = not all(model.shares_stills for model in models.values())
         made_with = {name: batcher.made_with for name, batcher in models.items()}
-        saved = checkpoints.Checkpoints(self._store.folder, video_id, [DECODER_VERSION, decoder, made_with, exact])
+        saved = checkpoints.Checkpoints(self._store.side_files, video_id, [DECODER_VERSION, decoder, made_with, exact])
         request = Request(path, tuple({model.view for model in models.values()}), decoder, saved.clips, exact)
         limits = self._config.recipe.limits
         saved_at = time.monotonic()

@@ -18,7 +18,7 @@ def prepare(writer: Writer, survey: Survey, recipe: Recipe, options: RunOptions,
     listings = survey.listings
     store.check_nothing_lost(features_needed(store, recipe))
     settle_strays(writer)
-    checkpoints.discard_abandoned(store.folder)
+    checkpoints.discard_abandoned(store.side_files)
     sentences.remember(writer, survey.captions)
     for listing in listings:
         for path in listing.unreadable:

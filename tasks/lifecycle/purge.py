@@ -18,6 +18,7 @@ from reelmill.data_catalog.names import AmbiguousNameError, VideoNames, catalogu
 from reelmill.data_catalog.run_records import REPORTS, record_names
 from reelmill.data_catalog.runs import RunSummary
 from reelmill.data_catalog.schemas import SCHEMAS
+from reelmill.data_catalog.side_files import CHECKPOINTS, PREVIEWS
 from reelmill.data_catalog.store import Store
 from reelmill.data_catalog.stored_features import by_shard
 from reelmill.data_catalog.writer import Edit, Writer
@@ -121,7 +122,7 @@ def readmit(writer: Writer, name: str) -> list[str]:
 def _purge(writer: Writer, videos: pa.Table, scrub: Sequence[str] = ()) -> None:
     """`videos` is last to lose them, so that a purge cut short can be asked for again. With paths to `scrub`, the
     runs' records and reports lose those too, and the videos' captions."""
-    folder = writer.store.folder
+    folder = writer.store.side_files
     ids = videos["video_id"].to_pylist()
     if not ids:
         return
@@ -143,21 +144,21 @@ def _purge(writer: Writer, videos: pa.Table, scrub: Sequence[str] = ()) -> None:
     queries = {run: only(table, "group", groups)["query_id"].to_pylist() for run, table in scores.items()}
     texts = [*scrub, *{query for own in queries.values() for query in own}] if scrub else []
     _scrub_records(writer, texts)
-    for report in folder.listing(REPORTS):
-        page = folder.read(f"{REPORTS}/{report}").decode()
+    for report in writer.store.names_in(REPORTS):
+        page = writer.store.read_file(f"{REPORTS}/{report}").decode()
         if doomed.intersection(re.findall(r'data-video="(\w+)"', page)) or any(
             markupsafe.escape(t) in page for t in texts
         ):
-            folder.delete(f"{REPORTS}/{report}")
+            writer.delete(f"{REPORTS}/{report}")
     for run_id in filter(queries.get, queries):
         writer.edit("query_scores", Edit(groups, key="group"), run_id)
     sentences = without(writer.store.read_shard("given_sentences"), "video_id", ids)
     waiting = naming_them(sentences.filter(sentences["video_id"].is_null()), "name")
     writer.put_rows("given_sentences", [without(sentences, "name", waiting)])
-    for video_id in folder.listing(checkpoints.CHECKPOINTS).keys() & ids:
+    for video_id in folder.listing(CHECKPOINTS).keys() & ids:
         checkpoints.discard(folder, video_id)
-    for video_id in folder.listing(schemas.PREVIEWS).keys() & ids:
-        folder.delete_tree(f"{schemas.PREVIEWS}/{video_id}")
+    for video_id in folder.listing(PREVIEWS).keys() & ids:
+        folder.delete_tree(f"{PREVIEWS}/{video_id}")
     search_log.forget_targets(folder, ids)
     for shard in videos["shard"].unique().to_pylist():
         writer.delete_videos(shard, ids)
@@ -173,7 +174,7 @@ def _scrub_records(writer: Writer, texts: Sequence[str]) -> None:
 
     pattern = re.compile("|".join(map(re.escape, texts)))
     for name in record_names(writer.store) if texts else ():
-        record = json.loads(writer.store.folder.read(name))
+        record = json.loads(writer.store.side_files.read(name))
         if (clean := scrubbed(record)) != record:
             writer.put(name, json.dumps(clean).encode())
 

@@ -27,7 +27,7 @@ def metrics_text(store: Store) -> bytes:
 
 
 def write_metrics(store: Store) -> None:
-    store.folder.write_whole(METRICS_FILE, metrics_text(store))
+    store.side_files.write_whole(METRICS_FILE, metrics_text(store))
 
 
 def _gauges(store: Store) -> Iterator[GaugeMetricFamily]:

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from contextvars import ContextVar
 
+from reelmill.data_catalog.location import Folder
 from reelmill.data_catalog.lock import Lock
 from reelmill.data_catalog.run_records import save_record
 from reelmill.data_catalog.runs import RunSummary
@@ -27,7 +28,7 @@ class Recorder(ExitStack):
         """It does nothing until there is a catalog, so that a mistyped command leaves no folder behind."""
         if not self._lock and self.store.exists():
             self.store.check_exists()
-            self._lock = self.enter_context(Lock(self.store.folder))
+            self._lock = self.enter_context(Lock(Folder(self.store.url)))
         if self._lock:
             save_record(self.store, self.summary, self._lock.id)
 

@@ -34,10 +34,9 @@ class Segment:
     def __init__(self, opened: index.Opened) -> None:
         arrays = opened.arrays
         self._file = opened.file
-        self.video_ids, self.clips, self.shots = (
-            arrays["video_ids"],
-            *(arrays[n].to_numpy() for n in ("clips", "shots")),
-        )
+        self.video_ids = arrays["video_ids"]
+        self.clips = arrays["clips"].to_numpy()
+        self.shots = arrays["shots"].to_numpy()
         self.vectors = arrays["vectors"].to_numpy().reshape(len(self.shots), -1)
         self.colours = arrays["colours"].to_numpy().reshape(3, -1, len(self.shots))
         self.estimate: Callable[[np.ndarray, np.ndarray], object]

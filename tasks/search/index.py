@@ -143,13 +143,13 @@ def _cached(store: Store) -> Path:
 
 def _write_segments(writer: Writer, encoder: str) -> None:
     store = writer.store
-    lacking = [(name, shards) for name, shards in segments(store, encoder).items() if not store.folder.exists(name)]
+    lacking = [(name, shards) for name, shards in segments(store, encoder).items() if not store.has_file(name)]
     for name, shards in tallied(lacking, "segments"):
         arrays = _built(store, encoder, shards)
         with writer.transaction():
             if name in segments(store, encoder):  # else a video was removed meanwhile, and must not live on here
                 writer.drop_index(encoder, shards[0])
-                with writer.lock.replacing(name) as file:
+                with writer.replacing(name) as file:
                     _write(arrays, file)
 
 

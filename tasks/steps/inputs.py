@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from reelmill.data_catalog.filters import only
 from reelmill.data_catalog.recipe import Limits
-from reelmill.data_catalog.schemas import PREVIEWS
+from reelmill.data_catalog.side_files import PREVIEWS
 from reelmill.data_catalog.store import Store
 from reelmill.tasks.ingest.fetch import local_copy
 from reelmill.tasks.ingest.originals import from_file, original
@@ -63,7 +63,7 @@ class Inputs(ExitStack):
 
     @cached_property
     def stored_files(self) -> set[str]:
-        return set(self.store.folder.listing(self.folder))
+        return set(self.store.side_files.listing(self.folder))
 
     @cached_property
     def sound(self) -> np.ndarray:

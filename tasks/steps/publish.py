@@ -5,7 +5,8 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from reelmill.data_catalog.filters import only
-from reelmill.data_catalog.schemas import PREVIEWS, rows
+from reelmill.data_catalog.schemas import rows
+from reelmill.data_catalog.side_files import PREVIEWS
 from reelmill.data_catalog.writer import Edit, Writer
 from reelmill.tasks.steps import finished
 from reelmill.tasks.steps.contract import Step
@@ -31,9 +32,9 @@ def publish(writer: Writer, merged: Merged, steps: Sequence[Step], made_with: Ma
             counts[step.name], overtaken = _fill(writer, shard, step.fills, [m for m in made if m.step == step.name])
             made = [each for each in made if each.step != step.name or each.video_id not in overtaken]
     for name in (name for each in made for name in each.stale_files):
-        store.folder.delete(name)
+        store.side_files.delete(name)
     for removed in given - committed:
-        store.folder.delete_tree(f"{PREVIEWS}/{removed}")
+        store.side_files.delete_tree(f"{PREVIEWS}/{removed}")
     finished.mark(writer, shard, _by_step(made), made_with)
     return counts
 

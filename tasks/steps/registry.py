@@ -11,6 +11,7 @@ from reelmill.data_catalog.errors import InputError
 from reelmill.data_catalog.recipe import STEP_NAME_PATTERN, Recipe
 from reelmill.data_catalog.schemas import SCHEMAS, VECTOR_TABLES
 from reelmill.data_catalog.section import Section
+from reelmill.data_catalog.side_files import SIDE_FOLDERS
 from reelmill.data_catalog.store import Store
 from reelmill.tasks.search.syntax import EXAMPLES, SPELLINGS
 from reelmill.tasks.steps.contract import INPUTS, Step, steps_needed
@@ -23,7 +24,7 @@ BUILT_IN = {
     "objects": ("objects", "reelmill.tasks.steps.objects:Objects"),
     "speech": ("speech", "reelmill.tasks.steps.speech:Speech"),
 }
-_FOLDERS = "ablations analysis logs metadata models reports screen_text shots simulations".split()
+_FOLDERS = [*SIDE_FOLDERS, *"analysis metadata reports screen_text shots".split()]
 _WORDS = "captured duration extract frames ocr steps subtitles text".split()
 RESERVED = {*SCHEMAS, *VECTOR_TABLES, *INPUTS, *EXAMPLES, *SPELLINGS, *_FOLDERS, *_WORDS}
 FILLABLE = ("thumbnails.preview",)

@@ -7,7 +7,6 @@ from dataclasses import replace
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from reelmill.data_catalog.lock import scratch_of
 from reelmill.data_catalog.runs import RunSummary
 from reelmill.data_catalog.tally import start_tally
 from reelmill.data_catalog.writer import Writer
@@ -38,7 +37,7 @@ class StepRunner:
         self._records = store.manifest().steps
         space = identity_of(settings) if (settings := search_space(recipe)) else None
         made_with = {step.name: finished.marks_of(step, space)[-1] for step in self._steps}
-        self.config = StepConfig(store.url, recipe, space, made_with, scratch_of(writer.lock.id))
+        self.config = StepConfig(store.url, recipe, space, made_with, writer.scratch)
         due = finished.due_videos(store, self._steps, space)
         self.videos = len(due)
         self._tallies = {name: start_tally(f"videos for {name}", _clips_due(due, name)) for name in made_with}
@@ -130,7 +129,7 @@ class StepRunner:
             self._stopped.update(self.config.made_with)
             self._summary.notes.append("The catalog's recipe or steps changed during this run, so its steps stopped.")
         for name in spent:
-            store.folder.delete(name)
+            store.side_files.delete(name)
 
 
 def _clips_due(due: pa.Table, step: str) -> dict[str, int]:

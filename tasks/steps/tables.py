@@ -47,7 +47,7 @@ def register(writer: Writer, step: Step) -> None:
     columns = [f"{field.name}: {field.type}" for field in schema_of(step)]
     record = StepRecord(package=package_of(store, step.name), text_column=step.text_column, columns=columns)
     before = store.manifest().steps.get(step.name)
-    if before is None and store.folder.listing(step.name):
+    if before is None and store.names_in(step.name):
         raise InputError(f"{store.url}/{step.name}: step {step.name} needs this folder; move what is in it elsewhere")
     if before is None or before.columns != columns:
         _put_record(writer, step.name, record.model_copy(update={"columns": None}))

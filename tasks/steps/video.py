@@ -79,7 +79,7 @@ class Video:
     def save(self, name: str, data: bytes) -> str:
         """Returns the file's path from the catalog's root. The step's files that it neither saves nor keeps go."""
         path = self._claim(name)
-        folder = self._inputs.store.folder
+        folder = self._inputs.store.side_files
         folder.write(staged := f"{self._scratch}/{uuid.uuid4().hex}", data)
         folder.move(staged, path)
         return path

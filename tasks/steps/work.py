@@ -184,7 +184,7 @@ def _placer_of(name: str) -> Callable[..., Placement[Step]]:
 
 def _stage(store: Store, config: StepConfig, table: str, pieces: Iterable[pa.Table]) -> str:
     name = f"{config.scratch}/{uuid.uuid4().hex}"
-    with store.folder.fs.open(store.folder.path(name), "wb") as file:
+    with store.side_files.fs.open(store.side_files.path(name), "wb") as file:
         write_rows(file, table, pieces)
     return name
 

@@ -21,7 +21,7 @@ RANKS_LISTED = (1, 10, 100)
 
 def analyse(store: Store, root: str) -> dict[str, Any]:
     """`root` is the folder of the logs, within the catalog."""
-    analysis = Analysis(read_log(store.folder, root, without_columns=("video_ids", "clips")))
+    analysis = Analysis(read_log(store.side_files, root, without_columns=("video_ids", "clips")))
     if not len(analysis.lists):
         raise InputError(
             f"{store.url}/{root}: no task was searched for here; do some in the page of `reelmill serve`, "
@@ -62,8 +62,8 @@ def analyse(store: Store, root: str) -> dict[str, Any]:
         )
     )
     for name, table in tables.items():
-        store.folder.write_whole(f"{root}/{ANALYSIS}/{name}.parquet", table.to_parquet(index=False))
-    store.folder.write_whole(f"{root}/{ANALYSIS}/report.html", page.encode())
+        store.side_files.write_whole(f"{root}/{ANALYSIS}/{name}.parquet", table.to_parquet(index=False))
+    store.side_files.write_whole(f"{root}/{ANALYSIS}/report.html", page.encode())
     return {**summary, "logs": f"{store.url}/{root}", "report": f"{store.url}/{root}/{ANALYSIS}/report.html"}
 
 

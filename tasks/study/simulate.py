@@ -97,7 +97,7 @@ def simulate_batch(study: Study, batch: SimulationBatch) -> None:
         user = _User(engine, likeness, batch.strategy, study, task)
         user.work()
         log.extend(user.attempt.log)
-    log.write(store.folder, study.root, f"{batch.number:06d}")
+    log.write(store.side_files, study.root, f"{batch.number:06d}")
 
 
 def _world(corpus: Corpus, captions: CaptionFile | None) -> tuple[list[Scene], Likeness]:

@@ -14,7 +14,8 @@ from reelmill.data_catalog.captions import CaptionFile
 from reelmill.data_catalog.errors import InputError
 from reelmill.data_catalog.filters import only
 from reelmill.data_catalog.runs import new_run_id
-from reelmill.data_catalog.search_log import LOGS, Log
+from reelmill.data_catalog.search_log import Log
+from reelmill.data_catalog.side_files import LOGS
 from reelmill.data_catalog.store import Store
 from reelmill.tasks.search.corpus import Corpus
 from reelmill.tasks.search.query import Query
@@ -57,7 +58,7 @@ class TaskRegistry:
             self._attempts[task_id] = attempt, time.monotonic()
             if len(self._attempts) > TASKS_KEPT:
                 self._attempts.popitem(last=False)
-            self.attempt(task_id)[0].log.write(self._store.folder, LOGS, task_id)
+            self.attempt(task_id)[0].log.write(self._store.side_files, LOGS, task_id)
         return self.state(task_id)
 
     def attempt(self, task_id: str) -> tuple[Attempt, float]:
@@ -93,7 +94,7 @@ class TaskRegistry:
                 yield None
                 return
             yield attempt, time_s
-            attempt.log.write(self._store.folder, LOGS, task_id)
+            attempt.log.write(self._store.side_files, LOGS, task_id)
 
     def is_logging(self, task_id: str | None) -> bool:
         return bool(task_id or self.log_searches)
@@ -109,4 +110,4 @@ class TaskRegistry:
                     self._searches = Log()
                     self._searches_name = new_run_id()
                 self._searches.lists.append(list_row(None, time.time(), corpus, query, rows, modes))
-                self._searches.write(self._store.folder, LOGS, f"searches-{self._searches_name}")
+                self._searches.write(self._store.side_files, LOGS, f"searches-{self._searches_name}")

@@ -13,6 +13,7 @@ from reelmill.data_catalog import trec
 from reelmill.data_catalog.captions import read_video_list
 from reelmill.data_catalog.errors import InputError
 from reelmill.data_catalog.filters import only, without
+from reelmill.data_catalog.side_files import TRAINING
 from reelmill.data_catalog.store import Store
 from reelmill.data_catalog.text_file import read_bytes
 from reelmill.data_catalog.training_settings import Kind, Variant
@@ -20,7 +21,7 @@ from reelmill.tasks.evaluate.avs import score_run
 from reelmill.tasks.search.recipe_features import search_space
 from reelmill.tasks.search.spaces import identity_of
 from reelmill.tasks.train.examples import Labels, Splits, read_splits, videos_of
-from reelmill.tasks.train.job import TRAINING, TrainingJob, settle, stamps_of
+from reelmill.tasks.train.job import TrainingJob, settle, stamps_of
 
 PAPER_TEXTS = ("w2v", "gru", "bow", "bow-w2v", "bow-gru", "bow-w2v-gru")
 PAPER_BERT = "bow-w2v-bert"  # only on all the features together
@@ -94,9 +95,9 @@ def _pairs(store: Store, kind: Kind, grid: Grid) -> list[tuple[str, str]]:
 
 
 def finished_result(store: Store, cell: Cell) -> dict[str, Any] | None:
-    if not store.folder.exists(cell.result_file):
+    if not store.side_files.exists(cell.result_file):
         return None
-    result = json.loads(store.folder.read(cell.result_file))
+    result = json.loads(store.side_files.read(cell.result_file))
     labels = {"features": cell.features, "variant": cell.variant, "seed": cell.job.settings.seed}
     return dict(labels | result)
 

@@ -44,7 +44,7 @@ def run_cell(cell: Cell, context: TrainingContext) -> None:
     last = card.history[-1]
     facts = {"epochs": last["epoch"], "seconds": last["seconds"], "stopped_by": card.stopped_by}
     result = {**facts, "scores": scores, "validation": card.validation, "curves": curves}
-    store.folder.write_whole(cell.result_file, json.dumps(result).encode())
+    store.side_files.write_whole(cell.result_file, json.dumps(result).encode())
     run.discard_checkpoint(cell.job)
 
 

@@ -9,6 +9,7 @@ import pandas as pd
 from reelmill.data_catalog.filters import only
 from reelmill.data_catalog.runs import new_run_id
 from reelmill.data_catalog.sentences import clips_of
+from reelmill.data_catalog.side_files import ABLATIONS
 from reelmill.data_catalog.store import Store
 from reelmill.data_catalog.training_settings import Kind
 from reelmill.tasks.evaluate import baselines, overlap, stitched
@@ -17,7 +18,6 @@ from reelmill.tasks.thumbnails.picks import segment_clips
 from reelmill.tasks.train.ablation import Cell
 from reelmill.tasks.train.examples import Example, videos_of
 
-ABLATIONS = "ablations"
 FIGURE_TEXTS = ("bow-w2v-bert", "bow-w2v-gru", "bow")
 DVTG_TABLES = {
     "Table 1: against the baselines": ("fcsn", "in-fcsn", "in-fcsn-concat", "guided", "joint"),
@@ -47,7 +47,7 @@ def write_report(store: Store, kind: Kind, cells: Sequence[Cell], results: list[
     text = "\n\n".join(f"## {title}\n\n{_markdown(rows)}" for title, rows in sections.items()) + "\n"
     folder = f"{ABLATIONS}/{new_run_id()}"
     for name, data in {**files, "tables.md": text.encode()}.items():
-        store.folder.write_whole(f"{folder}/{name}", data)
+        store.side_files.write_whole(f"{folder}/{name}", data)
     rows = table.astype(object).where(table.notna(), None).to_dict("records")
     return {"folder": f"{store.url}/{folder}", "tables": text, "variants": rows}
 

@@ -24,8 +24,6 @@ from reelmill.tasks.search.spaces import identity_of, joint_space
 from reelmill.tasks.train.examples import Labels, Splits, read_splits
 from reelmill.tasks.train.word_files import located, stamp_of
 
-TRAINING = "_training"  # checkpoints, and an ablation's finished cells
-
 
 @dataclass(frozen=True)
 class TrainingContext:

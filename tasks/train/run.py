@@ -6,13 +6,14 @@ import numpy as np
 import torch
 
 from reelmill.data_catalog.model_store import Card, save_model
+from reelmill.data_catalog.side_files import TRAINING
 from reelmill.data_catalog.store import open_store
 from reelmill.models.runtime import cuda
 from reelmill.tasks.report import plots
 from reelmill.tasks.train import loop
 from reelmill.tasks.train.dvtg import DvtgTrainer
 from reelmill.tasks.train.examples import videos_of
-from reelmill.tasks.train.job import TRAINING, TrainingContext, TrainingJob
+from reelmill.tasks.train.job import TrainingContext, TrainingJob
 from reelmill.tasks.train.w2vvpp import W2vvTrainer
 
 
@@ -32,7 +33,7 @@ def learn(job: TrainingJob, context: TrainingContext) -> Learned:
     try:
         trainer = (W2vvTrainer if job.kind == "w2vvpp" else DvtgTrainer)(store, job, device)
         setup = trainer.setup()
-        record = loop.train(setup, job.settings, store.folder, _checkpoint(job), context)
+        record = loop.train(setup, job.settings, store.side_files, _checkpoint(job), context)
     finally:
         torch.set_flush_denormal(False)
     arrays = setup.export()
@@ -63,7 +64,7 @@ def train_model(job: TrainingJob, context: TrainingContext) -> Card:
 
 
 def discard_checkpoint(job: TrainingJob) -> None:
-    open_store(job.catalog).folder.delete(_checkpoint(job))
+    open_store(job.catalog).side_files.delete(_checkpoint(job))
 
 
 def _checkpoint(job: TrainingJob) -> str:

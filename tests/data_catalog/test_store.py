@@ -163,3 +163,13 @@ def test_rows_without_a_video_are_removed_by_the_next_run(filled, folder, archiv
         pq.write_table(rows.set_column(0, "video_id", [["ghost"] * 9]), folder / table / "000007.parquet")
     filled.run(archive)
     assert len(read(folder, "clips")) == len(read(folder, "keyframes")) == 9
+
+
+@pytest.mark.parametrize("name", ["videos/000000.parquet", "tags/000000.parquet", "_index/a", "reelmill.json", ""])
+def test_only_side_files_can_be_changed_without_the_lock(tmp_path, name):
+    files = open_store(tmp_path).side_files
+    files.write_whole("logs/a", b"free")
+    for change in (files.write, files.delete, files.delete_tree, lambda to: files.move("logs/a", to)):
+        with pytest.raises(ValueError, match="no side file"):
+            change(name)
+    assert [file.read_bytes() for file in tmp_path.rglob("*") if file.is_file()] == [b"free"]

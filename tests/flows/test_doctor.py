@@ -73,7 +73,7 @@ def test_the_sources_are_by_default_the_catalogs(filled, folder, archive):
 
 def test_a_bucket_is_tried_and_left_as_it_was(prefect_server, bucket, archive, tiny):
     assert reelmill.Catalog(f"{bucket}/catalog").doctor(archive, recipe=tiny)["ok"]
-    assert not reelmill.Catalog(f"{bucket}/catalog")._store.folder.listing()
+    assert not reelmill.Catalog(f"{bucket}/catalog")._store.names_in()
     faults = found(reelmill.Catalog(f"{bucket}-x/catalog").doctor(f"{bucket}/videos", recipe=tiny), "fault")
     assert set(faults) == {"catalog", "source"}
 

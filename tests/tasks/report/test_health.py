@@ -20,7 +20,7 @@ def record(folder):
     """Adds the record of a run to a catalog that has none."""
     shutil.copytree(ROOT / "tests/data_catalog/format-1", folder, ignore=shutil.ignore_patterns("_runs"))
     store = open_store(folder)
-    with Lock(store.folder) as living:
+    with Lock(store.side_files) as living:
 
         def record(hours_ago, outcome):
             run_id = f"{datetime.now(UTC) - timedelta(hours=hours_ago):%Y%m%d-%H%M%S}-000000"
