@@ -54,7 +54,7 @@ def _print_version(is_wanted: bool) -> None:
 
 @app.callback()
 def _options(
-    _: Annotated[bool, typer.Option("--version", callback=_print_version, help="Show the version.")] = False,
+    _: Annotated[bool, typer.Option("--version", callback=_print_version, description="Show the version.")] = False,
 ) -> None:
     pass
 

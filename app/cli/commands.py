@@ -9,14 +9,16 @@ from reelmill.cli.output import CatalogOption, JsonOption, OverdueOption, fail, 
 from reelmill.data_catalog.constants import OVERDUE_HOURS
 from reelmill.data_catalog.wording import clock, counted
 
-VideoArgument = Annotated[str, typer.Argument(help="Its id, path, file name or stem.")]
+VideoArgument = Annotated[str, typer.Argument(description="Its id, path, file name or stem.")]
 
 
 def thumbnail(
     video: VideoArgument,
-    sentence: Annotated[str | None, typer.Argument(help="Default: the video's own sentence, if it has one.")] = None,
+    sentence: Annotated[
+        str | None, typer.Argument(description="Default: the video's own sentence, if it has one.")
+    ] = None,
     catalog: CatalogOption = "catalog",
-    out: Annotated[str | None, typer.Option(metavar="FILE", help="Render to .mp4, .webp, .gif or .jpg.")] = None,
+    out: Annotated[str | None, typer.Option(metavar="FILE", description="Render to .mp4, .webp, .gif or .jpg.")] = None,
     as_json: JsonOption = False,
 ) -> None:
     """Pick a video's thumbnail clips, and render them.
@@ -35,7 +37,9 @@ def thumbnail(
 
 def status(
     catalog: CatalogOption = "catalog",
-    check: Annotated[bool, typer.Option("--check", help="Exit 1 if the last run failed, or one is overdue.")] = False,
+    check: Annotated[
+        bool, typer.Option("--check", description="Exit 1 if the last run failed, or one is overdue.")
+    ] = False,
     overdue_hours: OverdueOption = OVERDUE_HOURS,
     as_json: JsonOption = False,
 ) -> None:
@@ -101,7 +105,7 @@ def verify(catalog: CatalogOption = "catalog", as_json: JsonOption = False) -> N
 def remove(
     video: VideoArgument,
     catalog: CatalogOption = "catalog",
-    undo: Annotated[bool, typer.Option("--undo", help="Let the next run take a removed video again.")] = False,
+    undo: Annotated[bool, typer.Option("--undo", description="Let the next run take a removed video again.")] = False,
     as_json: JsonOption = False,
 ) -> None:
     """Purge a video from the catalog, and keep it out. The source file is not touched.
@@ -121,10 +125,14 @@ def remove(
 
 
 def retire(
-    source: Annotated[str, typer.Argument(help="A folder or URL that earlier runs were given.")],
+    source: Annotated[str, typer.Argument(description="A folder or URL that earlier runs were given.")],
     catalog: CatalogOption = "catalog",
-    allow_missing: Annotated[bool, typer.Option("--allow-missing", help="Even if videos then leave search.")] = False,
-    prune: Annotated[bool, typer.Option("--prune", help="Delete the rows of the videos that only it had.")] = False,
+    allow_missing: Annotated[
+        bool, typer.Option("--allow-missing", description="Even if videos then leave search.")
+    ] = False,
+    prune: Annotated[
+        bool, typer.Option("--prune", description="Delete the rows of the videos that only it had.")
+    ] = False,
     as_json: JsonOption = False,
 ) -> None:
     """Forget a source that has moved, or gone for good.
@@ -153,7 +161,9 @@ def rollback(catalog: CatalogOption = "catalog", as_json: JsonOption = False) ->
         say(f"It switches to {upcoming['name']} once a run encodes {counted(upcoming['videos_left'], 'newer video')}.")
 
 
-def init(folder: Annotated[str, typer.Argument(help="Where to put it.")] = ".", as_json: JsonOption = False) -> None:
+def init(
+    folder: Annotated[str, typer.Argument(description="Where to put it.")] = ".", as_json: JsonOption = False
+) -> None:
     """Write the prefect.yaml that defines the nightly job and the other deployments.
 
     Example: reelmill init

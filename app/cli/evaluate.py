@@ -23,11 +23,11 @@ app = typer.Typer(
     no_args_is_help=True,
 )
 
-CaptionsOption = Annotated[str, typer.Option(metavar="FILE", help="A table of videos and captions.")]
-SaveOption = Annotated[bool, typer.Option(help="Keep the scores in the catalog's metrics.")]
-SeedOption = Annotated[int, typer.Option(metavar="N", min=0, help="For what is drawn at random.")]
+CaptionsOption = Annotated[str, typer.Option(metavar="FILE", description="A table of videos and captions.")]
+SaveOption = Annotated[bool, typer.Option(description="Keep the scores in the catalog's metrics.")]
+SeedOption = Annotated[int, typer.Option(metavar="N", ge=0, description="For what is drawn at random.")]
 PrefixOption = Annotated[
-    str, typer.Option(metavar="TEXT", help="Put before each topic id, as in 1 for 661 to be 1661.")
+    str, typer.Option(metavar="TEXT", description="Put before each topic id, as in 1 for 661 to be 1661.")
 ]
 
 
@@ -35,8 +35,10 @@ PrefixOption = Annotated[
 def retrieval(
     captions: CaptionsOption,
     catalog: CatalogOption = "catalog",
-    by: Annotated[By, typer.Option(case_sensitive=False, help="Rank videos, or single frames.")] = By.video,
-    frozen: Annotated[bool, typer.Option("--frozen", help="Let only the videos that the file names compete.")] = False,
+    by: Annotated[By, typer.Option(case_sensitive=False, description="Rank videos, or single frames.")] = By.video,
+    frozen: Annotated[
+        bool, typer.Option("--frozen", description="Let only the videos that the file names compete.")
+    ] = False,
     video_column: VideoColumnOption = None,
     text_column: TextColumnOption = None,
     save: SaveOption = True,
@@ -54,8 +56,8 @@ def retrieval(
 
 @app.command()
 def avs(
-    qrels: Annotated[str, typer.Option(metavar="FILE", help="The judgements.")],
-    run: Annotated[str, typer.Option(metavar="FILE", help="In trec, NIST XML or Parquet form.")],
+    qrels: Annotated[str, typer.Option(metavar="FILE", description="The judgements.")],
+    run: Annotated[str, typer.Option(metavar="FILE", description="In trec, NIST XML or Parquet form.")],
     topic_prefix: PrefixOption = "",
     as_json: JsonOption = False,
 ) -> None:
@@ -74,10 +76,12 @@ def avs(
 
 @app.command()
 def thumbnails(
-    annotations: Annotated[str, typer.Option(metavar="FILE", help="The annotators' choices.")],
-    catalog: Annotated[str | None, typer.Option(metavar="DIR", help="Score this catalog's choices.")] = None,
-    predictions: Annotated[str | None, typer.Option(metavar="FILE", help="Score a table like `thumbnails/`.")] = None,
-    train_annotations: Annotated[str | None, typer.Option(metavar="FILE", help="Adds position-prior.")] = None,
+    annotations: Annotated[str, typer.Option(metavar="FILE", description="The annotators' choices.")],
+    catalog: Annotated[str | None, typer.Option(metavar="DIR", description="Score this catalog's choices.")] = None,
+    predictions: Annotated[
+        str | None, typer.Option(metavar="FILE", description="Score a table like `thumbnails/`.")
+    ] = None,
+    train_annotations: Annotated[str | None, typer.Option(metavar="FILE", description="Adds position-prior.")] = None,
     seed: SeedOption = 0,
     save: SaveOption = True,
     as_json: JsonOption = False,
@@ -99,7 +103,7 @@ def stitched(
     captions: CaptionsOption,
     catalog: CatalogOption = "catalog",
     seed: SeedOption = 0,
-    draws: Annotated[int, typer.Option(metavar="N", min=1, max=100, help="Stitched videos for each caption.")] = 5,
+    draws: Annotated[int, typer.Option(metavar="N", ge=1, le=100, description="Stitched videos for each caption.")] = 5,
     video_column: VideoColumnOption = None,
     text_column: TextColumnOption = None,
     save: SaveOption = True,
@@ -118,7 +122,7 @@ def stitched(
 @app.command()
 def gate(
     catalog: CatalogOption = "catalog",
-    recipe: Annotated[str | None, typer.Option(metavar="NAME|FILE", help="Default: the catalog's own.")] = None,
+    recipe: Annotated[str | None, typer.Option(metavar="NAME|FILE", description="Default: the catalog's own.")] = None,
     as_json: JsonOption = False,
 ) -> None:
     """Run a recipe's benchmarks and write a report. Exits 1 if a score falls short.
@@ -139,10 +143,12 @@ def gate(
 
 @app.command()
 def compare(
-    a: Annotated[str, typer.Argument(help="A run's id, a recipe's name or a catalog; with --qrels, a run file.")],
-    b: Annotated[str, typer.Argument(help="Likewise.")],
+    a: Annotated[
+        str, typer.Argument(description="A run's id, a recipe's name or a catalog; with --qrels, a run file.")
+    ],
+    b: Annotated[str, typer.Argument(description="Likewise.")],
     catalog: CatalogOption = "catalog",
-    qrels: Annotated[str | None, typer.Option(metavar="FILE", help="Compare two run files by infAP.")] = None,
+    qrels: Annotated[str | None, typer.Option(metavar="FILE", description="Compare two run files by infAP.")] = None,
     topic_prefix: PrefixOption = "",
     as_json: JsonOption = False,
 ) -> None:

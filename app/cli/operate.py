@@ -15,10 +15,12 @@ from reelmill.data_catalog.wording import counted
 
 
 def doctor(
-    sources: Annotated[list[str] | None, typer.Argument(metavar="SOURCE...", help="Default: the catalog's.")] = None,
+    sources: Annotated[
+        list[str] | None, typer.Argument(metavar="SOURCE...", description="Default: the catalog's.")
+    ] = None,
     catalog: CatalogOption = "catalog",
     recipe: Annotated[str | None, option("NAME|FILE", "Default: the catalog's own, or else `default`.")] = None,
-    images: Annotated[bool, typer.Option("--images", help="Take images too.")] = False,
+    images: Annotated[bool, typer.Option("--images", description="Take images too.")] = False,
     scheduler: Annotated[str | None, option("ADDRESS", "Try each worker of this Dask cluster.")] = None,
     as_json: JsonOption = False,
 ) -> None:
@@ -40,7 +42,7 @@ def doctor(
 
 
 def alert(
-    webhook: Annotated[str, typer.Argument(envvar="REELMILL_WEBHOOK", help="The URL to post to.")],
+    webhook: Annotated[str, typer.Argument(envvar="REELMILL_WEBHOOK", description="The URL to post to.")],
     deployment: Annotated[str, option("FLOW/NAME", "The deployment to watch.")] = NIGHTLY,
     overdue_hours: OverdueOption = OVERDUE_HOURS,
     as_json: JsonOption = False,

@@ -10,17 +10,23 @@ import typer
 from reelmill.data_catalog.wording import harmless
 
 
-def option(metavar: str, help: str) -> Any:
-    return typer.Option(metavar=metavar, help=help)
+def option(metavar: str, description: str) -> Any:
+    return typer.Option(metavar=metavar, description=description)
 
 
 SchedulerOption = Annotated[str | None, option("ADDRESS", "Work on this Dask cluster.")]
-WorkersOption = Annotated[int | None, typer.Option(metavar="N", min=1, help="Local workers. Default: one a core.")]
-CatalogOption = Annotated[str, typer.Option("--catalog", metavar="DIR", help="The catalog's folder or URL.")]
-JsonOption = Annotated[bool, typer.Option("--json", help="Print one JSON value.")]
+WorkersOption = Annotated[
+    int | None, typer.Option(metavar="N", ge=1, description="Local workers. Default: one a core.")
+]
+CatalogOption = Annotated[str, typer.Option("--catalog", metavar="DIR", description="The catalog's folder or URL.")]
+JsonOption = Annotated[bool, typer.Option("--json", description="Print one JSON value.")]
 OverdueOption = Annotated[float, option("N", "A run is overdue this many hours after the last one began.")]
-VideoColumnOption = Annotated[str | None, typer.Option(metavar="NAME", help="The file's column that names the video.")]
-TextColumnOption = Annotated[str | None, typer.Option(metavar="NAME", help="The file's column that holds the text.")]
+VideoColumnOption = Annotated[
+    str | None, typer.Option(metavar="NAME", description="The file's column that names the video.")
+]
+TextColumnOption = Annotated[
+    str | None, typer.Option(metavar="NAME", description="The file's column that holds the text.")
+]
 
 
 def print_json(value: Any) -> None:

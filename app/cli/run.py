@@ -32,9 +32,13 @@ def _as_option(option: Field[Any]) -> Any:
 
 @with_run_options(_as_option)
 def run(
-    sources: Annotated[list[str] | None, typer.Argument(metavar="SOURCE...", help="Folders, files or URLs.")] = None,
+    sources: Annotated[
+        list[str] | None, typer.Argument(metavar="SOURCE...", description="Folders, files or URLs.")
+    ] = None,
     catalog: CatalogOption = "catalog",
-    dry_run: Annotated[bool, typer.Option("--dry-run", help="Say what would be done, and change nothing.")] = False,
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", description="Say what would be done, and change nothing.")
+    ] = False,
     as_json: JsonOption = False,
     **options: Any,
 ) -> None:
@@ -46,9 +50,11 @@ def run(
 
 
 def use(
-    model: Annotated[str, typer.Argument(help="A model that `reelmill train` made.")],
+    model: Annotated[str, typer.Argument(description="A model that `reelmill train` made.")],
     catalog: CatalogOption = "catalog",
-    accept_losses: Annotated[bool, typer.Option("--accept-losses", help="Even if some videos leave search.")] = False,
+    accept_losses: Annotated[
+        bool, typer.Option("--accept-losses", description="Even if some videos leave search.")
+    ] = False,
     as_json: JsonOption = False,
 ) -> None:
     """Put a trained model to work, from the stored features.

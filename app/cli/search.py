@@ -20,11 +20,15 @@ class By(StrEnum):
 
 
 def search(
-    query: Annotated[str | None, typer.Argument(help="What is on screen. `a >> b` finds a, then b.")] = None,
+    query: Annotated[str | None, typer.Argument(description="What is on screen. `a >> b` finds a, then b.")] = None,
     catalog: CatalogOption = "catalog",
-    by: Annotated[By, typer.Option(case_sensitive=False, help="Rank clips, or videos with their best clip.")] = By.clip,
-    top: Annotated[int | None, typer.Option(metavar="N", min=1, help="Default: 10, or 1000 with --queries.")] = None,
-    diverse: Annotated[bool, typer.Option("--diverse", help="Short for --per-video 3 --per-shot 1.")] = False,
+    by: Annotated[
+        By, typer.Option(case_sensitive=False, description="Rank clips, or videos with their best clip.")
+    ] = By.clip,
+    top: Annotated[
+        int | None, typer.Option(metavar="N", ge=1, description="Default: 10, or 1000 with --queries.")
+    ] = None,
+    diverse: Annotated[bool, typer.Option("--diverse", description="Short for --per-video 3 --per-shot 1.")] = False,
     per_video: Annotated[int | None, option("N", "At most this many clips of a video.")] = None,
     per_shot: Annotated[int | None, option("N", "At most this many clips of a shot.")] = None,
     context: Annotated[
@@ -36,7 +40,7 @@ def search(
     image: Annotated[str | None, option("FILE", "Find clips that look like this picture.")] = None,
     liked: Annotated[list[str] | None, option("VIDEO#CLIP", "Feedback: a result that was near. Repeatable.")] = None,
     shown: Annotated[list[str] | None, option("VIDEO#CLIP", "What else was seen. Default: the top 64.")] = None,
-    as_map: Annotated[bool, typer.Option("--map", help="Arrange the best clips by likeness, 8 by 8.")] = False,
+    as_map: Annotated[bool, typer.Option("--map", description="Arrange the best clips by likeness, 8 by 8.")] = False,
     queries: Annotated[str | None, option("FILE", "Rank a file of `<id> sentence` topics.")] = None,
     out: Annotated[str | None, option("FILE", "Write their run: .parquet, .trec or .xml.")] = None,
     shots: Annotated[str | None, option("FILE", "Rank the shots of this reference.")] = None,
@@ -79,7 +83,7 @@ def search(
 
 def browse(
     video: VideoArgument,
-    clip: Annotated[int | None, typer.Argument(min=0, help="Default: a summary of the whole video.")] = None,
+    clip: Annotated[int | None, typer.Argument(ge=0, description="Default: a summary of the whole video.")] = None,
     catalog: CatalogOption = "catalog",
     around: Annotated[int, option("N", "Clips on each side.")] = 5,
     as_json: JsonOption = False,
@@ -93,7 +97,7 @@ def browse(
 
 
 def prompts(
-    start: Annotated[str, typer.Argument(help="The first letters of a word.")],
+    start: Annotated[str, typer.Argument(description="The first letters of a word.")],
     catalog: CatalogOption = "catalog",
     as_json: JsonOption = False,
 ) -> None:
@@ -114,12 +118,16 @@ def serve(
     port: Annotated[int, option("N", "0 takes any free one.")] = 8765,
     host: Annotated[str, option("ADDRESS", "Listen on this address.")] = "127.0.0.1",
     token: Annotated[
-        str | None, typer.Option(envvar="REELMILL_TOKEN", help="Default: a random one, kept for you.")
+        str | None, typer.Option(envvar="REELMILL_TOKEN", description="Default: a random one, kept for you.")
     ] = None,
-    no_token: Annotated[bool, typer.Option("--no-token", help="Let in anyone on this machine. Loopback only.")] = False,
-    hide_paths: Annotated[bool, typer.Option("--hide-paths", help="Show everyone paths below their source.")] = False,
+    no_token: Annotated[
+        bool, typer.Option("--no-token", description="Let in anyone on this machine. Loopback only.")
+    ] = False,
+    hide_paths: Annotated[
+        bool, typer.Option("--hide-paths", description="Show everyone paths below their source.")
+    ] = False,
     tasks: Annotated[str | None, option("FILE", "Captions, as hints for known-item tasks.")] = None,
-    log_searches: Annotated[bool, typer.Option("--log-searches", help="Log ordinary searches too.")] = False,
+    log_searches: Annotated[bool, typer.Option("--log-searches", description="Log ordinary searches too.")] = False,
     as_json: JsonOption = False,
 ) -> None:
     """Serve the search page.

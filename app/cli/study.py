@@ -23,7 +23,8 @@ def simulate(
     captions: Annotated[str | None, option("FILE", "Scenes with several captions. Default: the catalog's.")] = None,
     catalog: CatalogOption = "catalog",
     strategies: Annotated[
-        list[str] | None, typer.Option("--strategy", metavar="NAME|FILE", help="Repeatable. Default: all built-in.")
+        list[str] | None,
+        typer.Option("--strategy", metavar="NAME|FILE", description="Repeatable. Default: all built-in."),
     ] = None,
     tasks: Annotated[int | None, option("N", "For each strategy. Default: 200.")] = None,
     steps: Annotated[int | None, option("N", "Each task's budget. Default: 10.")] = None,
@@ -43,7 +44,7 @@ def simulate(
 
 
 def analyse(
-    simulation: Annotated[str | None, typer.Argument(help="Its id. Default: the tasks that people did.")] = None,
+    simulation: Annotated[str | None, typer.Argument(description="Its id. Default: the tasks that people did.")] = None,
     catalog: CatalogOption = "catalog",
     as_json: JsonOption = False,
 ) -> None:

@@ -32,11 +32,11 @@ Annotations = Annotated[str | None, option("FILE", "Thumbnail annotations, in pl
 Train = Annotated[str | None, option("FILE", f"Train only on these: {SPLIT}.")]
 Validation = Annotated[str | None, option("FILE", f"Validate on these: {SPLIT}. Default: a tenth.")]
 Test = Annotated[str | None, option("FILE", f"Score on these at the end: {SPLIT}.")]
-Name = Annotated[str | None, typer.Option("--name", metavar="NAME", help="What to call the model.")]
+Name = Annotated[str | None, typer.Option("--name", metavar="NAME", description="What to call the model.")]
 Features = Annotated[list[str] | None, option("NAME", "Stored features to join. Default: the recipe's.")]
 WordVectors = Annotated[str | None, option("FILE", "GloVe or word2vec: a path, or a hub repository and file.")]
 Bert = Annotated[str | None, option("MODEL", "A RoBERTa: a hub name or a folder.")]
-FreezeBert = Annotated[bool | None, typer.Option("--freeze-bert", help="Do not fine-tune RoBERTa.")]
+FreezeBert = Annotated[bool | None, typer.Option("--freeze-bert", description="Do not fine-tune RoBERTa.")]
 Seed = Annotated[int | None, option("N", "Default: 0.")]
 Epochs = Annotated[int | None, option("N", "At most this many. Default: 50.")]
 Patience = Annotated[int | None, option("N", "Stop after this many epochs with no gain. Default: 5.")]
@@ -143,7 +143,9 @@ def ablate(
     test: Test = None,
     topics: Annotated[list[str] | None, option("FILE", "Topics, for infAP. Repeatable.")] = None,
     qrels: Annotated[list[str] | None, option("FILE", "Their judgements, once for each --topics.")] = None,
-    collections: Annotated[list[str] | None, typer.Option("--collection", metavar="FILE", help="Ids to rank.")] = None,
+    collections: Annotated[
+        list[str] | None, typer.Option("--collection", metavar="FILE", description="Ids to rank.")
+    ] = None,
     topic_prefix: Annotated[str, option("TEXT", "Put before each topic id.")] = "",
     video_column: VideoColumnOption = None,
     text_column: TextColumnOption = None,
@@ -180,9 +182,11 @@ def ablate(
 
 
 def import_features(
-    path: Annotated[str, typer.Argument(metavar="DIR", help="A BigFile's folder, or ActivityNet's HDF5 file.")],
+    path: Annotated[str, typer.Argument(metavar="DIR", description="A BigFile's folder, or ActivityNet's HDF5 file.")],
     catalog: CatalogOption = "catalog",
-    name: Annotated[str | None, typer.Option("--name", metavar="NAME", help="Default: the folder's name.")] = None,
+    name: Annotated[
+        str | None, typer.Option("--name", metavar="NAME", description="Default: the folder's name.")
+    ] = None,
     durations: Annotated[list[str] | None, option("FILE", "ActivityNet's JSON. Default: any beside the HDF5.")] = None,
     fps: Annotated[float | None, option("N", "The frame rate of videos without a duration.")] = None,
     as_json: JsonOption = False,
