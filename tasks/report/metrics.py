@@ -7,8 +7,8 @@ from typing import Any, cast, get_args
 from prometheus_client import generate_latest
 from prometheus_client.core import GaugeMetricFamily
 
-from reelmill.data_catalog.run_records import RUNS
 from reelmill.data_catalog.runs import COUNTS, Outcome, seconds_taken, started_at
+from reelmill.data_catalog.side_files import RUNS
 from reelmill.data_catalog.store import Store
 from reelmill.tasks.report.health import archive_runs, last_ended
 from reelmill.tasks.report.status import totals
