@@ -8,9 +8,9 @@ from datetime import datetime
 from typing import Any
 
 
-def option(help: str, metavar: str | None = None) -> Any:
+def option(description: str, metavar: str | None = None) -> Any:
     """Without a `metavar`, it is a switch."""
-    return field(default=None if metavar else False, metadata={"help": help, "metavar": metavar})
+    return field(default=None if metavar else False, metadata={"description": description, "metavar": metavar})
 
 
 @dataclass(frozen=True)
