@@ -4,7 +4,7 @@ import tempfile
 
 import pytest
 from support.media import write_video
-from support.processes import BIN, free_port, started
+from support.processes import BIN, free_port, prefect_started, started
 
 # Before Prefect is imported: no test may touch the user's Prefect database or a real cloud.
 SCRATCH = tempfile.mkdtemp(prefix="reelmill-tests-")
@@ -36,10 +36,9 @@ def pytest_unconfigure():
 
 @pytest.fixture(scope="session")
 def prefect_server():
-    with started(
-        BIN / "prefect", "server", "start", "--host", "127.0.0.1", "--port", PREFECT_PORT, "--no-ui", port=PREFECT_PORT
-    ):
-        yield os.environ["PREFECT_API_URL"]
+    """Its background services would take half its time. A test of task runs or events starts its own."""
+    with prefect_started(PREFECT_PORT, "--no-services") as api:
+        yield api
         from prefect.events.worker import EventsWorker
         from prefect.logging.handlers import APILogWorker
 

@@ -13,7 +13,7 @@ from prefect import states
 from prefect.client.orchestration import get_client
 from prefect.settings import temporary_settings
 from support import nights
-from support.processes import BIN, cli, free_port, started, wait_until
+from support.processes import cli, free_port, prefect_started, started, wait_until
 
 import reelmill
 from reelmill.flows.runtime import alerts
@@ -40,18 +40,14 @@ def webhook():
 
 @pytest.fixture
 def client(tmp_path):
-    port = free_port()
-    api = f"http://127.0.0.1:{port}/api"
     own = {
         "PREFECT_HOME": str(tmp_path),
-        "PREFECT_API_URL": api,
         "PREFECT_SERVER_SERVICES_TRIGGERS_ENABLED": "true",
         "PREFECT_SERVER_SERVICES_EVENT_PERSISTER_FLUSH_INTERVAL": "0.5",
         "PREFECT_SERVER_EVENTS_PROACTIVE_GRANULARITY": "PT1S",
     }
-    command = BIN / "prefect", "server", "start", "--host", "127.0.0.1", "--port", port, "--no-ui"
     with (
-        started(*command, port=port, env=os.environ | own),
+        prefect_started(free_port(), **own) as api,
         temporary_settings({"api.url": api}),
         get_client(sync_client=True) as client,
     ):

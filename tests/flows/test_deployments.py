@@ -6,16 +6,23 @@ import subprocess
 from pathlib import Path
 
 import httpx
+import pytest
 from support.manual import blocks_in
 from support.media import write_video
-from support.processes import started, wait_until
+from support.processes import free_port, prefect_started, started, wait_until
 from support.stand_ins import TOPICS, write_c3d, write_glove, write_roberta, write_timm
 from support.tables import read
 
 import reelmill
 
 
-def test_the_readme_goes_from_nothing_to_a_watched_nightly_run(prefect_server, tmp_path, archive, tiny):
+@pytest.fixture
+def api(tmp_path):
+    with prefect_started(free_port(), PREFECT_HOME=str(tmp_path / "prefect")) as url:
+        yield url
+
+
+def test_the_readme_goes_from_nothing_to_a_watched_nightly_run(prefect_server, api, tmp_path, archive, tiny):
     (block,) = blocks_in("README.md", "sh", having="deploy --all")
     # The fixture has done the lines that start the server and name it.
     lines = [
@@ -26,7 +33,7 @@ def test_the_readme_goes_from_nothing_to_a_watched_nightly_run(prefect_server, t
     archive.rename(tmp_path / "videos")
     for name in ("models", "tasks", "flows"):  # a user's own modules must not be mistaken for ours
         (tmp_path / f"{name}.py").write_text("raise SystemExit('the wrong module was imported')")
-    home = os.environ | {"HOME": str(tmp_path), "PREFECT_WORKER_QUERY_SECONDS": "1"}
+    home = os.environ | {"HOME": str(tmp_path), "PREFECT_API_URL": api, "PREFECT_WORKER_QUERY_SECONDS": "1"}
     (tmp_path / "captions.csv").write_text("video,caption\na,a dog\nb,a cat\n")
     (recipe := tmp_path / "scored.yaml").write_text(
         tiny.read_text() + "benchmarks: [{name: own, captions: captions.csv}]"
@@ -41,7 +48,7 @@ def test_the_readme_goes_from_nothing_to_a_watched_nightly_run(prefect_server, t
         assert done.returncode == 0, done.stdout + done.stderr
 
     def ask(what, **query):
-        return httpx.post(f"{prefect_server}/{what}/filter", json=query).json()
+        return httpx.post(f"{api}/{what}/filter", json=query).json()
 
     shell(*lines[: lines.index(worker)])
     with (

@@ -48,6 +48,15 @@ def started(*command, port=None, env=None, **options):
         process.wait()
 
 
+@contextmanager
+def prefect_started(port, *options, **settings):
+    """A Prefect server, and the URL of its API. `settings` are added to its environment."""
+    api = f"http://127.0.0.1:{port}/api"
+    command = BIN / "prefect", "server", "start", "--host", "127.0.0.1", "--port", port, "--no-ui", *options
+    with started(*command, port=port, env=os.environ | {"PREFECT_API_URL": api} | settings):
+        yield api
+
+
 def cli(*arguments, status=0, **options):
     done = subprocess.run(
         [BIN / "reelmill", *map(str, arguments)], capture_output=True, text=True, timeout=600, **options
