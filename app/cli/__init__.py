@@ -13,7 +13,7 @@ from reelmill.cli.output import fail, say
 from reelmill.data_catalog.errors import InputError
 
 app = typer.Typer(
-    help="Turn a video archive into a Parquet catalog with search by sentence and thumbnails.\n\n"
+    description="Turn a video archive into a Parquet catalog with search by sentence and thumbnails.\n\n"
     "Example: reelmill run ~/videos",
     no_args_is_help=True,
     add_completion=False,

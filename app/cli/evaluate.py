@@ -19,7 +19,8 @@ from reelmill.cli.output import (
 from reelmill.cli.search import By
 
 app = typer.Typer(
-    help="Score search and thumbnails against labels.\n\nExample: reelmill evaluate retrieval --captions captions.csv",
+    description="Score search and thumbnails against labels.\n\n"
+    "Example: reelmill evaluate retrieval --captions captions.csv",
     no_args_is_help=True,
 )
 

@@ -22,7 +22,8 @@ from reelmill.cli.output import (
 from reelmill.data_catalog.wording import counted
 
 train = typer.Typer(
-    help="Train a model on a catalog's stored features.\n\nExample: reelmill train w2vvpp --captions captions.csv",
+    description="Train a model on a catalog's stored features.\n\n"
+    "Example: reelmill train w2vvpp --captions captions.csv",
     no_args_is_help=True,
 )
 
