@@ -72,12 +72,14 @@ def search(
             reelmill.Catalog(catalog).map(query or "", image=image, **options),
             ["row", "column", "size", "score"],
             as_json,
+            query or "",
         )
     else:
         _show(
             reelmill.Catalog(catalog).search(query or "", image=image, by=by.value, top=top, **options),
             ["score"],
             as_json,
+            query or "",
         )
 
 
@@ -156,7 +158,7 @@ def serve(
     )
 
 
-def _show(hits: Sequence[Mapping[str, Any]], first: list[str], as_json: bool) -> None:
+def _show(hits: Sequence[Mapping[str, Any]], first: list[str], as_json: bool, query: str = "") -> None:
     if as_json:
         print_json(hits)
     elif hits:
@@ -165,7 +167,8 @@ def _show(hits: Sequence[Mapping[str, Any]], first: list[str], as_json: bool) ->
         print_table([*first, "at", "clip", "video"], rows)
     else:
         say("Nothing was found. Loosen the filters, or add videos with: reelmill run SOURCE")
-        say("An object goes by its detector's label, such as person, car or cell_phone.")
+        if "object:" in query:
+            say("An object goes by its detector's label, such as person, car or cell_phone.")
 
 
 def _topics(results: list[dict[str, Any]], out: str | None, as_json: bool) -> None:
