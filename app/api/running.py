@@ -14,6 +14,7 @@ from reelmill.data_catalog.recipe import locate_recipe
 from reelmill.data_catalog.run_options import RunOptions
 from reelmill.data_catalog.section import one_or_more
 from reelmill.data_catalog.writer import check_can_hold_catalog, open_writer
+from reelmill.flows.runtime.interrupt import noting_signals
 from reelmill.flows.runtime.progress import Progress
 from reelmill.scoring import Location, path_of
 from reelmill.tasks.ingest.discover import distinct_sources
@@ -46,7 +47,7 @@ class Running(Handle):
             return forecast(store, paths, given)
         progress = progress or Progress()
         progress.summary.had_sources = bool(paths)
-        with recorded(store, progress.summary):
+        with noting_signals(), recorded(store, progress.summary):
             given = replace(given, recipe=given.recipe and locate_recipe(given.recipe))
             runnable_recipe(store, given)  # a mistake shows before Prefect starts
             launch("catalog.catalog_flow", {"sources": paths, "catalog": store.url, **asdict(given)}, progress)

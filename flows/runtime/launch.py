@@ -40,7 +40,8 @@ def launch(name: str, parameters: dict[str, Any], progress: Progress | None) -> 
 @contextmanager
 def _quiet_console() -> Iterator[None]:
     """The caller reports progress and errors itself. Logs still reach Prefect's UI."""
-    prefects = [h for name in (None, "prefect") for h in logging.getLogger(name).handlers if h.name == "console"]
+    loggers = map(logging.getLogger, (None, "prefect", "prefect._internal"))
+    prefects = [handler for logger in loggers for handler in logger.handlers if handler.name in ("console", "debug")]
     consoles = [*prefects, *logging.getLogger("distributed").handlers]
 
     def mute(_: logging.LogRecord) -> bool:
@@ -48,8 +49,11 @@ def _quiet_console() -> Iterator[None]:
 
     for console in consoles:
         console.addFilter(mute)
+    raised = logging.raiseExceptions
+    logging.raiseExceptions = False  # or Prefect prints each failure to send a log
     try:
         yield
     finally:
+        logging.raiseExceptions = raised
         for console in consoles:
             console.removeFilter(mute)

@@ -1,8 +1,9 @@
 """Outliving a restart of Prefect's server."""
 
+import queue
 import time
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from contextvars import ContextVar
 from typing import Any
 
@@ -10,6 +11,7 @@ import httpx
 from prefect import flow_engine, settings
 from prefect.client.orchestration import get_client
 from prefect.context import FlowRunContext
+from prefect.events.worker import EventsWorker
 
 from reelmill.data_catalog.errors import SurroundingsError
 from reelmill.data_catalog.runs import RunFailedError, RunSummary
@@ -56,6 +58,18 @@ def give_up_on_server(summary: RunSummary) -> None:
     summary.notes.append("Prefect's server did not answer as the run ended. The next run will tell it the outcome.")
     if stack := _until_the_call_ends.get():
         stack.enter_context(without_retries())
+    _drop_unsent_events()
+
+
+def _drop_unsent_events() -> None:
+    """Before it lets the process exit, Prefect would try each for seven seconds. A night has thousands."""
+    for sender in list(EventsWorker._instances.values()):
+        if isinstance(sender, EventsWorker):
+            with suppress(queue.Empty):
+                while event := sender._queue.get_nowait():
+                    sender._on_item_dropped(event)
+                    sender._queue.task_done()
+            sender.wait_until_empty()
 
 
 def _lenient_lease(*args: Any, keep: Any = flow_engine.maintain_concurrency_lease, **options: Any) -> Any:

@@ -4,26 +4,29 @@ import json
 import os
 import signal
 import subprocess
+import sys
 from contextlib import contextmanager
 from pathlib import Path
 
 import httpx
 import pytest
+from support import relay
 from support.media import write_video
 from support.processes import BIN, cli, free_port, started, wait_until
 from support.tables import read
 
 from reelmill.data_catalog import runs
+from reelmill.flows.runtime import launch
 
 PIPES = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
 
 
 @contextmanager
-def held_run(folder, archive, **environment):
+def held_run(folder, archive, program=(BIN / "reelmill",), **environment):
     """A run that has begun to extract, and that stays there until it is sent SIGCONT."""
     for number in range(8):
         write_video(archive / f"new{number}.mp4", range(100 + 9 * number, 109 + 9 * number))
-    command = BIN / "reelmill", "run", archive, "--catalog", folder, "--json"
+    command = *program, "run", archive, "--catalog", folder, "--json"
     with started(*command, env=os.environ | environment, **PIPES) as run:
         wait_until(lambda: list(folder.glob("_writers/*.claims")), "its claim")
         os.killpg(run.pid, signal.SIGSTOP)
@@ -58,6 +61,20 @@ def test_sigterm_stops_a_run_as_ctrl_c_does(filled, folder, archive, prefect_ser
     assert json.loads(output)["processed"] == record["processed"] == len(read(folder, "videos")) - 3
 
 
+def test_sigterm_before_the_flow_starts_is_recorded_as_an_interruption(filled, archive, monkeypatch):
+    def unhandled(*_):
+        raise SystemError("SIGTERM would have ended the process")
+
+    monkeypatch.setattr(launch, "start_server_if_needed", lambda: signal.raise_signal(signal.SIGTERM))
+    before = signal.signal(signal.SIGTERM, unhandled)
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            filled.run(archive)
+    finally:
+        signal.signal(signal.SIGTERM, before)
+    assert filled.status()["runs"][0]["outcome"] == "interrupted"
+
+
 def test_a_run_that_cannot_reach_prefect_or_its_recipe_is_recorded(filled, folder, archive):
     nowhere = os.environ | {"PREFECT_API_URL": f"http://127.0.0.1:{free_port()}/api"}
     cli("run", archive, "--catalog", folder, status=1, env=nowhere)
@@ -80,6 +97,23 @@ def test_a_run_outlives_a_restart_of_prefects_server(filled, folder, archive, tm
             output, errors = run.communicate(timeout=90)
             assert (run.returncode, json.loads(output)["processed"]) == (0, 8), errors
             assert prefect_state(api, json.loads(output)) == "COMPLETED"
+
+
+def test_a_run_ends_quietly_though_prefects_server_stays_away(filled, folder, archive, prefect_server):
+    script = "import reelmill.flows.runtime.outage as o, reelmill.cli; o.PATIENCE_S = 0; reelmill.cli.main()"
+    port = free_port()
+    with (
+        started(sys.executable, "-P", relay.__file__, port, httpx.URL(prefect_server).port, port=port) as way,
+        held_run(
+            folder, archive, (sys.executable, "-c", script), PREFECT_API_URL=f"http://127.0.0.1:{port}/api"
+        ) as run,
+    ):
+        way.kill()
+        os.killpg(run.pid, signal.SIGCONT)
+        output, errors = run.communicate(timeout=90)
+    assert (run.returncode, json.loads(output)["processed"]) == (0, 8), errors
+    assert "Prefect's server did not answer" in errors
+    assert "error" not in errors.lower()
 
 
 def test_the_report_names_what_went_and_keeps_every_reason_in_a_list_that_it_cuts(
