@@ -1,19 +1,20 @@
 PYTHON ?= python3
 BIN := .venv/bin
 PACKAGES := app data_catalog flows models tasks
+PIP := $(BIN)/python -m pip
 # CI passes CONSTRAINTS=constraints.txt; users get the newest versions that pyproject.toml allows.
 PINS := $(if $(CONSTRAINTS),--constraint $(CONSTRAINTS))
 STRICT := --config-settings editable_mode=strict
 HAS_IDLE_GPU := from reelmill.models.runtime.gpus import idle_gpu_note; raise SystemExit(not idle_gpu_note())
 
-.PHONY: install demo lint test
+.PHONY: install demo lint pytest test
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
 	$(BIN)/python -m pip install --quiet --upgrade pip
 
 .venv/has-%: pyproject.toml $(CONSTRAINTS) | $(BIN)/python
-	$(BIN)/python -m pip install $(PINS) $(STRICT) --editable ".[$*]" > .venv/pip.log 2>&1 || (tail -n 30 .venv/pip.log; exit 1)
+	$(PIP) install $(PINS) $(STRICT) --editable ".[$*]" > .venv/pip.log 2>&1 || (tail -n 30 .venv/pip.log; exit 1)
 	@touch $@ .venv/has-demo
 .PRECIOUS: .venv/has-%
 
@@ -40,5 +41,7 @@ lint: .venv/has-test install
 	$(BIN)/mypy -p reelmill
 	$(BIN)/lint-imports
 
-test: lint
+pytest: .venv/has-test install
 	$(BIN)/pytest -n 2 --dist loadfile
+
+test: lint pytest

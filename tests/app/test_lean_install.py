@@ -1,5 +1,6 @@
 """A plain install, with no torch."""
 
+import itertools
 import json
 import os
 import shutil
@@ -12,6 +13,7 @@ from pathlib import Path
 import pytest
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
+from packaging.version import Version
 from support.lean import lean_env
 from support.processes import cli, cli_json
 from support.tables import counts, read
@@ -22,6 +24,7 @@ from reelmill.models.encoders.contract import EncoderId, ModelError
 
 ROOT = Path(__file__).parents[2]
 PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+PINS = [Requirement(line) for line in (ROOT / "constraints.txt").read_text().splitlines() if not line.startswith("#")]
 COMMAND = "-m pip install 'reelmill[torch]'"
 
 
@@ -53,9 +56,18 @@ def test_the_check_looks_for_what_the_extra_installs_and_a_plain_install_has_non
     assert not checked & installed_by("reelmill")
 
 
+def test_each_floor_is_the_release_that_the_tests_run_on():
+    pins = {canonicalize_name(pin.name): Version(str(pin.specifier).removeprefix("==")) for pin in PINS}
+    lines = [*PROJECT["dependencies"], *itertools.chain(*PROJECT["optional-dependencies"].values())]
+    for wanted in map(Requirement, lines):
+        if pinned := pins.get(canonicalize_name(wanted.name)):
+            assert pinned in wanted.specifier, wanted
+            for floor in (Version(each.version) for each in wanted.specifier if each.operator == ">="):
+                assert floor.release[:2] == pinned.release[:2], wanted
+
+
 def test_everything_that_the_tests_install_is_pinned():
-    lines = (ROOT / "constraints.txt").read_text().splitlines()
-    pinned = {canonicalize_name(Requirement(line).name) for line in lines if not line.startswith("#")}
+    pinned = {canonicalize_name(pin.name) for pin in PINS}
     assert installed_by("reelmill[test]") - pinned <= {"setuptools"}  # which `pip freeze` leaves out
 
 
@@ -108,6 +120,7 @@ def test_loading_an_encoder_for_a_query_says_that_it_needs_torch(monkeypatch):
 
 def test_blas_and_arrow_keep_to_a_quota_below_the_hosts_cores(tmp_path):
     script = f"""
+import itertools
 import json, os, numpy, pyarrow, threadpoolctl
 from reelmill.models.runtime import machine
 os.cpu_count = lambda: 64
