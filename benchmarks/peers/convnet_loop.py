@@ -51,5 +51,5 @@ if __name__ == "__main__":
     out = Path(sys.argv[2])
     cores = os.cpu_count()
     out.mkdir(parents=True)
-    with multiprocessing.Pool(cores) as pool:
+    with multiprocessing.get_context("fork").Pool(cores) as pool:
         pool.starmap(work, [(videos[start::cores], out, sys.argv[3]) for start in range(cores)])

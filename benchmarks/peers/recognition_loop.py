@@ -32,5 +32,5 @@ def speech(paths):
 if __name__ == "__main__":
     videos = sorted(Path(sys.argv[1]).iterdir())
     cores = os.cpu_count()
-    with multiprocessing.Pool(cores, torch.set_num_threads, [1]) as pool:
+    with multiprocessing.get_context("fork").Pool(cores, torch.set_num_threads, [1]) as pool:
         pool.map({"objects": objects, "speech": speech}[sys.argv[2]], [videos[n::cores] for n in range(cores)])

@@ -50,12 +50,12 @@ def test_a_noisy_camera_is_sampled_four_times_until_someone_far_off_comes_in(tmp
     visited[20:44, 500:510] //= 3  # a thousandth of the picture
     path = filmed(tmp_path / "camera.mp4", [room] * 7 + [visited] + [room] * 6, noise=12)
 
-    def sights(**options):
+    def novelties(**options):
         return [clip.novelty.name for clip in list(read_clips(Request(path, (View(224),), **options)))[:-1]]
 
     stretch = ["NEW", "SAMPLE", "SAMPLE", "SAMPLE", "SEEN", "SEEN"]
-    assert sights() == [*stretch, "SEEN", "NEW", *stretch]
-    assert sights(exact=True) == ["NEW"] * 14
+    assert novelties() == [*stretch, "SEEN", "NEW", *stretch]
+    assert novelties(exact=True) == ["NEW"] * 14
 
 
 def test_a_small_change_in_the_dark_is_not_taken_for_noise():
