@@ -8,9 +8,9 @@ from contextvars import ContextVar
 from typing import Any
 
 import httpx
-from prefect import flow_engine, settings
+from prefect import flow_engine
 from prefect.client.orchestration import get_client
-from prefect.context import FlowRunContext
+from prefect.context import FlowRunContext, SettingsContext, get_settings_context
 from prefect.events.worker import EventsWorker
 
 from reelmill.data_catalog.errors import SurroundingsError
@@ -24,7 +24,10 @@ _until_the_call_ends: ContextVar[ExitStack | None] = ContextVar("reelmill_call",
 
 def without_retries() -> AbstractContextManager[object]:
     """Prefect would try each request again for a minute."""
-    return settings.temporary_settings({"client.max_retries": 0})
+    # Copied by hand, as `temporary_settings` reads every setting anew, which takes a tenth of a second.
+    now = get_settings_context()
+    client = now.settings.client.model_copy(update={"max_retries": 0})
+    return SettingsContext(profile=now.profile, settings=now.settings.model_copy(update={"client": client}))
 
 
 def server_answers(*, may_wait: bool = False) -> bool:
