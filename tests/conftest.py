@@ -1,3 +1,4 @@
+import gc
 import os
 import shutil
 import tempfile
@@ -28,6 +29,10 @@ os.environ.update(
     AWS_EC2_METADATA_DISABLED="true",
     PATH=f"{BIN}{os.pathsep}{os.environ['PATH']}",
 )
+
+
+def pytest_collection_finish():
+    gc.freeze()  # or each full collection walks all that torch, transformers and Prefect have imported
 
 
 def pytest_unconfigure():
