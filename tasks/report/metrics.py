@@ -53,11 +53,12 @@ def _gauges(store: Store) -> Iterator[GaugeMetricFamily]:
     success = next((run for run in archive_runs(store) if run["outcome"] == "ok"), None)
     began = started_at(success["run_id"]) if success else 0
     yield gauge("last_success_timestamp_seconds", "When the last run that succeeded began, or 0.", began)
+    if newest := next(archive_runs(store), None):
+        yield gauge("last_start_timestamp_seconds", "When the newest run began.", started_at(newest["run_id"]))
     if run := last_ended(store):
         outcomes = {outcome: outcome == run["outcome"] for outcome in get_args(Outcome) if outcome != "running"}
         yield gauge_by("outcome", "last_run_outcome", "1 for the way in which the last run ended.", outcomes)
-        yield gauge("last_run_timestamp_seconds", "When it began.", started_at(run["run_id"]))
-        yield gauge("last_run_duration_seconds", "How long its stages took.", seconds_taken(run["steps_s"]))
+        yield gauge("last_run_duration_seconds", "How long the last run's stages took.", seconds_taken(run["steps_s"]))
         yield gauge("last_run_footage_seconds", "Length of the videos that it processed.", run["footage_s"])
         yield gauge_by("kind", "last_run_items", "The counts of its summary.", {name: run[name] for name in COUNTS})
         yield gauge_by("stage", "last_run_stage_seconds", "How long each stage took.", run["steps_s"])

@@ -26,11 +26,14 @@ class Recorder(ExitStack):
 
     def save(self) -> None:
         """It does nothing until there is a catalog, so that a mistyped command leaves no folder behind."""
-        if not self._lock and self.store.exists():
+        is_first = not self._lock
+        if is_first and self.store.exists():
             self.store.check_exists()
             self._lock = self.enter_context(Lock(Folder(self.store.url)))
         if self._lock:
             save_record(self.store, self.summary, self._lock.id)
+            if is_first:  # or a long run would look like a missed one
+                write_metrics(self.store)
 
     def finish(self, error: BaseException | None) -> None:
         summary = self.summary
@@ -44,9 +47,9 @@ class Recorder(ExitStack):
         summary.outcome = "interrupted" if was_interrupted else "failed" if summary.failures else "ok"
         self.save()  # first, as the report may have to wait for the lock
         if self._lock:
-            write_metrics(self.store)
             write_report(self.store, self._lock, summary, self.results)
             self.save()
+            write_metrics(self.store)
 
 
 _open: ContextVar[Recorder | None] = ContextVar("reelmill_recorder", default=None)

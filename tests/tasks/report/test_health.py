@@ -13,6 +13,12 @@ from reelmill.data_catalog.lock import Lock
 from reelmill.data_catalog.run_records import save_record
 from reelmill.data_catalog.runs import RunSummary
 from reelmill.data_catalog.store import open_store
+from reelmill.tasks.report.recording import recorded
+
+
+def figures(folder):
+    families = text_string_to_metric_families((folder / "_runs/reelmill.prom").read_text())
+    return {(s.name.removeprefix("reelmill_"), *s.labels.values()): s.value for f in families for s in f.samples}
 
 
 @pytest.fixture
@@ -75,18 +81,22 @@ def test_a_run_of_the_first_release_counts(folder):
     assert "overdue" in problem
 
 
-def test_each_run_leaves_its_figures(filled, folder, archive):
-    def figures():
-        families = text_string_to_metric_families((folder / "_runs/reelmill.prom").read_text())
-        return {(s.name.removeprefix("reelmill_"), *s.labels.values()): s.value for f in families for s in f.samples}
+def test_the_figures_show_a_run_as_soon_as_it_begins(record, folder):
+    record(30, "died")
+    with recorded(open_store(folder), RunSummary(run_id="20990101-000000-000000", had_sources=True)):
+        shown = figures(folder)
+    assert shown["last_start_timestamp_seconds", "catalog"] == 4070908800
+    assert shown["last_run_outcome", "catalog", "died"] == 1
 
-    first = figures()
+
+def test_each_run_leaves_its_figures(filled, folder, archive):
+    first = figures(folder)
     assert (first["videos", "catalog"], first["clips", "catalog"], first["footage_seconds", "catalog"]) == (3, 9, 18)
     assert (first["last_run_items", "catalog", "processed"], first["last_run_outcome", "catalog", "ok"]) == (3, 1)
     assert filled.status(check=True)["ok"]
     with pytest.raises(reelmill.InputError):
         filled.run(archive / "unmounted")
-    second = figures()
+    second = figures(folder)
     assert (second["last_run_outcome", "catalog", "ok"], second["last_run_outcome", "catalog", "failed"]) == (0, 1)
-    assert second["last_success_timestamp_seconds", "catalog"] == first["last_run_timestamp_seconds", "catalog"]
+    assert second["last_success_timestamp_seconds", "catalog"] == first["last_start_timestamp_seconds", "catalog"]
     assert not filled.status(check=True)["ok"]
