@@ -132,7 +132,9 @@ def _check_cluster(
         found[worker] = answer if isinstance(answer, Findings) else Findings([lost])
         if unreachable is not None:
             problem = unreachable.get(worker)
-            found[worker].append(Finding("prefect", "fault" if problem else "ok", f"it {problem or 'reaches it'}"))
+            found[worker].append(
+                Finding("prefect", "fault" if problem else "ok", f"it {problem or 'reaches the server'}")
+            )
     return dict(sorted(found.items()))
 
 

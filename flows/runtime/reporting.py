@@ -60,7 +60,6 @@ def _end_abandoned_flow_runs(store: Store) -> None:
 
 
 def _publish(summary: RunSummary, *, may_wait: bool) -> None:
-    counts = {name: getattr(summary, name) for name in COUNTS}
     _log(summary)
     steps = dict.fromkeys([*summary.steps_s, *summary.made, *summary.waiting])
     parts = [
@@ -68,7 +67,7 @@ def _publish(summary: RunSummary, *, may_wait: bool) -> None:
         *([_link_to_report(summary)] if summary.report else []),
         *(f"**Failed:** {_text(failure)}" for failure in summary.failures),
         *map(_text, summary.notes),
-        markdown_table(list(counts), [list(counts.values())]),
+        _counts(summary),
         markdown_table(
             ["step", "seconds", "made", "waiting"],
             [
@@ -105,7 +104,11 @@ def _log(summary: RunSummary) -> None:
     for kind in summary.examples:
         header, shown = _examples(summary, kind)
         logger.warning("\n  ".join(map(harmless, [header, *shown])))
-    logger.info(", ".join(f"{getattr(summary, name)} {name}" for name in COUNTS))
+    logger.info(_counts(summary))
+
+
+def _counts(summary: RunSummary) -> str:
+    return ", ".join(f"{getattr(summary, name):,} {name}" for name in COUNTS)
 
 
 def _examples(summary: RunSummary, kind: str) -> tuple[str, list[str]]:
