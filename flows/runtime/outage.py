@@ -24,7 +24,7 @@ _until_the_call_ends: ContextVar[ExitStack | None] = ContextVar("reelmill_call",
 
 def without_retries() -> AbstractContextManager[object]:
     """Prefect would try each request again for a minute."""
-    # Copied by hand, as `temporary_settings` reads every setting anew, which takes a tenth of a second.
+    # Copied by hand, as `temporary_settings` reads every setting anew, which is slow.
     now = get_settings_context()
     client = now.settings.client.model_copy(update={"max_retries": 0})
     return SettingsContext(profile=now.profile, settings=now.settings.model_copy(update={"client": client}))

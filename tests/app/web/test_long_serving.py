@@ -12,6 +12,7 @@ from support.made_catalog import add_videos
 from reelmill.data_catalog.store import Store
 from reelmill.tasks.ingest import batches
 from reelmill.tasks.study.task_registry import TaskRegistry
+from reelmill.web.guard import Access
 from reelmill.web.server import create_app
 from reelmill.web.site import Site
 
@@ -32,7 +33,7 @@ def test_open_files_and_memory_stay_flat_over_500_commits(folder, tiny, monkeypa
     add_videos(folder, tiny, VIDEOS)
     store = Store(str(folder))
     site = Site(store, TaskRegistry(store, None, log_searches=False))
-    client = TestClient(create_app(site, TOKEN, on_loopback=True), headers={"authorization": f"Bearer {TOKEN}"})
+    client = TestClient(create_app(site, Access(TOKEN, on_loopback=True)), headers={"authorization": f"Bearer {TOKEN}"})
     process = psutil.Process()
     files = []
     memory = []
