@@ -46,7 +46,7 @@ def reported(store: Store, progress: Progress) -> Iterator[Stages]:
 
 
 def _end_abandoned_flow_runs(store: Store) -> None:
-    """A run that died, or that ended while the server was away, would be shown there as running for ever."""
+    """A run that died, or that ended while the server was away, would stay there as running, or as crashed."""
     runs = last_runs(store, RUNS_LOOKED_BACK)
     ended = {UUID(run["flow_run_id"]): run for run in runs if run["flow_run_id"] and run["outcome"] != "running"}
     if not ended:
@@ -54,7 +54,8 @@ def _end_abandoned_flow_runs(store: Store) -> None:
     with suppress(httpx.HTTPError), outage.without_retries(), get_client(sync_client=True) as client:
         for stored in client.read_flow_runs(flow_run_filter=FlowRunFilter(id=FlowRunFilterId(any_=list(ended)))):
             run = ended[stored.id]
-            if stored.state and stored.state.is_running():
+            misreported = stored.state and stored.state.is_crashed() and run["outcome"] in ("ok", "failed")
+            if misreported or (stored.state and stored.state.is_running()):
                 state = {"ok": states.Completed, "failed": states.Failed}.get(run["outcome"], states.Crashed)
                 client.set_flow_run_state(stored.id, state(message="; ".join(run["failures"]) or None), force=True)
 

@@ -48,6 +48,15 @@ def test_a_killed_run_shows_as_died_everywhere(filled, folder, archive, prefect_
     assert prefect_state(prefect_server, died) == "CRASHED"
 
 
+def test_the_next_run_corrects_a_crash_that_a_worker_reported_for_want_of_the_server(filled, archive, prefect_server):
+    run = filled.run(archive)
+    crash = {"state": {"type": "CRASHED"}, "force": True}
+    httpx.post(f"{prefect_server}/flow_runs/{run['flow_run_id']}/set_state", json=crash, timeout=60)
+    assert prefect_state(prefect_server, run) == "CRASHED"
+    filled.run(archive)
+    assert prefect_state(prefect_server, run) == "COMPLETED"
+
+
 def test_sigterm_stops_a_run_as_ctrl_c_does(filled, folder, archive, prefect_server):
     with held_run(folder, archive) as run:
         run.terminate()
