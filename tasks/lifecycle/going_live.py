@@ -11,6 +11,7 @@ from reelmill.data_catalog.filters import among, has_encoder, present
 from reelmill.data_catalog.recipe import Recipe
 from reelmill.data_catalog.runs import NOT_SEARCHABLE, RunSummary
 from reelmill.data_catalog.store import Manifest, Store
+from reelmill.data_catalog.wording import counted
 from reelmill.data_catalog.writer import Writer
 from reelmill.models.encoders.contract import ModelError
 from reelmill.tasks.evaluate.gate import evaluate_recipe
@@ -93,8 +94,8 @@ def evaluate(writer: Writer, recipe: Recipe, summary: RunSummary, *, accept_loss
         summary.count_step(f"recipe {recipe.name}", waiting=len(lacking))
         _name(store, lacking, "without_new_vectors", summary)
         summary.notes.append(
-            f"{staying} has {len(lacking):,} videos to go. Run on their sources and mend what is rejected, or "
-            "give --accept-losses to let those videos leave search."
+            f"{staying} has {counted(len(lacking), 'video')} to go. Run on their sources and mend what is rejected, "
+            "or give --accept-losses to let those videos leave search."
         )
         return None
     return evaluate_recipe(writer, recipe, summary)
