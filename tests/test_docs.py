@@ -127,6 +127,15 @@ def test_the_python_runs(home, block):
     assert len(result)
 
 
+def test_the_encoder_example_puts_a_colour_nearest_its_name():
+    (block,) = blocks_in("docs/extending.md", "py", having="Encoder")
+    exec(block, names := {})
+    encoder = names["Colours"](None)
+    (encode,) = encoder.picture_model(threads=1, device="cpu", exact=False).lanes
+    green = np.full((1, 1, 8, 8, 3), (0, 200, 0), np.uint8)
+    assert (encode(green) @ encoder.encode_sentences(["red", "green", "blue"]).T).argmax() == 1
+
+
 def test_the_recipes_load(home):
     blocks = [block for page in PAGES for block in blocks_in(page, "yaml")]
     assert len(blocks) >= 5

@@ -41,7 +41,7 @@ def clips(hits):
 
 def test_the_example_is_short_and_is_what_the_manual_shows():
     assert sum(len(file.read_text().splitlines()) for file in EXAMPLE.glob("*.*") if file.is_file()) < 80
-    (shown,) = blocks_in("docs/extending.md", "py")
+    (shown,) = blocks_in("docs/extending.md", "py", having="Tags")
     assert shown in (EXAMPLE / "reelmill_tags.py").read_text()
 
 
