@@ -26,6 +26,8 @@ services:
     command: prefect server start --host 0.0.0.0
     environment:
       PREFECT_SERVER_UI_API_URL: /api
+      # In memory, a lease is lost in a power cut, and every later night is cancelled.
+      PREFECT_SERVER_CONCURRENCY_LEASE_STORAGE: prefect.server.concurrency.lease_storage.filesystem
       PREFECT_UI_URL: http://127.0.0.1:4200  # in alerts
     ports: ["127.0.0.1:4200:4200"]
     volumes: ["prefect:/prefect"]
