@@ -3,6 +3,7 @@
 import atexit
 import gc
 import os
+import sys
 from typing import Annotated
 
 import typer
@@ -59,9 +60,15 @@ def _options(
     pass
 
 
+def _skip_last_collection() -> None:
+    """It takes half a second. But triton, which transformers imports, would print all it holds as leaks."""
+    if "triton" not in sys.modules:
+        gc.freeze()
+
+
 def main() -> None:
     gc.set_threshold(50_000)  # collecting as often as by default slows the imports
-    atexit.register(gc.freeze)  # or a last collection takes half a second
+    atexit.register(_skip_last_collection)
     try:
         app(prog_name="reelmill")
     except Exception as error:

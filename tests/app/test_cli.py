@@ -95,3 +95,10 @@ def test_searching_imports_neither_prefect_nor_torch(filled, folder):
     script = f"import reelmill, sys; reelmill.Catalog({str(folder)!r}).search('a'); print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout.split()
     assert not {"prefect", "distributed", "torch", "transformers"}.intersection(loaded)
+
+
+def test_a_command_that_has_imported_triton_exits_without_a_list_of_leaks():
+    pytest.importorskip("triton")
+    script = "import triton, reelmill.cli; reelmill.cli.main()"
+    done = subprocess.run([sys.executable, "-c", script, "--version"], capture_output=True, text=True, check=True)
+    assert done.stderr == ""
