@@ -120,9 +120,9 @@ def test_source_and_catalog_work_on_s3_with_each_file_fetched_once(
     s3.pipe_file(f"{bucket}/in/copy of b [1].mp4", (archive / "b.mp4").read_bytes())
     s3.pipe_file(f"{bucket}/in/frozen.mp4", write_video(tmp_path / "f.mp4", [9]).read_bytes(), StorageClass="GLACIER")
     remote = reelmill.Catalog(f"{bucket}/in/catalog")
-    with pytest.raises(reelmill.RunFailedError) as failure:
-        remote.run(f"{bucket}/in/", recipe=tiny)
-    assert (failure.value.summary.processed, failure.value.summary.rejected, failure.value.summary.pending) == (3, 0, 1)
+    summary = remote.run(f"{bucket}/in/", recipe=tiny)
+    assert (summary["outcome"], summary["processed"], summary["rejected"], summary["pending"]) == ("ok", 3, 0, 1)
+    assert "frozen.mp4: it is in cold storage" in str(summary["examples"])
     s3.rm(f"{bucket}/in/frozen.mp4")
     assert counts(remote.run(f"{bucket}/in")) == (0, 4, 0)
     assert Path(s3_log).read_text().count(f"GET /{bucket[5:]}/in/talks/c.mkv ") == 1
