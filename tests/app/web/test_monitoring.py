@@ -1,6 +1,6 @@
 """The routes for operators, and the way from Prefect to a report."""
 
-import logging
+import logging.handlers
 import re
 
 import httpx
@@ -33,18 +33,26 @@ def test_the_server_gives_the_figures_that_the_run_wrote(site):
     assert 'reelmill_rejects{catalog="catalog",reason="empty"} 1.0' in answer.text
 
 
+@pytest.fixture
+def logged(site, monkeypatch):
+    """The flow's records. pytest may put `caplog` among Dask's handlers too, which a run mutes."""
+    handler = logging.handlers.BufferingHandler(capacity=10**6)
+    monkeypatch.setattr(logging.getLogger("prefect.flow_runs"), "handlers", [handler])
+    return handler.buffer
+
+
 def test_prefect_logs_each_stage_and_links_to_a_report_that_a_guest_can_open(
-    site, stranger, prefect_server, monkeypatch, caplog
+    site, stranger, prefect_server, monkeypatch, logged
 ):
     monkeypatch.setenv("REELMILL_PAGE_URL", site.url)
     monkeypatch.setattr(stages, "LOG_EVERY_S", 0.01)
     (site.archive / "new and empty.mp4").touch()
     (site.archive / "old.ts").rename(site.root / "old.ts")
-    with caplog.at_level(logging.INFO, "prefect.flow_runs"):
-        run = site.catalog.run(site.archive)
-    assert all(f"{stage} took " in caplog.text for stage in run["steps_s"] if stage != "commit")
-    assert "plan: 0:00:00 so far" in caplog.text
-    warnings = [record.getMessage() for record in caplog.records if record.levelname == "WARNING"]
+    run = site.catalog.run(site.archive)
+    log = "\n".join(record.getMessage() for record in logged)
+    assert all(f"{stage} took " in log for stage in run["steps_s"] if stage != "commit")
+    assert "plan: 0:00:00 so far" in log
+    warnings = [record.getMessage() for record in logged if record.levelname == "WARNING"]
     assert [text for text in warnings if text.startswith("rejected") and "new and empty.mp4" in text]
     assert [text for text in warnings if text.startswith("missing") and "old.ts" in text]
 
