@@ -42,6 +42,6 @@ lint: .venv/has-test install
 	$(BIN)/lint-imports
 
 pytest: .venv/has-test install
-	$(BIN)/pytest -n 2 --dist loadfile
+	$(BIN)/pytest -n 2 --dist loadfile --no-loadscope-reorder
 
 test: lint pytest

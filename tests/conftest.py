@@ -7,6 +7,9 @@ import pytest
 from support.media import write_video
 from support.processes import BIN, free_port, prefect_started, started
 
+# Each takes minutes. They go first, so that no core idles at the end.
+LONG_FILES = {"test_cluster", "test_crashes", "test_deployments", "test_model"}
+
 # Before Prefect is imported: no test may touch the user's Prefect database or a real cloud.
 SCRATCH = tempfile.mkdtemp(prefix="reelmill-tests-")
 PREFECT_PORT = free_port()
@@ -31,11 +34,16 @@ os.environ.update(
 )
 
 
+def pytest_collection_modifyitems(items):
+    items.sort(key=lambda item: item.path.stem not in LONG_FILES)
+
+
 def pytest_collection_finish():
     gc.freeze()  # or each full collection walks all that torch, transformers and Prefect have imported
 
 
 def pytest_unconfigure():
+    gc.unfreeze()
     shutil.rmtree(SCRATCH, ignore_errors=True)
 
 
