@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -137,7 +138,8 @@ def test_the_report_names_what_went_and_keeps_every_reason_in_a_list_that_it_cut
     summary = filled.run(archive, recipe=recipe, prune=True)
     assert summary["reasons"]["rejected"] == {"empty": 60, "unreadable": 1}
     assert "text.mp4" in summary["examples"]["rejected"][1]
-    report = " ".join(Path(summary["report"].removeprefix("file://")).read_text().split())
+    page = Path(summary["report"].removeprefix("file://")).read_text()
+    report = " ".join(re.sub("<!--.*?-->", "", page).split())
     for kind in ("Missing", "Pruned"):
         assert f'<h2>{kind} (1)</h2> <ul><li class="path">{archive}/a.mp4' in report
     assert "Only 3 are listed, with some of each reason: 60 empty, 1 unreadable." in report

@@ -112,7 +112,7 @@ def test_a_worse_recipe_fails_the_gate_names_its_queries_and_stays_off(source, c
 
     report = Path(failure.value.summary.report.removeprefix("file://"))
     page = report.read_text()
-    assert all(part in page for part in ("Throughput", "Recall by rank", "History", "data:image/jpeg", "&lt;b&gt;"))
+    assert all(part in page for part in ("real time", "Recall by rank", "History", "data:image/jpeg", "&lt;b&gt;"))
     assert not re.search(r'(src|href)="(?!data:)|v\d <b>', page)
     catalog.remove(re.search(r'data-video="(\w+)"', page)[1])
     assert not report.exists()
