@@ -62,7 +62,8 @@ class Guard:
 
     def _answer(self, request: Request) -> Response | None:
         """None lets the request through."""
-        headers, token = request.headers, self._access.token
+        headers = request.headers
+        token = self._access.token
         direct = self._access.on_loopback and _is_direct(request)
         local = direct and is_loopback(_host_name(headers.get("host", "")))  # a site can point its name at 127.0.0.1
         request.state.guest = self._access.hide_paths or not local

@@ -95,12 +95,14 @@ def _first_query(site: Site) -> None:
 
 
 def _explained(request: Request, error: Exception) -> JSONResponse:
-    status, message = 400 if isinstance(error, InputError) else 503, str(error)
+    status = 400 if isinstance(error, InputError) else 503
+    message = str(error)
     if isinstance(error, HTTPException):
         return JSONResponse({"error": error.detail}, error.status_code, error.headers)
     if isinstance(error, RequestValidationError):
         first = error.errors()[0]
-        status, message = 400, f"{first['loc'][-1]}: {first['msg']}"
+        status = 400
+        message = f"{first['loc'][-1]}: {first['msg']}"
     if request.state.guest:
         known = request.app.state.site.without_locations(message)
         message = known if status == 400 else "the server cannot read its catalog or its model; tell its operator"

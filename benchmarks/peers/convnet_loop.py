@@ -25,12 +25,18 @@ def work(paths, out, model):
     torch.set_num_threads(1)
     if model == "c3d":
         network = c3d_network().eval()
-        side, height, frames, batch = (112, 128, 16, 2)
+        side = 112
+        height = 128
+        frames = 16
+        batch = 2
     else:
         import timm
 
         network = timm.create_model(model, True, num_classes=0).eval()
-        side, height, frames, batch = (224, 236, 1, 4)
+        side = 224
+        height = 236
+        frames = 1
+        batch = 4
     import decord  # after torch, or their thread pools clash
 
     for path in paths:

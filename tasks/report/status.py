@@ -63,7 +63,8 @@ def totals(store: Store) -> dict[str, Any]:
 
 def forecast(store: Store, sources: Sequence[str], options: RunOptions) -> dict[str, Any]:
     survey = take_survey(store, sources, options)
-    listings, encoders = survey.listings, to_extract(store, survey.recipe)
+    listings = survey.listings
+    encoders = to_extract(store, survey.recipe)
     plan = make_plan(store, listings, survey.recipe, encoders, survey.selection, retry_rejects=options.retry_rejects)
     cores = options.workers or usable_cores()
     size = sum(job.file.size for job in plan.jobs)

@@ -73,7 +73,8 @@ def test_a_failed_crashed_silent_or_missed_night_calls_the_webhook(client, webho
         return client.create_flow_run_from_deployment(deployment, parameters=parameters, state=states.Pending()).id
 
     failed = run_of(nightly, failure='"<!channel>" `{{ 1 + 1 }}`\n.mp4')
-    crashed, silent = run_of(nightly), run_of(nightly, until_killed=True)
+    crashed = run_of(nightly)
+    silent = run_of(nightly, until_killed=True)
     runs = run_of(nightly), run_of(other, failure="of no interest"), failed, silent
     client.set_flow_run_state(crashed, states.Crashed(message="out of memory"))
     with started(sys.executable, nights.__file__, *runs, env=os.environ | {"PREFECT_API_URL": str(client.api_url)}):
