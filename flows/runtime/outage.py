@@ -66,7 +66,7 @@ def give_up_on_server(summary: RunSummary) -> None:
 
 def _drop_unsent_events() -> None:
     """Before it lets the process exit, Prefect would try each for seven seconds. A night has thousands."""
-    for sender in list(EventsWorker._instances.values()):
+    for sender in list(EventsWorker._instances.values()):  # type: ignore[misc]
         if isinstance(sender, EventsWorker):
             with suppress(queue.Empty):
                 while event := sender._queue.get_nowait():
