@@ -52,7 +52,7 @@ def fastest_frames(decode: Decode, wanted: np.ndarray, gpu: int) -> Generator[Vi
             return
     done = len(trial)
     with (
-        suppress(av.FFmpegError, RuntimeError, ValueError, MemoryError),
+        suppress(Exception),  # none is the file's fault until the CPU has failed too
         closing(decode(wanted[done - 1 :], gpu)) as frames,
     ):
         for frame in _while_ahead(frames, trial[-1], cpu_frame_s):

@@ -20,6 +20,7 @@ from reelmill.tasks.decode.contract import Clip, DecoderCall, Request, UnusableE
 CHILD = "reelmill.tasks.decode.child"
 WATCH_EVERY_S = 0.2
 RETIRE_ABOVE_BYTES = 512 * 1024**2  # between files; a fresh process costs a third of a second
+RETIRE_ON_A_GPU_ABOVE_BYTES = 1024**3  # CUDA takes its part, and seconds to start
 REMEDY = "check that it plays, then run with --retry-rejects"
 
 _idle: queue.SimpleQueue["_Process"] = queue.SimpleQueue()
@@ -90,7 +91,8 @@ class _Process:
         return 0
 
     def is_fit(self) -> bool:
-        return self._child.poll() is None and not self._verdict and self.memory_bytes() < RETIRE_ABOVE_BYTES
+        most_bytes = RETIRE_ON_A_GPU_ABOVE_BYTES if self in _on_gpus else RETIRE_ABOVE_BYTES
+        return self._child.poll() is None and not self._verdict and self.memory_bytes() < most_bytes
 
     def gpu_among(self, seats: Mapping[int, int]) -> int | None:
         """The one that it has, or else the one with the most room."""
