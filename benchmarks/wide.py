@@ -124,7 +124,9 @@ class Bench:
             command=["import-features", bigfile, "--catalog", self.fresh("by-command")],
             python=lambda: Catalog(self.fresh("by-python")).import_features(bigfile),
         )
-        self.compare("use", command=["use", "w2vvpp", *where], python=lambda: catalog.use("guided-dvtg"))
+        self.compare(
+            "use", command=["use", "w2vvpp", "--force", *where], python=lambda: catalog.use("guided-dvtg", force=True)
+        )
 
     def queries(self) -> None:
         _, folder, captions = self.captioned()

@@ -19,6 +19,19 @@ from reelmill.data_catalog.store import Store
 from reelmill.data_catalog.training_settings import Kind
 
 
+class Comparison(BaseModel):
+    """With another model or a baseline, on the validation data."""
+
+    rival: str
+    measure: str
+    ours: float
+    theirs: float
+    p: float  # one-sided: the chance of so large a gain, if there is none
+
+    def __str__(self) -> str:
+        return f"{self.rival} ({self.measure} {self.ours:.3f} against {self.theirs:.3f}, p = {self.p:.2g})"
+
+
 class Card(BaseModel):
     name: str
     kind: Kind
@@ -32,13 +45,28 @@ class Card(BaseModel):
     zero_shot: dict[str, float] = {}  # on the validation videos, of the SigLIP that it adapts
     history: list[dict[str, float]]
     stopped_by: str
+    problems: list[str] = []  # why it must not serve
+    comparisons: dict[str, Comparison] = {}  # by the revision of what served when it was trained
+    asked: str | None = None  # stands for the recipe's settings, if a run trained it
 
 
-def save_model(store: Store, card: Card, weights: dict[str, np.ndarray], plot: bytes, video_ids: Iterable[str]) -> Card:
+def save_model(
+    store: Store,
+    card: Card,
+    weights: dict[str, np.ndarray],
+    plot: bytes,
+    trained_on: Collection[str],
+    held_out: Collection[str],
+) -> Card:
     """Needs no lock: the files are new, and the card, which makes them a model, comes last."""
     data = safetensors.numpy.save({name: np.ascontiguousarray(array) for name, array in weights.items()})
     card = card.model_copy(update={"revision": _revision(data, card)})
-    files = {"safetensors": data, "png": plot, "videos": "\n".join(_hashed(video_ids)).encode()}
+    lists = {"videos": [*trained_on, *held_out], "validation": held_out}
+    files = {
+        "safetensors": data,
+        "png": plot,
+        **{name: "\n".join(_hashed(ids)).encode() for name, ids in lists.items()},
+    }
     for suffix, contents in {**files, "json": card.model_dump_json(indent=2).encode()}.items():
         store.side_files.write_whole(f"{MODELS}/{card.name}/{card.revision}.{suffix}", contents)
     return card
@@ -81,6 +109,15 @@ def may_have_learned_from(store: Store, card: Card, video_ids: Collection[str]) 
     if not (video_ids and store.side_files.exists(name)):
         return bool(video_ids)
     return not set(store.side_files.read(name).decode().split()).isdisjoint(_hashed(video_ids))
+
+
+def held_out_of(store: Store, card: Card) -> list[str] | None:
+    """The catalog's videos that it was validated on, if it has a list of them."""
+    if not store.side_files.exists(name := f"{MODELS}/{card.name}/{card.revision}.validation"):
+        return None
+    listed = set(store.side_files.read(name).decode().split())
+    ids = store.read("videos")["video_id"].to_pylist()
+    return [video_id for video_id, hashed in zip(ids, _hashed(ids), strict=True) if hashed in listed]
 
 
 def _hashed(video_ids: Iterable[str]) -> list[str]:

@@ -4,7 +4,7 @@ import os
 from pathlib import Path, PurePath
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import BeforeValidator, Field, StrictBool, model_validator
 
 from reelmill.data_catalog.encoder_settings import EncoderSettings, Precision
 from reelmill.data_catalog.errors import InputError
@@ -20,11 +20,16 @@ from reelmill.data_catalog.section import (
     overlaid,
     read_yaml,
 )
-from reelmill.data_catalog.training_settings import DvtgSettings, W2vvSettings
+from reelmill.data_catalog.training_settings import DvtgSettings, Kind, W2vvSettings
 
 BUILT_IN = {name: Path(__file__).with_name(f"{name}.yaml") for name in ("default", "paper", "lightweight")}
 NAME_PATTERN = r"^[A-Za-z0-9][A-Za-z0-9_.-]{0,99}$"
 STEP_NAME_PATTERN = r"^[a-z][a-z0-9_]{0,39}$"
+
+ADAPTER = {
+    "model": "adapter",
+    "train": {"features": ["encoder"], "text": "siglip", "loss": "symmetric", "hubness": True, "epochs": 15},
+}
 
 _FalseIsOff = BeforeValidator(lambda value: None if value is False else value)
 
@@ -118,6 +123,9 @@ class Recipe(Section):
     encoder: EncoderSettings | None = None
     features: dict[str, Annotated[EncoderSettings | None, _FalseIsOff]] = Field(default_factory=dict)
     index: IndexSettings | None = None
+    adapt: StrictBool = False
+    as_published: StrictBool = False
+    retrain_at_growth: float | None = Field(default=None, gt=0)
     decoder: Annotated[Literal["pyav", "decord"], AnyCase] = "pyav"
     device: Device = "auto"
     thumbnails: ThumbnailSettings = ThumbnailSettings()
@@ -131,13 +139,29 @@ class Recipe(Section):
 
     @classmethod
     def _completed(cls, given: dict[str, Any]) -> dict[str, Any]:
-        return given if "index" in given else {"encoder": {}, **given}
+        if "index" in given:
+            return given
+        adapter = {"index": ADAPTER} if given.get("adapt") is True else {}
+        return {"encoder": {}, **adapter, **given}
 
     @model_validator(mode="after")
     def _benchmarks_differ(self) -> Self:
         if len({benchmark.name for benchmark in self.benchmarks}) < len(self.benchmarks):
             raise ValueError("two benchmarks have the same name; rename one")
         return self
+
+    def section_of(self, kind: Kind) -> IndexSettings | ThumbnailSettings | None:
+        return self.index if kind == "w2vvpp" else self.thumbnails
+
+    @model_validator(mode="after")
+    def _adapts_its_encoder(self) -> Self:
+        if self.adapt and not self.encoder:
+            raise ValueError("`adapt` is for a recipe that searches with its `encoder`; leave it out, or `index`")
+        return self
+
+    @property
+    def trains(self) -> bool:
+        return bool(self.thumbnails.train or (self.index and self.index.train))
 
     @property
     def encoders(self) -> dict[str, EncoderSettings]:
@@ -154,5 +178,10 @@ def load_recipe(name_or_file: str) -> Recipe:
     settings = read_yaml(str(BUILT_IN.get(path, path)))
     if (base := str(settings.pop("extends", "default")).lower()) not in BUILT_IN:
         raise InputError(f"{path}: it extends {base!r}; name one of: {', '.join(BUILT_IN)}")
-    settings = overlaid(read_yaml(str(BUILT_IN[base])), settings)
+    if path in BUILT_IN:
+        base = path
+        settings = {}
+    defaults = read_yaml(str(BUILT_IN[base]))
+    published = defaults.pop("published", {})
+    settings = overlaid(defaults | (published if settings.get("as_published") is True else {}), settings)
     return Recipe.checked({"name": PurePath(path).stem, **settings}, path, os.path.dirname(path))

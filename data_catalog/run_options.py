@@ -33,6 +33,7 @@ class RunOptions:
     workers: int | None = option("Local workers. Default: one a core.", "N")
     accept_losses: bool = option("Let a new recipe go live, though some videos then leave search.")
     recheck: bool = option("Read older videos in full, for faults that their headers cannot show.")
+    force: bool = option("Use the model of --model, though it failed its checks.")
 
 
 def with_run_options[Function: Callable[..., Any]](

@@ -40,6 +40,12 @@ class Tally:
     def __str__(self) -> str:
         return f"{self.done:,}/{self.total:,} {self.name}" if self.total else f"{self.done:,} {self.name}"
 
+    def end(self) -> None:
+        """The work stopped short of its total, as a training may."""
+        with self._lock:
+            self.total = self.done
+            self._open = {}
+
     def close(self, item: Hashable) -> None:
         """The rest of this item needs no work, so it says nothing about the pace."""
         with self._lock:

@@ -11,11 +11,13 @@ TEXT_PARTS = ("bow", "w2v", "gru", "bert", "siglip")
 ROBERTA = "FacebookAI/roberta-base"
 
 Kind = Literal["w2vvpp", "guided-dvtg"]
+KINDS: tuple[Kind, ...] = ("w2vvpp", "guided-dvtg")  # in the order of training
 Variant = Literal[
     "joint",
     "guided",
     "guided-no-aux",
     "guided-unsupervised",
+    "guided-fine",
     "fcsn",
     "in-fcsn",
     "in-fcsn-fixed",
@@ -51,17 +53,26 @@ class Training(Section):
 
 class W2vvSettings(Training):
     text: Annotated[str, BeforeValidator(_text_parts)] | None = None
-    loss: Annotated[Literal["margin", "softmax"], AnyCase] | None = None
+    loss: Annotated[Literal["margin", "softmax", "symmetric"], AnyCase] | None = None
     feature_dropout: float = Field(default=0, ge=0, le=0.9)
     freeze_bert: bool = False
     bert_learning_rate: float | None = Field(default=None, gt=0)
     dim: int = Field(default=2048, ge=2, le=16384)
     pca: int | None = Field(default=None, ge=2)
     min_count: int = Field(default=5, ge=1)
+    hubness: bool = False
 
     @property
     def parts(self) -> list[str]:
         return str(self.text).split("-")
+
+    @property
+    def reads_word_vectors(self) -> bool:
+        return self.text is None or not {"w2v", "gru"}.isdisjoint(self.parts)
+
+    @property
+    def reads_bert(self) -> bool:
+        return "bert" in self.parts if self.text else bool(self.bert or self.freeze_bert)
 
     @property
     def tunes_bert(self) -> bool:
@@ -71,6 +82,14 @@ class W2vvSettings(Training):
 class DvtgSettings(Training):
     variant: Annotated[Variant, AnyCase] | None = None
     width: float = Field(default=1, gt=0, le=2)
+
+    @property
+    def reads_word_vectors(self) -> bool:
+        return self.variant not in ("joint", *SENTENCE_BLIND)
+
+    @property
+    def reads_bert(self) -> bool:
+        return bool(self.bert) and self.reads_word_vectors
 
     @model_validator(mode="after")
     def _one_kind_of_word(self) -> Self:

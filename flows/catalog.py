@@ -13,6 +13,7 @@ from reelmill.flows.runtime.dispatch import extract, on_demand
 from reelmill.flows.runtime.progress import current_progress
 from reelmill.flows.runtime.reporting import reported
 from reelmill.flows.runtime.step_dispatch import choose_thumbnails, run_steps
+from reelmill.flows.runtime.training import train_models
 from reelmill.tasks.lifecycle.going_live import evaluate, go_live, taken_up
 from reelmill.tasks.lifecycle.headers import older_videos, read_headers
 from reelmill.tasks.lifecycle.preparing import prepare, reconcile
@@ -20,6 +21,7 @@ from reelmill.tasks.lifecycle.purge import prune_if_safe
 from reelmill.tasks.lifecycle.survey import take_survey
 from reelmill.tasks.search.index import build_index
 from reelmill.tasks.steps.registry import turned_on
+from reelmill.tasks.train.preflight import check_ready
 
 
 @flow(name="catalog", persist_result=False)
@@ -31,6 +33,7 @@ def catalog_flow(sources: list[str], catalog: str = "catalog", **options: Any) -
     summary = progress.summary
     summary.had_sources = bool(sources)
     with reported(store, progress) as stage, ExitStack() as stack:
+        check_ready(store, given, warn=True)
         survey = stage("discover", take_survey, store, sources, given)
         writer = stack.enter_context(open_writer(store, create_with=survey.recipe))
         recipe = stack.enter_context(taken_up(writer, survey.recipe, survey.manifest, summary))
@@ -40,6 +43,8 @@ def catalog_flow(sources: list[str], catalog: str = "catalog", **options: Any) -
         plan = stage("plan", prepare, writer, survey, recipe, given, summary)
         stage("extract", extract, writer, plan, recipe, cluster, stage)
         stage("reconcile", reconcile, writer, survey, plan, given, summary)
+        if recipe.trains:
+            recipe = stage("train", train_models, writer, recipe, cluster, summary)
         stage("index", build_index, writer, recipe)
         results = stage("evaluate", evaluate, writer, recipe, summary, accept_losses=given.accept_losses)
         stage.recorder.results.update(results or {})

@@ -13,6 +13,7 @@ from reelmill.flows.runtime.deployed import lasting_store
 from reelmill.flows.runtime.planned import planned_job
 from reelmill.flows.runtime.progress import current_progress
 from reelmill.flows.runtime.reporting import markdown_table
+from reelmill.flows.runtime.training import train_on
 from reelmill.models import extras
 from reelmill.tasks.train import ablation
 from reelmill.tasks.train.ablation import Grid
@@ -34,12 +35,9 @@ def train_flow(
     progress = current_progress()
     store = lasting_store(catalog)
     job = planned_job() or plan_training(store, kind, labels or Labels(), settings or {}, name)
-    with connect(scheduler, workers, job.settings.device, [store.url]) as cluster:
-        if cluster.checks:
-            cluster.checks.require([extras.TRAINING], gpu=cluster.gpu)
-        progress.line = f"train: reading the features, and encoding {len(job.splits.train):,} sentences"
-        topic = cluster.listen(lambda line: setattr(progress, "line", line))
-        ((card, notes),) = cluster.work_off(worker.train, [job], gpu_share=TRAINING_SHARE, topic=topic, gpu=cluster.gpu)
+    with connect(scheduler, workers, job.settings.device, [store.url]) as cluster, progress.timing("train"):
+        progress.line = "train: reading the features"
+        card, notes = train_on(cluster, job)
     history = markdown_table(list(card.history[0]), [list(row.values()) for row in card.history])
     create_markdown_artifact(f"# {card.name}\n\n{history}", key="reelmill-training")
     plot = f"{store.url}/{MODELS}/{card.name}/{card.revision}.png"

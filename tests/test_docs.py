@@ -24,6 +24,7 @@ NAMES = ["bunny", *TOPICS]
 BRIEF = {
     "serve": ["--port", "0"],
     "train": ["--epochs", "1"],
+    "use": ["--force"],  # nine videos cannot show that a model works
     "ablate": ["--epochs", "1"],
     "simulate": ["--tasks", "5"],
 }

@@ -36,8 +36,10 @@ class Running(Handle):
         from reelmill.flows.runtime.launch import launch
         from reelmill.tasks.lifecycle.survey import runnable_recipe, selection_of
         from reelmill.tasks.report.recording import recorded
+        from reelmill.tasks.train.preflight import check_ready
 
-        store, given = self._store, _as_run_options(options)
+        store = self._store
+        given = _as_run_options(options)
         paths = distinct_sources(store, one_or_more(sources), needed=not (given.recipe or given.model))
         selection_of(given)
         check_can_hold_catalog(store)
@@ -49,14 +51,17 @@ class Running(Handle):
         progress.summary.had_sources = bool(paths)
         with noting_signals(), recorded(store, progress.summary):
             given = replace(given, recipe=given.recipe and locate_recipe(given.recipe))
-            runnable_recipe(store, given)  # a mistake shows before Prefect starts
+            check_ready(store, given)  # a mistake shows before Prefect starts
+            runnable_recipe(store, given)
             launch("catalog.catalog_flow", {"sources": paths, "catalog": store.url, **asdict(given)}, progress)
         return asdict(progress.summary)
 
-    def use(self, model: str, *, accept_losses: bool = False, progress: Progress | None = None) -> dict[str, Any]:
-        """Put a trained model to work on the stored features. No video is decoded."""
+    def use(
+        self, model: str, *, accept_losses: bool = False, force: bool = False, progress: Progress | None = None
+    ) -> dict[str, Any]:
+        """Put a trained model to work on the stored features. No video is decoded. With `force`, it need not work."""
         self._store.check_exists()
-        return self.run(model=model, accept_losses=accept_losses, progress=progress)
+        return self.run(model=model, accept_losses=accept_losses, force=force, progress=progress)
 
     def status(self, *, check: bool = False, overdue_hours: float = OVERDUE_HOURS) -> dict[str, Any]:
         """With `check`, it also has `ok`, and the `problems` if the last run failed or one is overdue."""

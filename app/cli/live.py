@@ -25,7 +25,7 @@ def run_flow(method: str, *, catalog: str, as_json: bool = False, **options: Any
         key: value.value if isinstance(value, Enum) else value for key, value in options.items() if value is not None
     }
     try:
-        with showing(lambda: progress.line):
+        with showing(lambda: progress.stage_line() if progress.tallies else progress.line):
             return getattr(reelmill.Catalog(catalog), method)(progress=progress, **given)
     except KeyboardInterrupt:
         fail("interrupted" + "; the same command goes on from the last checkpoint" * ("kind" in options), 1)

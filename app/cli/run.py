@@ -55,13 +55,14 @@ def use(
     accept_losses: Annotated[
         bool, typer.Option("--accept-losses", description="Even if some videos leave search.")
     ] = False,
+    force: Annotated[bool, typer.Option("--force", description="Even if it failed its checks.")] = False,
     as_json: JsonOption = False,
 ) -> None:
     """Put a trained model to work, from the stored features.
 
     Example: reelmill use w2vvpp
     """
-    _run([], catalog, as_json=as_json, model=model, accept_losses=accept_losses)
+    _run([], catalog, as_json=as_json, model=model, accept_losses=accept_losses, force=force)
 
 
 def _run(sources: list[str], catalog: str, *, as_json: bool, dry_run: bool = False, **options: Any) -> None:

@@ -47,7 +47,7 @@ LearningRate = Annotated[float | None, option("RATE", "Default: the paper's.")]
 BertLearningRate = Annotated[float | None, option("RATE", "For RoBERTa's own weights. Default: --learning-rate.")]
 Device = Annotated[str | None, option("auto|cpu|gpu", "Default: auto.")]
 Dim = Annotated[int | None, option("N", "Of the joint space. Default: 2048.")]
-Loss = Annotated[str | None, option("margin|softmax", "Default: the paper's margin, or softmax over SigLIP.")]
+Loss = Annotated[str | None, option("NAME", "margin, softmax or symmetric. Default: margin, or softmax over SigLIP.")]
 FeatureDropout = Annotated[float | None, option("SHARE", "Of the video features. Default: 0.")]
 MinCount = Annotated[int | None, option("N", "Words seen less often are left out. Default: 5.")]
 Width = Annotated[float | None, option("SHARE", "Of FCSN's layers. Default: 1.")]
@@ -66,6 +66,9 @@ def w2vvpp(
     features: Features = None,
     text: Annotated[str | None, option("PARTS", "Of bow, w2v, gru, bert and siglip, as in bow-w2v.")] = None,
     pca: Annotated[int | None, option("N", "Reduce the joint space to this many dimensions.")] = None,
+    hubness: Annotated[
+        bool | None, typer.Option("--hubness", description="Hold back clips that match any caption.")
+    ] = None,
     train: Train = None,
     validation: Validation = None,
     test: Test = None,
@@ -218,6 +221,8 @@ def _train(kind: Kind, *, as_json: bool, **options: Any) -> None:
     say(f"Trained {card['name']} on {counted(data['train'], 'sentence')} for {epochs:.3g} epochs.")
     for note in card["notes"]:
         say(note)
+    if data["left_for_time"]:
+        say(f"Left out {counted(data['left_for_time'], 'sentence')} that --max-minutes gave no time to encode.")
     if data["absent"]:
         say(f"Left out {counted(data['absent'], 'sentence')} whose videos are not in the catalog with these features.")
     titles = {
@@ -230,6 +235,9 @@ def _train(kind: Kind, *, as_json: bool, **options: Any) -> None:
         if options[option_name] and (text := card["settings"].get("text")) and not set(parts) & set(text.split("-")):
             say(f"--{option_name.replace('_', '-')} was not used: --text has no {' or '.join(parts)}.")
     say(f"Plot: {card['plot']}")
+    if card["problems"]:
+        say(f"It is not fit to use: {', and '.join(card['problems'])}. Train it on more captions, or for longer.")
+        return
     if card["zero_shot"] and card["validation"]["MRR"] <= card["zero_shot"]["MRR"]:
         say("It does no better than SigLIP alone, so keep to that, or train on more captions.")
         return

@@ -91,17 +91,21 @@ def train(batch: Opaque[TrainingJob], topic: str, gpu: bool) -> tuple[Card, list
     worker = distributed.get_worker()
     told_at = 0.0
 
+    job = batch.contents
+
+    def count(unit: str, done: float, total: int, scores: str = "") -> None:
+        worker.log_event(topic, [unit, done, total, scores])
+
     def report(epochs: float, history: list[dict[str, float]]) -> None:
         nonlocal told_at
-        if time.monotonic() - told_at > 0.5:
-            shown = {k: v for row in history[-1:] for k, v in row.items() if k in ("loss", "R@1", "R@10", "F1")}
-            worker.log_event(
-                topic, ", ".join([f"train: epoch {epochs:.2f}", *(f"{k} {v:.3f}" for k, v in shown.items())])
-            )
+        if time.monotonic() - told_at > 0.5 or epochs.is_integer():
+            shown = [
+                f"{k} {v:.3f}" for row in history[-1:] for k, v in row.items() if k in ("loss", "R@1", "R@10", "F1")
+            ]
+            count("epochs", epochs, job.settings.epochs, f" ({', '.join(shown)})" if shown else "")
             told_at = time.monotonic()
 
-    job = batch.contents
-    context = TrainingContext(worker.state.nthreads, report=report, is_cancelled=_cancellation())
+    context = TrainingContext(worker.state.nthreads, report=report, is_cancelled=_cancellation(), count=count)
     return _on_a_device(partial(train_model, job), context, job.settings.device if gpu else devices.CPU)
 
 

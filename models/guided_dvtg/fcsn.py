@@ -22,6 +22,7 @@ FC6_KERNEL = 7
 FIRST_PADDING = 100
 SKIP_BLOCK = 3
 SKIP_CROP = 5
+FINE_BLOCKS = 3  # with steps of 1, 2 and 4 clips
 OUTPUT_CROP = 27
 
 
@@ -31,6 +32,7 @@ class Shape:
     concat: bool = False  # the mean of the words is joined to every clip
     auxiliary: bool = False
     supervised: bool = True
+    fine: bool = False  # ours: the first blocks are modulated and scored too, so that it can choose single clips
 
 
 SHAPES = {
@@ -42,6 +44,7 @@ SHAPES = {
     "guided": Shape("sentence", auxiliary=True),
     "guided-no-aux": Shape("sentence"),
     "guided-unsupervised": Shape("sentence", auxiliary=True, supervised=False),
+    "guided-fine": Shape("sentence", auxiliary=True, fine=True),
 }
 
 
@@ -73,6 +76,10 @@ class Fcsn(nn.Module):
         if shape.modulation == "sentence":
             self.attention = SelfAttention(word_dim)
             self.guide = nn.Linear(word_dim, len(self.shifts))
+        if shape.fine:
+            widths = [block[-1].out_channels for block in self.blocks[:FINE_BLOCKS]]
+            self.fine_guides = nn.ModuleList(nn.Linear(word_dim, 2 * width) for width in widths)
+            self.fine_scores = nn.ModuleList(nn.Conv1d(width, 2, 1) for width in widths)
         if shape.auxiliary:
             self.reconstruct = nn.Linear(2, word_dim)
 
@@ -87,10 +94,13 @@ class Fcsn(nn.Module):
         x = functional.pad((x * mask[..., None]).mT, (FIRST_PADDING - 1,) * 2)
         steps = mask.sum(dim=1) + 2 * (FIRST_PADDING - 1)
         # Each video's own padding is part of it. What lies past that is zeroed, as if it were alone.
+        fine = []
         for number, block in enumerate(self.blocks):
             own = _first(steps, x)
             for convolution in block:
                 x = convolution(x).relu() * own
+            if self.shape.fine and number < FINE_BLOCKS:
+                fine.append(self._fine_scores(number, x, mask, z))
             x = functional.max_pool1d(x, 2, ceil_mode=True)
             steps = (steps + 1) // 2
             if number == SKIP_BLOCK:
@@ -104,7 +114,12 @@ class Fcsn(nn.Module):
             top = modulated(top, own_top, shifts[:, 2 * self._skip_width :])
         x = self.deconv1(self.score_top(top) * own_top)
         x = (x + self.score_skip(skip)[..., SKIP_CROP : SKIP_CROP + x.shape[2]]) * _first(2 * steps + 2, x)
-        return self.deconv2(x)[..., OUTPUT_CROP : OUTPUT_CROP + clips.shape[1]].mT
+        return sum(fine, self.deconv2(x)[..., OUTPUT_CROP : OUTPUT_CROP + clips.shape[1]]).mT
+
+    def _fine_scores(self, block: int, x: torch.Tensor, mask: torch.Tensor, z: torch.Tensor) -> torch.Tensor:
+        """(batch, 2, clips), from the step of that block in which each clip lies."""
+        at_clips = x[..., (torch.arange(mask.shape[1], device=x.device) + FIRST_PADDING - 1) // 2**block]
+        return self.fine_scores[block](modulated(at_clips, mask[:, None], self.fine_guides[block](z)))
 
     def loss(self, scores: torch.Tensor, mask: torch.Tensor, z: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
         """Equation 6, summed over the batch."""

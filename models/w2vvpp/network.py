@@ -26,7 +26,7 @@ GRU_UNITS = 1024
 GRU_EMBEDDING = 500
 GRU_MAX_WORDS = 256
 TEMPERATURE = 0.07
-ADAPTING_TEMPERATURE = 0.008
+ADAPTING_TEMPERATURES = {"softmax": 0.008, "symmetric": 0.012}
 
 
 class Gru(nn.Module):
@@ -96,11 +96,12 @@ class W2vvpp(nn.Module):
         """Row i of each is a pair. Where `same_video` (batch, batch) holds, j is no negative for i."""
         cosines = texts @ videos.T
         negatives = cosines.masked_fill(same_video, -math.inf)
-        if kind == "softmax":
-            temperature = ADAPTING_TEMPERATURE if self.adapts else TEMPERATURE
-            logits = torch.diagonal_scatter(negatives, cosines.diagonal()) / temperature
-            return -logits.log_softmax(dim=1).diagonal().sum()
-        return (MARGIN + negatives.max(dim=1).values - cosines.diagonal()).clamp(min=0).sum()
+        if kind == "margin":
+            return (MARGIN + negatives.max(dim=1).values - cosines.diagonal()).clamp(min=0).sum()
+        temperature = ADAPTING_TEMPERATURES[kind] if self.adapts else TEMPERATURE
+        logits = torch.diagonal_scatter(negatives, cosines.diagonal()) / temperature
+        loss = -logits.log_softmax(dim=1).diagonal().sum()
+        return loss - logits.log_softmax(dim=0).diagonal().sum() if kind == "symmetric" else loss
 
     def _finished(self, x: torch.Tensor) -> torch.Tensor:
         return functional.normalize(x if self.adapts else self.dropout(x).tanh(), dim=1)

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from reelmill.models.vectors import Pca, unit
+from reelmill.models.w2vvpp import hubness
 from reelmill.models.w2vvpp.text import bag_of_words, mean_word_vectors
 from reelmill.models.words import Vocabulary, telling_words
 
@@ -40,7 +41,8 @@ class W2vvSpace:
 
     def project(self, features: np.ndarray) -> np.ndarray:
         """(clips, features) -> (clips, dim)."""
-        return self._finished(features @ self._arrays["video"] + self._arrays["video_bias"])
+        clips = self._finished(features @ self._arrays["video"] + self._arrays["video_bias"])
+        return hubness.held_back(self._arrays, clips) if "hub_bank" in self._arrays else clips
 
     def encode_sentences(self, sentences: Sequence[str], **options: bool) -> np.ndarray:
         """`options` are for SigLIP."""
@@ -64,7 +66,9 @@ class W2vvSpace:
         return any(word in known for word in telling_words(sentence) for known in self._vocabularies.values())
 
     def _finished(self, x: np.ndarray) -> np.ndarray:
-        x = unit(x if self._arrays["adapts"].all() else np.tanh(x))
+        return self.reduced(unit(x if self._arrays["adapts"].all() else np.tanh(x)))
+
+    def reduced(self, x: np.ndarray) -> np.ndarray:
         return unit(Pca(self._arrays["pca_mean"], self._arrays["pca_axes"])(x)) if "pca_axes" in self._arrays else x
 
     @functools.cached_property

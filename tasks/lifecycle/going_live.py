@@ -8,6 +8,7 @@ import pyarrow.compute as pc
 
 from reelmill.data_catalog.errors import InputError
 from reelmill.data_catalog.filters import among, has_encoder, present
+from reelmill.data_catalog.model_store import Card, find_model
 from reelmill.data_catalog.recipe import Recipe
 from reelmill.data_catalog.runs import NOT_SEARCHABLE, RunSummary
 from reelmill.data_catalog.store import Manifest, Store
@@ -56,6 +57,21 @@ def taken_up(writer: Writer, chosen: Recipe, seen: Manifest | None, summary: Run
         raise ModelError(f"{error}. {outcome}") from error
 
 
+def with_trained(writer: Writer, recipe: Recipe, card: Card) -> Recipe:
+    """The recipe with this revision. It is next in line, unless the catalog has turned to another meanwhile."""
+    section = recipe.section_of(card.kind)
+    assert section
+    key = "index" if card.kind == "w2vvpp" else "thumbnails"
+    revised = recipe.model_copy(update={key: section.model_copy(update={"revision": card.revision})})
+    with writer.transaction():
+        manifest = writer.store.manifest()
+        if manifest.newest == recipe:
+            writer.put_manifest(
+                manifest.but(next=revised, encoders=manifest.encoders | features_of(writer.store, revised))
+            )
+    return revised
+
+
 def unsearchable(store: Store) -> pa.Table:
     """The present videos that the active recipe has no vectors for."""
     videos = present(store.read("videos"))
@@ -89,7 +105,9 @@ def evaluate(writer: Writer, recipe: Recipe, summary: RunSummary, *, accept_loss
             return None
         return {}
     if recipe.thumbnails.model and not recipe.thumbnails.revision:
-        summary.notes.append("Thumbnails are zero-shot until `reelmill train guided-dvtg` has been run.")
+        summary.notes.append(f"Thumbnails are zero-shot until {recipe.thumbnails.model} has been trained, and works.")
+    if recipe.adapt and recipe.index and not recipe.index.revision:
+        summary.notes.append("Search is not adapted until the catalog has sentences from which it gains.")
     if manifest.next and not accept_losses and len(lacking := videos_lacking(store, recipe)):
         summary.count_step(f"recipe {recipe.name}", waiting=len(lacking))
         _name(store, lacking, "without_new_vectors", summary)
@@ -115,6 +133,7 @@ def go_live(
                 )
             elif accept_losses or not len(videos_lacking(store, recipe)):
                 writer.put_manifest(manifest.but(active=recipe, next=None, previous=manifest.active))
+                summary.note_once(_change_of_index(store, manifest.active, recipe))
     active = store.manifest().active
     for query in unreadable_queries(store, active):
         summary.notes.append(f"The saved query {query!r} has no previews: the model knows none of its words.")
@@ -133,6 +152,20 @@ def roll_back(writer: Writer) -> None:
             writer.put_manifest(manifest.but(next=manifest.previous))
         else:
             writer.put_manifest(manifest.but(active=manifest.previous, previous=manifest.active))
+
+
+def _change_of_index(store: Store, before: Recipe, after: Recipe) -> list[str]:
+    old = search_space(before)
+    new = search_space(after)
+    if not (old and new and new.is_trained) or old == new:
+        return []
+    if change := find_model(store, new.model, new.revision).comparisons.get(str(old.revision)):
+        return [
+            f"On validation, {new.model} is {'worse' if change.ours < change.theirs else 'no worse'} than {change}."
+        ]
+    return [
+        f"{new.model} was not compared with {old.model}, which it replaces; `reelmill evaluate retrieval` scores it."
+    ]
 
 
 def _name(store: Store, videos: pa.Table, kind: str, summary: RunSummary) -> None:

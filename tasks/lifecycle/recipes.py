@@ -3,7 +3,7 @@
 import importlib.util
 
 from reelmill.data_catalog.errors import InputError
-from reelmill.data_catalog.model_store import find_model, list_models
+from reelmill.data_catalog.model_store import Card, find_model, list_models
 from reelmill.data_catalog.recipe import IndexSettings, Recipe, ThumbnailSettings, load_recipe
 from reelmill.data_catalog.store import Store
 from reelmill.data_catalog.stored_features import searchable
@@ -13,10 +13,10 @@ from reelmill.tasks.search.recipe_features import encoder_of
 from reelmill.tasks.steps.registry import pinned_steps
 
 
-def choose_recipe(store: Store, given: str | None, model: str | None = None) -> Recipe:
+def choose_recipe(store: Store, given: str | None, model: str | None = None, *, force: bool = False) -> Recipe:
     """The given recipe, or else the one that the catalog remembers, with every revision pinned.
 
-    `model` names a trained model that takes the place of the recipe's own.
+    `model` names a trained model that takes the place of the recipe's own. With `force`, it need not work.
     """
     if given is None and store.exists():
         recipe = store.manifest().newest
@@ -26,10 +26,11 @@ def choose_recipe(store: Store, given: str | None, model: str | None = None) -> 
         raise InputError(f"{given}: decord is not installed, and is built only for x86-64; use `decoder: pyav`")
     index = recipe.index
     thumbnails = recipe.thumbnails
-    if model and find_model(store, model).kind == "w2vvpp":
-        index = IndexSettings(model=model, train=index.train if index else None)
-    elif model:
-        thumbnails = thumbnails.model_copy(update={"model": model, "revision": None})
+    card = _usable(find_model(store, model), force=force) if model else None
+    if card and card.kind == "w2vvpp":
+        index = IndexSettings(model=card.name, revision=card.revision, train=index.train if index else None)
+    elif card:
+        thumbnails = thumbnails.model_copy(update={"model": card.name, "revision": card.revision})
     pinned = {
         "name": model or recipe.name,
         "index": index and _pinned_model(store, index, "w2vvpp"),
@@ -47,13 +48,31 @@ def _with_pinned_encoders(store: Store, recipe: Recipe) -> Recipe:
 
 
 def _pinned_model[Trained: (IndexSettings, ThumbnailSettings)](store: Store, settings: Trained, kind: Kind) -> Trained:
-    """A model whose recipe says how to train it need not exist yet."""
-    if not settings.model or (settings.train and not list_models(store, settings.model)):
+    """The newest revision that works. A model whose recipe says how to train it need have none yet."""
+    if not settings.model:
         return settings
-    card = find_model(store, settings.model, settings.revision)
+    revision = settings.revision
+    if not revision:
+        manifest = store.manifest() if store.exists() else None
+        sections = [recipe.section_of(kind) for recipe in (manifest.active, manifest.newest)] if manifest else []
+        forced = {section.revision for section in sections if section}
+        fit = [card for card in list_models(store, settings.model) if not card.problems or card.revision in forced]
+        if settings.train and not fit:
+            return settings
+        revision = fit[0].revision if fit else _usable(find_model(store, settings.model), force=False).revision
+    card = find_model(store, settings.model, revision)
     if card.kind != kind:
         raise InputError(f"{card.name}: this is a {card.kind} model, and the recipe needs a {kind} one in its place")
     return settings.model_copy(update={"revision": card.revision})
+
+
+def _usable(card: Card, *, force: bool) -> Card:
+    if card.problems and not force:
+        raise InputError(
+            f"{card.name}: on its validation data {', and '.join(card.problems)}; train it on more captions or for "
+            f"longer, or insist with `reelmill use {card.name} --force`"
+        )
+    return card
 
 
 def recipe_to_score(store: Store, given: str | None) -> Recipe:

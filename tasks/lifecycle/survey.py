@@ -38,7 +38,7 @@ def selection_of(options: RunOptions) -> Selection:
 
 def runnable_recipe(store: Store, options: RunOptions) -> Recipe:
     """The run's recipe, if this install has what it needs."""
-    recipe = choose_recipe(store, options.recipe, options.model)
+    recipe = choose_recipe(store, options.recipe, options.model, force=options.force)
     extras.require(*requirements_of(store, recipe))
     if recipe.device == "gpu" and not options.scheduler:
         extras.require(extras.GPU)

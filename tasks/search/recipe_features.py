@@ -10,8 +10,10 @@ from reelmill.tasks.search.spaces import identity_of, inputs_of, with_sources
 
 def search_space(recipe: Recipe) -> EncoderSettings | None:
     """The joint space that the recipe searches, if it has one yet."""
-    if recipe.index:
-        return as_features(recipe.index.model, recipe.index.revision) if recipe.index.revision else None
+    if recipe.index and recipe.index.revision:
+        return as_features(recipe.index.model, recipe.index.revision)
+    if recipe.index and not recipe.adapt:
+        return None
     return recipe.encoder if recipe.encoder and recipe.encoder.is_joint else None
 
 
@@ -31,8 +33,9 @@ def encoder_of(recipe: Recipe) -> EncoderId:
 
 def why_unsearchable(recipe: Recipe) -> str:
     model = recipe.index.model if recipe.index else "w2vvpp"
+    in_one = "give the run --sentences FILE, or " if recipe.index and recipe.index.train else ""
     return (
-        f"recipe {recipe.name} has features, and no model yet that matches sentences to them; run "
+        f"recipe {recipe.name} has features, and no model yet that matches sentences to them; {in_one}run "
         f"`reelmill train w2vvpp --captions FILE`, then `reelmill use {model}`"
     )
 

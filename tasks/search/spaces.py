@@ -21,7 +21,7 @@ from reelmill.tasks.search.model_requirements import of_trained_model
 
 MAX_QUERY_CHARACTERS = 10_000
 CACHED_FROM = 64  # sentences at once: a file of captions, not a person's query
-BIAS_SAMPLE = 128
+BIAS_SAMPLE = CACHED_FROM + 16
 
 
 def identity_of(settings: EncoderSettings) -> EncoderId:
@@ -35,13 +35,18 @@ def trained(store: Store, model: EncoderId) -> tuple[Card, Any]:
     """With its `W2vvSpace` or `Picker`."""
     card = find_model(store, model.model, model.revision)
     if card.kind == "w2vvpp":
-        has_siglip = "siglip" in card.settings["text"]
-        siglip = functools.partial(encode_texts, store, joint_space(card.features)) if has_siglip else None
-        return card, W2vvSpace(read_weights(store, card), siglip)
+        return card, space_from(store, card, read_weights(store, card))
     extras.require(*of_trained_model(card))
     from reelmill.models.guided_dvtg.picker import Picker
 
     return card, Picker(card.settings["variant"], read_weights(store, card))
+
+
+def space_from(store: Store, card: Card, weights: dict[str, np.ndarray]) -> W2vvSpace:
+    has_siglip = "siglip" in card.settings["text"]
+    return W2vvSpace(
+        weights, functools.partial(encode_texts, store, joint_space(card.features)) if has_siglip else None
+    )
 
 
 def joint_features(features: Sequence[EncoderSettings]) -> EncoderSettings:

@@ -85,7 +85,7 @@ def plan_cells(store: Store, kind: Kind, labels: Labels, grid: Grid, given: Mapp
 def _pairs(store: Store, kind: Kind, grid: Grid) -> list[tuple[str, str]]:
     if kind == "guided-dvtg":
         has_space = search_space(store.manifest().newest) and not grid.features
-        variants = grid.variants or [v for v in get_args(Variant) if v != "joint" or has_space]
+        variants = grid.variants or [v for v in get_args(Variant) if v != "guided-fine" and (v != "joint" or has_space)]
         return list(itertools.product(grid.features or [""], variants))
     singles = list(grid.features) or [identity_of(e).name for e in settle(store, kind, {"text": "bow"})[1]]
     if grid.variants:

@@ -20,7 +20,7 @@ from reelmill.tasks.train.examples import Example, videos_of
 
 FIGURE_TEXTS = ("bow-w2v-bert", "bow-w2v-gru", "bow")
 DVTG_TABLES = {
-    "Table 1: against the baselines": ("fcsn", "in-fcsn", "in-fcsn-concat", "guided", "joint"),
+    "Table 1: against the baselines": ("fcsn", "in-fcsn", "in-fcsn-concat", "guided", "guided-fine", "joint"),
     "Table 2: fixed, learned and predicted modulation": (
         *("in-fcsn-fixed", "in-fcsn", "in-fcsn-concat-fixed", "in-fcsn-concat", "guided"),
     ),

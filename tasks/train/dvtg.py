@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence, Set
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import torch
@@ -21,8 +22,9 @@ from reelmill.tasks.evaluate import overlap, stitched
 from reelmill.tasks.search import spaces
 from reelmill.tasks.thumbnails.picks import clips_under
 from reelmill.tasks.train.examples import Example, with_features
-from reelmill.tasks.train.job import TrainingJob
+from reelmill.tasks.train.job import TrainingContext, TrainingJob
 from reelmill.tasks.train.loop import TrainingSetup
+from reelmill.tasks.train.time_limit import encoded_in_time
 from reelmill.tasks.train.word_table import word_table
 
 RATE = 1e-4
@@ -60,6 +62,12 @@ class Samples:
             self._durations.append(duration_s)
         self._clips = np.array(list(map(len, self.videos)))
 
+    def marked(self) -> list[tuple[int, Sequence[Set[int]]]]:
+        """Each annotated segment's length, and its annotators' choices."""
+        random = np.random.default_rng(0)
+        samples = (self.get(row, random, varied=False) for row in range(len(self.examples)))
+        return [(len(sample.clips), sample.choices) for sample in samples]
+
     def get(self, row: int, random: np.random.Generator, *, varied: bool) -> Sample:
         example = self.examples[row]
         own = int(self._video_of[row])
@@ -79,16 +87,16 @@ class Samples:
 
 
 class DvtgTrainer:
-    def __init__(self, store: Store, job: TrainingJob, device: torch.device) -> None:
+    def __init__(self, store: Store, job: TrainingJob, device: torch.device, context: TrainingContext) -> None:
         settings = job.settings
         assert isinstance(settings, DvtgSettings)
         self._store = store
         self._job = job
         self._device = device
         self._variant = str(settings.variant)
-        self._train, self._validation = (
-            Samples(store, job.folders, s) for s in (job.splits.train, job.splits.validation)
-        )
+        splits, encoded = encoded_in_time(job.splits, self._text_encoders(in_bulk=job.may_round), settings, context)
+        self._train = Samples(store, job.folders, splits.train)
+        self._validation = Samples(store, job.folders, splits.validation)
         if not job.splits.train[0].choices and max(map(len, self._train.videos)) == 1:
             raise InputError(
                 f"{store.url}: every captioned video is one clip, which leaves no choice to learn; add longer ones"
@@ -97,13 +105,11 @@ class DvtgTrainer:
         self._words = self._read_words(settings)
         sample = np.concatenate([evenly(video, 4) for video in self._train.videos[:CALIBRATION_CLIPS]])
         clips = torch.tensor(evenly(sample, CALIBRATION_CLIPS)).float()
-        self._encode = self._encoder(
-            [e.caption.text for e in (*job.splits.train, *job.splits.validation)], in_bulk=True
-        )
+        self._encode = self._encoder([*splits.train, *splits.validation], encoded)
         with seeded(settings.seed):
             if self._variant == "joint":
                 self._network: Joint | Fcsn = Joint(clips.shape[1])
-                self._network.calibrate(clips, self._encode([e.caption.text for e in job.splits.train]).cpu())
+                self._network.calibrate(clips, torch.tensor(encoded[: len(splits.train)]))
             else:
                 self._network = Fcsn(
                     self._variant, clips.shape[1], self._words.dim if self._words else 1, settings.width
@@ -129,7 +135,9 @@ class DvtgTrainer:
 
     def score(self, arrays: dict[str, np.ndarray], examples: Sequence[Example]) -> dict[str, float]:
         load_arrays(self._network.eval(), arrays)
-        encode = self._encoder([example.caption.text for example in examples], in_bulk=False)
+        sentences = [example.caption.text for example in examples]
+        encoded = [encode(sentences) for encode in self._text_encoders(in_bulk=False)]
+        encode = self._encoder(examples, np.hstack(encoded or [np.empty(0)]))
         with torch.no_grad():
             return self._scored(Samples(self._store, self._job.folders, examples), encode)
 
@@ -146,11 +154,16 @@ class DvtgTrainer:
         self._extras |= {"w2v_words": known.packed(), "w2v": table}
         return WordVectors(known, table)
 
-    def _encoder(self, every: list[str], *, in_bulk: bool) -> Callable[[Sequence[str]], torch.Tensor]:
+    def _text_encoders(self, *, in_bulk: bool) -> list[Callable[[list[str]], np.ndarray]]:
+        """The joint variant's, which does not learn."""
+        if self._variant != "joint":
+            return []
+        return [partial(spaces.encode_texts, self._store, spaces.joint_space(self._job.features), in_bulk=in_bulk)]
+
+    def _encoder(self, examples: Sequence[Example], encoded: np.ndarray) -> Callable[[Sequence[str]], torch.Tensor]:
         if self._variant != "joint":
             return lambda sentences: picker.encode(self._network, self._words, sentences)
-        space = spaces.joint_space(self._job.features)
-        vectors = dict(zip(every, spaces.encode_texts(self._store, space, every, in_bulk=in_bulk), strict=True))
+        vectors = {example.caption.text: vector for example, vector in zip(examples, encoded, strict=True)}
         return lambda sentences: torch.tensor(np.stack([vectors[s] for s in sentences])).to(self._device)
 
     def _forward(self, samples: list[Sample], z: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:

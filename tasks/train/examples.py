@@ -3,7 +3,7 @@
 import functools
 import hashlib
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
@@ -24,6 +24,7 @@ from reelmill.tasks.search.joined_features import joined_blocks
 VALIDATION_SHARE = 0.1
 VALIDATION_AT_MOST = 2000
 FEWEST_VIDEOS = 2
+TELLING_VIDEOS = 10  # with many fewer, no test could show that a model beats chance
 
 
 @dataclass(frozen=True)
@@ -65,7 +66,10 @@ class Splits:
         return {"absent": self.absent, **{name: len(examples) for name, examples in parts.items()}, **videos}
 
 
-def read_splits(store: Store, labels: Labels, features: Sequence[str]) -> Splits:
+def read_splits(
+    store: Store, labels: Labels, features: Sequence[str], held_out: Collection[str] | None = None
+) -> Splits:
+    """`held_out` are the videos to validate on, if the labels name none and enough of these have captions."""
     if labels.captions and labels.annotations:
         raise InputError("give --captions or --annotations, not both")
     names = VideoNames(store)
@@ -109,7 +113,10 @@ def read_splits(store: Store, labels: Labels, features: Sequence[str]) -> Splits
     train = _apart(split(labels.train) or everything, test)
     if not labels.validation:
         shuffled = sorted(videos_of(train), key=lambda video: hashlib.sha256(video.encode()).digest())
-        held = set(shuffled[: int(np.clip(VALIDATION_SHARE * len(shuffled), FEWEST_VIDEOS, VALIDATION_AT_MOST))])
+        held = set(shuffled).intersection(held_out or ())
+        if len(held) < FEWEST_VIDEOS:
+            fewest = np.clip(len(shuffled) // 4, FEWEST_VIDEOS, TELLING_VIDEOS)
+            held = set(shuffled[: int(np.clip(VALIDATION_SHARE * len(shuffled), fewest, VALIDATION_AT_MOST))])
         validation = [example for example in train if example.caption.video in held]
     train = _apart(train, validation)
     if min(len(videos_of(train)), len(videos_of(validation))) < FEWEST_VIDEOS:

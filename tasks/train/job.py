@@ -2,8 +2,9 @@
 
 import hashlib
 import re
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+import time
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 from reelmill.data_catalog.encoder_settings import EncoderSettings
@@ -31,6 +32,8 @@ class TrainingContext:
     device: str = "cpu"
     report: Callable[[float, list[dict[str, float]]], None] = lambda epochs, history: None
     is_cancelled: Callable[[], bool] = lambda: False
+    count: Callable[[str, float, int], None] = lambda unit, done, total: None  # of the work before the first epoch
+    began: float = field(default_factory=time.monotonic)
 
 
 @dataclass(frozen=True)
@@ -42,6 +45,15 @@ class TrainingJob:
     features: tuple[EncoderSettings, ...]
     splits: Splits
     stamps: tuple[object, ...]
+    recipes: tuple[Recipe, ...] = ()  # whose models it is compared with
+    asked: str | None = None  # see `Card`
+    must_beat: str | None = None  # a revision among those models, in a paired test
+    must_match: str | None = None
+
+    @property
+    def may_round(self) -> bool:
+        """Its sentences' vectors. A run needs the exact ones for its thumbnails anyway, and they are cached."""
+        return self.asked is None
 
     @property
     def folders(self) -> list[str]:
@@ -54,13 +66,25 @@ class TrainingJob:
         return hashlib.sha256(repr(facts).encode()).hexdigest()[:24]
 
 
-def plan_training(store: Store, kind: Kind, labels: Labels, given: Mapping[str, Any], name: str | None) -> TrainingJob:
+def plan_training(
+    store: Store,
+    kind: Kind,
+    labels: Labels,
+    given: Mapping[str, Any],
+    name: str | None,
+    *,
+    held_out: Collection[str] | None = None,
+) -> TrainingJob:
     """What is not given comes from the `train` section of the catalog's recipe."""
     recipe = store.manifest().newest
-    section = recipe.index if kind == "w2vvpp" else recipe.thumbnails
+    section = recipe.section_of(kind)
     preset = section.train.model_dump(exclude_defaults=True) if section and section.train else {}
     if kind == "guided-dvtg" and given.get("bert"):
         preset.pop("word_vectors", None)
+    if preset.get("variant") == "joint" and (
+        given.get("bert") or given.get("word_vectors") or not search_space(recipe)
+    ):
+        del preset["variant"]  # it reads no words, and needs a space to search
     settings, features = settle(store, kind, {**preset, **{k: v for k, v in given.items() if v is not None}})
     if given.get("bert_learning_rate") and not (isinstance(settings, W2vvSettings) and settings.tunes_bert):
         raise InputError("--bert-learning-rate is for a RoBERTa that learns; put bert in --text, without --freeze-bert")
@@ -69,8 +93,10 @@ def plan_training(store: Store, kind: Kind, labels: Labels, given: Mapping[str, 
         raise InputError(f"{name}: a model's name has up to 100 letters, digits, dots and hyphens; choose another")
     if any(card.kind != kind for card in list_models(store, name)):
         raise InputError(f"{name}: a model of another kind has this name; choose another")
-    splits = read_splits(store, labels, [identity_of(settings).name for settings in features])
-    return TrainingJob(store.url, kind, name, settings, features, splits, stamps_of(settings))
+    splits = read_splits(store, labels, [identity_of(settings).name for settings in features], held_out)
+    return TrainingJob(
+        store.url, kind, name, settings, features, splits, stamps_of(settings), (store.manifest().active, recipe)
+    )
 
 
 def stamps_of(settings: W2vvSettings | DvtgSettings) -> tuple[object, ...]:
@@ -96,6 +122,8 @@ def settle(
                 "among --features; add one, or use bow"
             )
         _check_word_vectors(origin, w2vv.word_vectors, needed="w2v" in text, used="w2v" in text or "gru" in text)
+        if w2vv.hubness and (text != "siglip" or len(features) > 1):
+            raise InputError(f"{origin}: --hubness is for a correction to SigLIP, and harms other models; leave it out")
         if w2vv.pca and w2vv.pca >= w2vv.dim:
             raise InputError(f"{origin}: --pca {w2vv.pca} is not below the {w2vv.dim} dimensions it reduces; lower it")
         bert = (w2vv.bert or ROBERTA) if "bert" in text else None
@@ -117,7 +145,7 @@ def _check_word_vectors(origin: str, name: str | None, *, needed: bool, used: bo
     if needed and not name:
         raise InputError(
             f"{origin}: this model reads word vectors; give --word-vectors a GloVe or word2vec file, "
-            "or choose a text encoder or variants that need none"
+            "or choose a text encoder or variant that needs none (`joint` does once search works)"
         )
     if name and used:
         located(name)

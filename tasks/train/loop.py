@@ -50,6 +50,8 @@ def train(
     """Leaves the network with its best weights."""
     record = _resumed(setup, folder, checkpoint)
     per_epoch = math.ceil(setup.examples / setup.batch_size)
+    # What came before the first step counts too, and so does every validation.
+    until = context.began + 60 * (settings.max_minutes or math.inf) - record.seconds
     save_at = time.monotonic() + CHECKPOINT_EVERY_S
     while not record.stopped_by:
         epoch, done = divmod(record.steps, per_epoch)
@@ -64,8 +66,10 @@ def train(
             record.steps += 1
             record.seconds -= began - (began := time.monotonic())
             context.report(record.steps / per_epoch, record.history)
-            if number + 1 == per_epoch or record.seconds > 60 * (settings.max_minutes or math.inf):
+            if (is_late := time.monotonic() > until) or number + 1 == per_epoch:
                 _judge(setup, settings, record, record.steps / per_epoch, sum(map(len, batches[: number + 1])))
+                if is_late or time.monotonic() > until:
+                    record.stopped_by = record.stopped_by or "max_minutes"
             if (cancelled := context.is_cancelled()) or time.monotonic() > save_at:
                 took_s = _save(setup, record, folder, checkpoint)
                 save_at = time.monotonic() + max(CHECKPOINT_EVERY_S, took_s / CHECKPOINT_SHARE)
@@ -106,8 +110,6 @@ def _judge(setup: TrainingSetup, settings: Training, record: TrainingState, epoc
         record.stopped_by = "patience"
     elif epochs >= settings.epochs:
         record.stopped_by = "epochs"
-    elif record.seconds > 60 * (settings.max_minutes or math.inf):
-        record.stopped_by = "max_minutes"
 
 
 def _save(setup: TrainingSetup, record: TrainingState, folder: Folder, checkpoint: str) -> float:

@@ -14,6 +14,7 @@ from reelmill.tasks.train import loop
 from reelmill.tasks.train.dvtg import DvtgTrainer
 from reelmill.tasks.train.examples import videos_of
 from reelmill.tasks.train.job import TrainingContext, TrainingJob
+from reelmill.tasks.train.verdict import judged
 from reelmill.tasks.train.w2vvpp import W2vvTrainer
 
 
@@ -31,7 +32,7 @@ def learn(job: TrainingJob, context: TrainingContext) -> Learned:
     torch.set_num_threads(1 if getattr(job.settings, "variant", None) == "joint" else context.threads)
     torch.set_flush_denormal(True)  # an optimiser's averages decay into them, and they are a hundred times slower
     try:
-        trainer = (W2vvTrainer if job.kind == "w2vvpp" else DvtgTrainer)(store, job, device)
+        trainer = (W2vvTrainer if job.kind == "w2vvpp" else DvtgTrainer)(store, job, device, context)
         setup = trainer.setup()
         record = loop.train(setup, job.settings, store.side_files, _checkpoint(job), context)
     finally:
@@ -44,8 +45,9 @@ def learn(job: TrainingJob, context: TrainingContext) -> Learned:
         kind=job.kind,
         features=list(job.features),
         settings=job.settings.model_dump(mode="json"),
-        data=job.splits.counts(),
-        validation=trainer.score(arrays, job.splits.validation) if "pca_axes" in arrays else scores,
+        data=job.splits.counts() | {"left_for_time": len(job.splits.train) - setup.examples},
+        asked=job.asked,
+        validation=trainer.score(arrays, job.splits.validation) if {"pca_axes", "hub_bank"} & arrays.keys() else scores,
         test=trainer.score(arrays, job.splits.test) if job.splits.test else {},
         zero_shot=trainer.zero_shot() if isinstance(trainer, W2vvTrainer) else {},
         history=record.history,
@@ -57,8 +59,9 @@ def learn(job: TrainingJob, context: TrainingContext) -> Learned:
 def train_model(job: TrainingJob, context: TrainingContext) -> Card:
     learned = learn(job, context)
     plot = plots.training(learned.card.history)
-    videos = videos_of([*job.splits.train, *job.splits.validation])
-    card = save_model(open_store(job.catalog), learned.card, learned.arrays, plot, videos)
+    store = open_store(job.catalog)
+    card = judged(store, job, learned.card, learned.arrays)
+    card = save_model(store, card, learned.arrays, plot, videos_of(job.splits.train), videos_of(job.splits.validation))
     discard_checkpoint(job)
     return card
 

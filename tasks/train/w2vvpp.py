@@ -1,7 +1,7 @@
 """How W2VV++ learns: the paper's vocabulary, optimisers and batches."""
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,6 +14,7 @@ from reelmill.data_catalog.store import Store
 from reelmill.data_catalog.training_settings import W2vvSettings
 from reelmill.models.layers import arrays_of, seeded
 from reelmill.models.vectors import Pca, evenly, unit
+from reelmill.models.w2vvpp import hubness
 from reelmill.models.w2vvpp import network as w2vv
 from reelmill.models.w2vvpp.rmsprop import ClippedRmsprop
 from reelmill.models.w2vvpp.space import W2vvSpace, pca_arrays, read_frozen
@@ -23,8 +24,9 @@ from reelmill.tasks.evaluate import recall
 from reelmill.tasks.evaluate.scores import central
 from reelmill.tasks.search import spaces
 from reelmill.tasks.train.examples import Example, with_features
-from reelmill.tasks.train.job import TrainingJob
+from reelmill.tasks.train.job import TrainingContext, TrainingJob
 from reelmill.tasks.train.loop import TrainingSetup
+from reelmill.tasks.train.time_limit import encoded_in_time
 from reelmill.tasks.train.word_table import word_table
 
 RATE = 1e-4
@@ -77,21 +79,31 @@ def recalls(ranks: np.ndarray) -> dict[str, float]:
 
 
 class W2vvTrainer:
-    def __init__(self, store: Store, job: TrainingJob, device: torch.device) -> None:
+    def __init__(self, store: Store, job: TrainingJob, device: torch.device, context: TrainingContext) -> None:
         assert isinstance(job.settings, W2vvSettings)
         self._store = store
         self._job = job
         self._settings = job.settings
         self._device = device
-        self.train, self._validation = (
-            pairs_of(store, job.folders, s) for s in (job.splits.train, job.splits.validation)
-        )
+        bert = None
+        frozen: list[Callable[[list[str]], np.ndarray]] = []  # text encoders, whose vectors are made once
+        if "siglip" in job.settings.parts:
+            frozen.append(functools.partial(self._siglip, in_bulk=job.may_round))
+        if job.settings.bert:
+            from reelmill.models.roberta import Roberta
+
+            bert = Roberta.pretrained(job.settings.bert).to(device)
+            if job.settings.freeze_bert:
+                frozen.append(functools.partial(read_frozen, bert.eval()))
+        splits, encoded = encoded_in_time(job.splits, frozen, job.settings, context)
+        self.train = pairs_of(store, job.folders, splits.train)
+        self._validation = pairs_of(store, job.folders, splits.validation)
         # It is then a correction to a pretrained joint space. The weights record that, for all who use the model.
         self._adapts = job.settings.text == "siglip" and len(job.features) == 1
         self._centre = self.train.features.mean(axis=0)
         self._extras: dict[str, np.ndarray] = {"adapts": np.array([self._adapts])}
         with seeded(job.settings.seed):
-            self._network = self._build().to(device)
+            self._network = self._build(bert, encoded).to(device)
         self._network.feature_dropout.share = job.settings.feature_dropout
 
     def setup(self) -> TrainingSetup:
@@ -133,6 +145,21 @@ class W2vvTrainer:
         """SigLIP's sentences lie apart from its pictures, so the pictures' mean is no centre for them."""
         return Pca.fit(space.project(evenly(self.train.features, PCA_SAMPLE)), kept, centre=not self._adapts)
 
+    def _better_pca(self, space: W2vvSpace, kept: int) -> Pca:
+        """The paper's, or else an uncentred one.
+
+        After a short training the videos' mean is long, and little of a sentence lies along their axes. Taking that
+        mean away then makes all sentences alike.
+        """
+        pairs = self._validation
+        with torch.no_grad():
+            queries = self._validation_queries()
+        items = space.project(pairs.features)
+        right = pairs.items[np.concatenate(self._validation_batches)]
+        plain = Pca.fit(space.project(evenly(self.train.features, PCA_SAMPLE)), kept, centre=False)
+        choices = [self.fit_pca(space, kept), plain]
+        return max(choices, key=lambda pca: np.mean(1 / ranks_among(unit(pca(queries)), unit(pca(items)), right)))
+
     def zero_shot(self) -> dict[str, float]:
         """What SigLIP scores on the validation videos by itself, if this model is to take its place."""
         if not self._adapts:
@@ -143,7 +170,7 @@ class W2vvTrainer:
     def _siglip(self, sentences: Sequence[str], *, in_bulk: bool = False) -> np.ndarray:
         return spaces.encode_texts(self._store, spaces.joint_space(self._job.features), sentences, in_bulk=in_bulk)
 
-    def _build(self) -> w2vv.W2vvpp:
+    def _build(self, bert: Any, encoded: np.ndarray) -> w2vv.W2vvpp:
         settings = self._settings
         parts = self._settings.parts
         readers = dict[str, torch.nn.Module]()
@@ -157,17 +184,11 @@ class W2vvTrainer:
         if "w2v" in parts:
             self._extras |= {"w2v_words": known.packed(), "w2v": table}
             fixed.append(mean_word_vectors(known, table, sentences))
-        if "siglip" in parts:
-            fixed.append(self._siglip(sentences, in_bulk=True))
-        if settings.bert:
-            from reelmill.models.roberta import Roberta
-
-            bert = Roberta.pretrained(settings.bert).to(self._device)
-            if settings.freeze_bert:
-                self._extras |= {f"readers.bert.{name}": array for name, array in arrays_of(bert).items()}
-                fixed.append(read_frozen(bert.eval(), sentences))
-            else:
-                readers["bert"] = bert
+        fixed.append(encoded)
+        if bert and settings.freeze_bert:
+            self._extras |= {f"readers.bert.{name}": array for name, array in arrays_of(bert).items()}
+        elif bert:
+            readers["bert"] = bert
         if "gru" in parts:
             words = self._counted("gru", stop_words=True)
             width = table.shape[1] if settings.word_vectors else w2vv.GRU_EMBEDDING
@@ -228,17 +249,30 @@ class W2vvTrainer:
         by_length = np.argsort([len(s) for s in self._validation.sentences], kind="stable")
         return np.array_split(by_length, -(-len(by_length) // QUERIES_AT_ONCE))
 
-    def _validate(self) -> dict[str, float]:
+    def _validation_queries(self) -> np.ndarray:
+        """In the order of `_validation_batches`."""
         batches = self._validation_batches
+        return np.asarray(torch.cat([self._texts(len(self.train.sentences) + rows) for rows in batches]).cpu().numpy())
+
+    def _validate(self) -> dict[str, float]:
         pairs = self._validation
-        queries = torch.cat([self._texts(len(self.train.sentences) + rows) for rows in batches]).cpu().numpy()
         items = self._videos(pairs.features).cpu().numpy()
-        return recalls(ranks_among(queries, items, pairs.items[np.concatenate(batches)]))
+        right = pairs.items[np.concatenate(self._validation_batches)]
+        return recalls(ranks_among(self._validation_queries(), items, right))
 
     def _export(self) -> dict[str, np.ndarray]:
         arrays = arrays_of(self._network) | self._extras
         arrays["video_bias"] -= self._centre @ arrays["video"]
         arrays["text_bias"] -= self._text_centre.numpy() @ arrays["text"][: len(self._text_centre)]
         if self._settings.pca:
-            arrays |= pca_arrays(self.fit_pca(self.space(arrays), self._settings.pca))
+            arrays |= pca_arrays(self._better_pca(self.space(arrays), self._settings.pca))
+        if self._settings.hubness:
+            rows = evenly(np.arange(len(self.train.sentences)), hubness.BANK_SENTENCES)
+            with torch.no_grad():
+                texts = torch.cat(
+                    [self._texts(part) for part in np.array_split(rows, len(rows) // QUERIES_AT_ONCE + 1)]
+                )
+            space = self.space(arrays)
+            clips = space.project(evenly(self.train.features, hubness.BANK_SENTENCES))
+            arrays |= hubness.fitted(space.reduced(texts.cpu().numpy()), clips)
         return arrays

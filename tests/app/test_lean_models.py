@@ -38,8 +38,8 @@ def test_a_bag_of_words_searches_without_torch_and_a_gru_says_that_it_needs_it(c
     assert cli_json("search", "a piano", **options)[0]["video_id"].startswith("piano")
 
     catalog.train("w2vvpp", name="recurrent", captions=captions, text="gru", dim=16, epochs=1)
-    assert COMMAND in cli("use", "recurrent", status=2, **options).stderr
-    catalog.use("recurrent")
+    assert COMMAND in cli("use", "recurrent", "--force", status=2, **options).stderr
+    catalog.use("recurrent", force=True)
     assert COMMAND in cli("search", "a piano", status=2, **options).stderr
     assert cli_json("search", "like:piano0#0", **options)
     cli("remove", "piano0", **options)
@@ -51,7 +51,7 @@ def test_trained_thumbnails_leave_search_and_purging_free_of_torch(catalog, arch
     (titles := tmp_path / "titles.csv").write_text("video,title\na,a dog\nb,a cat\nc,a car\nd,a man\n")
     catalog.run(archive, recipe=tiny, sentences=titles)
     catalog.train("guided-dvtg", epochs=1)
-    catalog.use("guided-dvtg")
+    catalog.use("guided-dvtg", force=True)
     assert len(cli_json("search", "a dog", "--by", "video", **options)) == 4
     assert COMMAND in cli("thumbnail", "a.mp4", "a dog", status=2, **options).stderr
     cli("remove", "a.mp4", **options)

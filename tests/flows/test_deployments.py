@@ -14,6 +14,8 @@ from support.stand_ins import TOPICS, write_c3d, write_glove, write_roberta, wri
 from support.tables import read
 
 import reelmill
+from reelmill.data_catalog.model_store import find_model
+from reelmill.data_catalog.store import open_store
 
 
 @pytest.fixture
@@ -111,11 +113,13 @@ def test_the_papers_recipes_run_end_to_end_as_deployments(prefect_server, tmp_pa
 
     with started("prefect", "worker", "start", "--pool", "reelmill", "--type", "process", env=env, cwd=tmp_path):
         for number, (name, folders) in enumerate((("paper", 4), ("lightweight", 7))):
-            assert (
-                "reelmill train w2vvpp"
-                in catalog.run(archive, recipe=tmp_path / f"{name}.yaml", sentences=captions)["notes"][0]
-            )
-            cards = [catalog.train(kind) for kind in ("w2vvpp", "guided-dvtg")]
+            recipe = tmp_path / f"{name}.yaml"
+            # So few captions cannot show that a model works.
+            with pytest.raises(reelmill.RunFailedError, match="does not clearly beat chance"):
+                catalog.run(archive, recipe=recipe, sentences=captions)
+            for model in (f"{name}-w2vvpp", f"{name}-dvtg"):
+                catalog.use(model, force=True)  # the first lets the run train the second
+            catalog.run(recipe=recipe)
             write_video(archive / f"{name}.mp4", [70 + number, 80, 90])
             if number == 0:
                 prefect("deploy", "--name", "backfill")
@@ -130,6 +134,8 @@ def test_the_papers_recipes_run_end_to_end_as_deployments(prefect_server, tmp_pa
             )
             assert read(folder, "thumbnails").model.str.startswith(f"{name}-dvtg").sum() == status["videos"]
             assert {f"{name}-dvtg", "search-by-video"} <= set(read(folder, "metrics").method)
-            assert cards[0]["settings"]["text"] == ("bow-w2v-bert" if name == "paper" else "bow")
+            assert find_model(open_store(folder), f"{name}-w2vvpp").settings["text"] == (
+                "bow-w2v-bert" if name == "paper" else "bow"
+            )
     assert len(read(folder, f"features/{status['encoder']}").vector[0]) == 128
     assert catalog.verify()["ok"]

@@ -91,6 +91,7 @@ def test_whisper_stays_on_its_gpu(unchecked, monkeypatch):
         ("guided-dvtg", {"variant": "guided", "width": 1 / 64}),
         ("guided-dvtg", {"variant": "guided", "width": 1 / 64, "bert": True}),
         ("guided-dvtg", {"variant": "in-fcsn-concat", "width": 1 / 64}),
+        ("guided-dvtg", {"variant": "guided-fine", "width": 1 / 64}),
         ("guided-dvtg", {"variant": "fcsn", "width": 1 / 64}),
     ],
 )

@@ -21,7 +21,7 @@ def test_a_removed_videos_captions_are_gone_and_the_model_that_learned_them_is_n
     catalog.run(archive, recipe=recipe, sentences=captions)
     (tmp_path / "validation.txt").write_text("dog\ncat\n")
     card = catalog.train("w2vvpp", text="bow", min_count=1, epochs=1, dim=8, validation=tmp_path / "validation.txt")
-    catalog.use("w2vvpp")
+    catalog.use("w2vvpp", force=True)
     assert [prompt["word"] for prompt in catalog.prompts("zanz")] == ["zanzibar"]
     cached = set(Path(os.environ["REELMILL_CACHE"]).glob("sentences/*/*/*.npz"))
 

@@ -58,6 +58,23 @@ def test_the_guided_model_clearly_beats_the_sentence_blind_ones_and_serves(plant
         catalog.thumbnail("v_0", "zebra")
 
 
+def test_finer_skip_connections_choose_single_clips(tmp_path):
+    """Five scattered clips of 40 show each topic."""
+    random = np.random.default_rng(0)
+    topics = {f"v_{number}": random.permutation(np.arange(40) % 8) for number in range(100)}
+    features = {name: np.repeat(np.eye(8)[order], 2, axis=0)[:-1] for name, order in topics.items()}
+    reelmill.Catalog(tmp_path / "catalog").import_features(write_activitynet(tmp_path / "c3d.hdf5", features), fps=8)
+    lines = (
+        f"{name}\t[0,80]\ta {TOPICS[topic]}\t[{(np.flatnonzero(order == topic) + 1).tolist()}]\n"
+        for name, order in topics.items()
+        for topic in (0, 1)
+    )
+    (tmp_path / "annotations.txt").write_text("".join(lines))
+    glove = str(write_glove(tmp_path / "glove.txt"))
+    card = trained(tmp_path, variant="guided-fine", word_vectors=glove, epochs=8, learning_rate=0.01)
+    assert (card.validation["F1"] > 0.8, card.problems) == (True, [])
+
+
 def test_roberta_can_stand_in_for_glove(planted):
     card = trained(planted, bert=str(write_roberta(planted / "bert")), epochs=1)
     store = open_store(planted / "catalog")

@@ -1,0 +1,75 @@
+"""Which of a recipe's models a run trains, and what becomes of them."""
+
+import hashlib
+from dataclasses import replace
+
+from reelmill.data_catalog.model_store import Card, find_model, held_out_of, list_models
+from reelmill.data_catalog.recipe import Recipe
+from reelmill.data_catalog.runs import RunSummary
+from reelmill.data_catalog.sentences import remembered
+from reelmill.data_catalog.store import Store
+from reelmill.data_catalog.training_settings import Kind
+from reelmill.tasks.search.recipe_features import search_space
+from reelmill.tasks.train.examples import Labels
+from reelmill.tasks.train.job import TrainingJob, plan_training
+
+GROWTH_AFTER_A_FAILURE = 0.1  # of the captions, or every night would repeat a training that gave nothing
+
+
+def is_due(store: Store, recipe: Recipe, kind: Kind, captions: int) -> bool:
+    section = recipe.section_of(kind)
+    if not (section and section.train and captions):
+        return False
+    asked = _asked(recipe, kind)
+    serving = find_model(store, str(section.model), section.revision) if section.revision else None
+    if serving and serving.asked not in (None, asked):  # the recipe was edited; None was trained by hand
+        serving = None
+    last = next((card for card in list_models(store, section.model) if card.asked == asked), serving)
+    if last is None or not (serving or last.problems):
+        return True
+    growth = recipe.retrain_at_growth or (None if serving else GROWTH_AFTER_A_FAILURE)
+    before = sum(last.data.get(split, 0) for split in ("train", "validation", "test", "absent"))
+    return growth is not None and captions >= before * (1 + growth)
+
+
+def due_job(store: Store, recipe: Recipe, kind: Kind) -> TrainingJob | None:
+    """The recipe is the catalog's newest."""
+    section = recipe.section_of(kind)
+    if not (section and section.train and is_due(store, recipe, kind, len(remembered(store)))):
+        return None
+    if kind == "guided-dvtg" and recipe.index and not search_space(recipe):
+        return None  # nothing of this recipe can serve yet
+    asked = _asked(recipe, kind)
+    serving = find_model(store, str(section.model), section.revision) if section.revision else None
+    incumbent = serving if serving and serving.asked in (None, asked) else None
+    held_out = held_out_of(store, incumbent) if incumbent else None
+    job = plan_training(store, kind, Labels(), {}, None, held_out=held_out)
+    plain = recipe.encoder.revision if recipe.adapt and recipe.encoder and kind == "w2vvpp" else None
+    return replace(job, asked=asked, must_beat=incumbent.revision if incumbent else None, must_match=plain)
+
+
+def tell_outcome(recipe: Recipe, card: Card, summary: RunSummary) -> None:
+    trained = f"Trained {card.name} ({card.revision}) on {card.data['train']:,} sentences"
+    summary.count_step("models", made=1)
+    if not card.problems:
+        scores = ", ".join(
+            f"{name} {card.validation[name]:.3f}" for name in ("R@1", "R@10", "F1") if name in card.validation
+        )
+        summary.notes.append(f"{trained}. On validation: {scores}.")
+        return
+    refusal = f"{trained}, and it is not used: {card.problems[0]}"
+    if card.kind == "w2vvpp" and not search_space(recipe):
+        summary.failures.append(f"{refusal}; add captions, or give `reelmill use {card.name} --force`")
+    else:
+        summary.notes.append(f"{refusal}.")
+
+
+def _asked(recipe: Recipe, kind: Kind) -> str:
+    """What the recipe asks of this model. Where it is trained makes no difference."""
+    section = recipe.section_of(kind)
+    assert section and section.train
+    encoders = {
+        label: (settings.model, settings.revision, settings.crops) for label, settings in recipe.encoders.items()
+    }
+    facts = section.train.model_dump(exclude_defaults=True, exclude={"device"}), encoders
+    return hashlib.sha256(repr(facts).encode()).hexdigest()[:16]
