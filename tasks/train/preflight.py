@@ -51,7 +51,7 @@ def check_ready(store: Store, options: RunOptions, *, warn: bool = False) -> Non
     if missing:
         listed = (f"({number}) {problem}" for number, problem in enumerate(dict.fromkeys(missing), 1))
         raise ModelError(f"recipe {recipe.name} lacks what it needs: {'. '.join(listed)}")
-    if warn and not has_captions:
+    if warn and not has_captions and recipe.index and recipe.index.train in lacking and not recipe.adapt:
         warnings.warn(f"recipe {recipe.name} can only extract features, as it lacks {too_few}", stacklevel=1)
 
 
