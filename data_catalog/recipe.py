@@ -183,5 +183,7 @@ def load_recipe(name_or_file: str) -> Recipe:
         settings = {}
     defaults = read_yaml(str(BUILT_IN[base]))
     published = defaults.pop("published", {})
+    if settings.get("as_published") is True and not published:
+        raise InputError(f"{path}: `as_published` is for the papers' recipes; add `extends: paper`, or leave it out")
     settings = overlaid(defaults | (published if settings.get("as_published") is True else {}), settings)
     return Recipe.checked({"name": PurePath(path).stem, **settings}, path, os.path.dirname(path))

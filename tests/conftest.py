@@ -23,6 +23,7 @@ os.environ.update(
     PREFECT_LOGGING_TO_API_ENABLED="false",  # it and the triggers only cost the server time
     PREFECT_SERVER_SERVICES_TRIGGERS_ENABLED="false",
     DO_NOT_TRACK="1",
+    OMP_WAIT_POLICY="PASSIVE",  # torch's idle threads would spin on the core that the other tests need
     HF_HUB_DISABLE_TELEMETRY="1",
     REELMILL_CACHE=os.environ.setdefault("TESTS_CACHE", f"{SCRATCH}/cache"),  # one for all of pytest's workers
     AWS_ENDPOINT_URL=f"http://127.0.0.1:{S3_PORT}",

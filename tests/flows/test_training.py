@@ -121,6 +121,9 @@ def test_the_published_settings_are_one_key_away(tmp_path, name):
     ours, theirs = load_recipe(name), load_recipe(str(file))
     assert (ours.index.train.loss, ours.thumbnails.train.variant) == ("softmax", "joint")
     assert (theirs.index.train.loss, theirs.index.train.seed, theirs.thumbnails.train.variant) == (None, 3, "guided")
+    file.write_text("as_published: true")
+    with pytest.raises(reelmill.InputError, match="extends: paper"):
+        load_recipe(str(file))
 
 
 @pytest.fixture
