@@ -175,12 +175,9 @@ def locate_recipe(name_or_file: str) -> str:
 
 def load_recipe(name_or_file: str) -> Recipe:
     path = locate_recipe(name_or_file)
-    settings = read_yaml(str(BUILT_IN.get(path, path)))
+    settings = {"extends": path} if path in BUILT_IN else read_yaml(path)
     if (base := str(settings.pop("extends", "default")).lower()) not in BUILT_IN:
         raise InputError(f"{path}: it extends {base!r}; name one of: {', '.join(BUILT_IN)}")
-    if path in BUILT_IN:
-        base = path
-        settings = {}
     defaults = read_yaml(str(BUILT_IN[base]))
     published = defaults.pop("published", {})
     if settings.get("as_published") is True and not published:
