@@ -45,9 +45,15 @@ class Card(BaseModel):
     zero_shot: dict[str, float] = {}  # on the validation videos, of the SigLIP that it adapts
     history: list[dict[str, float]]
     stopped_by: str
-    problems: list[str] = []  # why it must not serve
+    problems: list[str] = []  # why it does not work
+    losses: list[str] = []  # why it should not take the place of what served when a run trained it
     comparisons: dict[str, Comparison] = {}  # by the revision of what served when it was trained
     asked: str | None = None  # stands for the recipe's settings, if a run trained it
+
+    @property
+    def objections(self) -> list[str]:
+        """To its going live unasked."""
+        return [*self.problems, *self.losses]
 
 
 def save_model(

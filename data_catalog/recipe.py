@@ -25,6 +25,7 @@ from reelmill.data_catalog.training_settings import DvtgSettings, Kind, W2vvSett
 BUILT_IN = {name: Path(__file__).with_name(f"{name}.yaml") for name in ("default", "paper", "lightweight")}
 NAME_PATTERN = r"^[A-Za-z0-9][A-Za-z0-9_.-]{0,99}$"
 STEP_NAME_PATTERN = r"^[a-z][a-z0-9_]{0,39}$"
+AMBIGUOUS_SHARE = 5  # from here up, per cent may be meant
 
 ADAPTER = {
     "model": "adapter",
@@ -42,6 +43,14 @@ def _steps_turned_on(given: Any) -> Any:
         return given
     on = {str(name).lower(): value for name, value in given.items() if value not in (False, None)}
     return {name: {} if value is True else value for name, value in on.items()}
+
+
+def _as_share(given: Any) -> Any:
+    if isinstance(given, str) and given.endswith("%"):
+        return float(given[:-1]) / 100
+    if isinstance(given, int | float) and given >= AMBIGUOUS_SHARE:
+        raise ValueError(f"write {given:g}% or {100 * given:g}%, whichever is meant")
+    return given
 
 
 StepName = Annotated[str, Field(pattern=STEP_NAME_PATTERN)]
@@ -125,7 +134,7 @@ class Recipe(Section):
     index: IndexSettings | None = None
     adapt: StrictBool = False
     as_published: StrictBool = False
-    retrain_at_growth: float | None = Field(default=None, gt=0)
+    retrain_at_growth: Annotated[float, BeforeValidator(_as_share), Field(gt=0)] | None = None
     decoder: Annotated[Literal["pyav", "decord"], AnyCase] = "pyav"
     device: Device = "auto"
     thumbnails: ThumbnailSettings = ThumbnailSettings()
@@ -156,7 +165,7 @@ class Recipe(Section):
     @model_validator(mode="after")
     def _adapts_its_encoder(self) -> Self:
         if self.adapt and not self.encoder:
-            raise ValueError("`adapt` is for a recipe that searches with its `encoder`; leave it out, or `index`")
+            raise ValueError("`adapt` is for a recipe that searches with its `encoder`, not an index; leave it out")
         return self
 
     @property

@@ -43,7 +43,7 @@ def catalog_flow(sources: list[str], catalog: str = "catalog", **options: Any) -
         plan = stage("plan", prepare, writer, survey, recipe, given, summary)
         stage("extract", extract, writer, plan, recipe, cluster, stage)
         stage("reconcile", reconcile, writer, survey, plan, given, summary)
-        if recipe.trains:
+        if recipe.trains and not given.model:
             recipe = stage("train", train_models, writer, recipe, cluster, summary)
         stage("index", build_index, writer, recipe)
         results = stage("evaluate", evaluate, writer, recipe, summary, accept_losses=given.accept_losses)

@@ -46,6 +46,7 @@ class Running(Handle):
         if dry_run:
             from reelmill.tasks.report.status import forecast
 
+            check_ready(store, given)
             return forecast(store, paths, given)
         progress = progress or Progress()
         progress.summary.had_sources = bool(paths)

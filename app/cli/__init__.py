@@ -4,6 +4,7 @@ import atexit
 import gc
 import os
 import sys
+import warnings
 from typing import Annotated
 
 import typer
@@ -69,14 +70,17 @@ def _skip_last_collection() -> None:
 def main() -> None:
     gc.set_threshold(50_000)  # collecting as often as by default slows the imports
     atexit.register(_skip_last_collection)
+    warnings.showwarning = lambda message, *_, **__: say(f"warning: {message}", error=True)
     try:
         app(prog_name="reelmill")
     except Exception as error:
         from reelmill.data_catalog.errors import SurroundingsError
-        from reelmill.models.encoders.contract import ModelError
+        from reelmill.models.encoders.contract import ModelError, UnmetNeedsError
 
         if os.environ.get("REELMILL_DEBUG"):
             raise
+        if isinstance(error, UnmetNeedsError):
+            fail(error.lines[0], 2, *error.lines[1:])
         if isinstance(error, InputError | ModelError):
             fail(str(error), 2)
         if isinstance(error, SurroundingsError):

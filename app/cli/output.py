@@ -37,8 +37,9 @@ def say(text: str = "", *, error: bool = False) -> None:
     print(harmless(text), file=sys.stderr if error else sys.stdout)
 
 
-def fail(message: str, status: int) -> NoReturn:
-    say(f"error: {message}", error=True)
+def fail(message: str, status: int, *details: str) -> NoReturn:
+    for line in (f"error: {message}", *details):
+        say(line, error=True)
     sys.exit(status)
 
 

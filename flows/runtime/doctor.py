@@ -28,10 +28,11 @@ from reelmill.tasks.lifecycle.survey import runnable_recipe
 from reelmill.tasks.report.findings import Finding, Findings
 from reelmill.tasks.report.model_checks import check_machine, check_models
 from reelmill.tasks.report.storage_checks import check_catalog, check_sample, check_source
+from reelmill.tasks.train.preflight import check_ready
 
 
 @dataclass(frozen=True)
-class Errand:
+class WorkerTrial:
     """What this machine found, for each worker to try."""
 
     catalog: str
@@ -55,7 +56,7 @@ def examine(store: Store, sources: Sequence[str], options: RunOptions, progress:
         "recipe",
         options.recipe or ("the catalog's own" if exists else "default"),
         "mend the catalog, or name another recipe",
-        lambda: runnable_recipe(store, options),
+        lambda: _checked_recipe(store, options),
         lambda recipe: f"its name is {recipe.name}, and its device is {recipe.device}",
     )
     if recipe and not options.scheduler:
@@ -65,9 +66,14 @@ def examine(store: Store, sources: Sequence[str], options: RunOptions, progress:
         has_prefect = _check_prefect(here, stack, store)
         if options.scheduler:
             progress.line = "doctor: trying each worker (the first time downloads the models)"
-            errand = Errand(store.url, exists, list(filter(None, samples)), recipe)
-            machines |= _check_cluster(here, stack, options.scheduler, errand, has_prefect=has_prefect)
+            trial = WorkerTrial(store.url, exists, list(filter(None, samples)), recipe)
+            machines |= _check_cluster(here, stack, options.scheduler, trial, has_prefect=has_prefect)
     return machines
+
+
+def _checked_recipe(store: Store, options: RunOptions) -> Recipe:
+    check_ready(store, options)
+    return runnable_recipe(store, options)
 
 
 def _check_prefect(findings: Findings, stack: ExitStack, store: Store) -> bool:
@@ -104,7 +110,7 @@ def _nightly_findings(store: Store) -> list[Finding]:
 
 
 def _check_cluster(
-    here: Findings, stack: ExitStack, scheduler: str, errand: Errand, *, has_prefect: bool
+    here: Findings, stack: ExitStack, scheduler: str, trial: WorkerTrial, *, has_prefect: bool
 ) -> dict[str, Findings]:
     def reached() -> distributed.Client:
         client = stack.enter_context(client_of(scheduler))
@@ -117,7 +123,7 @@ def _check_cluster(
     if not client:
         return {}
     workers = workers_of(client)
-    if errand.recipe and errand.recipe.device == "gpu" and not any(w["resources"].get("GPU") for w in workers.values()):
+    if trial.recipe and trial.recipe.device == "gpu" and not any(w["resources"].get("GPU") for w in workers.values()):
         detail = 'the device is set to `gpu`, and no worker has a GPU; start one with --resources "GPU=1"'
         here.append(Finding("cluster", "fault", detail))
     checks = WorkerChecks(client, paths=[])
@@ -127,7 +133,7 @@ def _check_cluster(
     }
     matching = workers.keys() - found.keys()
     unreachable = checks.access_problems(matching) if has_prefect else None
-    for worker, answer in client.run(_on_worker, errand, workers=sorted(matching), on_error="return").items():
+    for worker, answer in client.run(_on_worker, trial, workers=sorted(matching), on_error="return").items():
         lost = Finding("machine", "fault", f"it cannot be checked ({answer!r}); read its log")
         found[worker] = answer if isinstance(answer, Findings) else Findings([lost])
         if unreachable is not None:
@@ -138,19 +144,19 @@ def _check_cluster(
     return dict(sorted(found.items()))
 
 
-async def _on_worker(errand: Errand, dask_worker: distributed.Worker) -> Findings:
+async def _on_worker(trial: WorkerTrial, dask_worker: distributed.Worker) -> Findings:
     """On a thread, since the worker's loop must go on answering its scheduler."""
 
     def tried() -> Findings:
         findings = Findings()
-        store = open_store(errand.catalog)
+        store = open_store(trial.catalog)
         check_machine(findings)
-        is_readable = check_catalog(findings, store, must_exist=errand.catalog_exists)
-        for sample in errand.samples:
+        is_readable = check_catalog(findings, store, must_exist=trial.catalog_exists)
+        for sample in trial.samples:
             check_sample(findings, sample)
-        if errand.recipe and is_readable == errand.catalog_exists:
+        if trial.recipe and is_readable == trial.catalog_exists:
             offers_gpu = bool(dask_worker.state.total_resources.get("GPU"))
-            check_models(findings, store, errand.recipe, threads=dask_worker.state.nthreads, offers_gpu=offers_gpu)
+            check_models(findings, store, trial.recipe, threads=dask_worker.state.nthreads, offers_gpu=offers_gpu)
         return findings
 
     return await asyncio.to_thread(tried)

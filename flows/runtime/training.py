@@ -38,7 +38,7 @@ def train_models(writer: Writer, recipe: Recipe, cluster: LazyCluster, summary: 
             continue
         summary.note_once(notes)
         nightly.tell_outcome(recipe, card, summary)
-        if not card.problems:
+        if not card.objections:
             recipe = with_trained(writer, recipe, card)
     return recipe
 

@@ -17,6 +17,17 @@ class ModelError(Exception):
     """A model cannot be had or run. The message gives the remedy."""
 
 
+class UnmetNeedsError(ModelError):
+    """Several things are missing, each with its remedy."""
+
+    def __init__(self, heading: str, needs: Sequence[str]) -> None:
+        super().__init__(heading, needs)
+        self.lines = [f"{heading}:", *(f"({number}) {need}." for number, need in enumerate(needs, 1))]
+
+    def __str__(self) -> str:
+        return " ".join(self.lines)
+
+
 @dataclass(frozen=True)
 class EncoderId:
     family: str

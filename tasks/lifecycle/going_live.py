@@ -132,7 +132,10 @@ def go_live(
                     "`reelmill rollback` gives it up."
                 )
             elif accept_losses or not len(videos_lacking(store, recipe)):
-                writer.put_manifest(manifest.but(active=recipe, next=None, previous=manifest.active))
+                before = manifest.active
+                # A recipe that still waited for its training is nothing to go back to.
+                previous = manifest.previous if before.trains and not search_space(before) else before
+                writer.put_manifest(manifest.but(active=recipe, next=None, previous=previous))
                 summary.note_once(_change_of_index(store, manifest.active, recipe))
     active = store.manifest().active
     for query in unreadable_queries(store, active):

@@ -56,7 +56,7 @@ def _pinned_model[Trained: (IndexSettings, ThumbnailSettings)](store: Store, set
         manifest = store.manifest() if store.exists() else None
         sections = [recipe.section_of(kind) for recipe in (manifest.active, manifest.newest)] if manifest else []
         forced = {section.revision for section in sections if section}
-        fit = [card for card in list_models(store, settings.model) if not card.problems or card.revision in forced]
+        fit = [card for card in list_models(store, settings.model) if not card.objections or card.revision in forced]
         if settings.train and not fit:
             return settings
         revision = fit[0].revision if fit else _usable(find_model(store, settings.model), force=False).revision

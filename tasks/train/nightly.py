@@ -25,7 +25,7 @@ def is_due(store: Store, recipe: Recipe, kind: Kind, captions: int) -> bool:
     if serving and serving.asked not in (None, asked):  # the recipe was edited; None was trained by hand
         serving = None
     last = next((card for card in list_models(store, section.model) if card.asked == asked), serving)
-    if last is None or not (serving or last.problems):
+    if last is None or not (serving or last.objections):
         return True
     growth = recipe.retrain_at_growth or (None if serving else GROWTH_AFTER_A_FAILURE)
     before = sum(last.data.get(split, 0) for split in ("train", "validation", "test", "absent"))
@@ -51,13 +51,13 @@ def due_job(store: Store, recipe: Recipe, kind: Kind) -> TrainingJob | None:
 def tell_outcome(recipe: Recipe, card: Card, summary: RunSummary) -> None:
     trained = f"Trained {card.name} ({card.revision}) on {card.data['train']:,} sentences"
     summary.count_step("models", made=1)
-    if not card.problems:
+    if not card.objections:
         scores = ", ".join(
             f"{name} {card.validation[name]:.3f}" for name in ("R@1", "R@10", "F1") if name in card.validation
         )
         summary.notes.append(f"{trained}. On validation: {scores}.")
         return
-    refusal = f"{trained}, and it is not used: {card.problems[0]}"
+    refusal = f"{trained}, and it is not used: {card.objections[0]}"
     if card.kind == "w2vvpp" and not search_space(recipe):
         summary.failures.append(f"{refusal}; add captions, or give `reelmill use {card.name} --force`")
     else:

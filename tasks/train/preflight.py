@@ -14,7 +14,7 @@ from reelmill.data_catalog.store import Store
 from reelmill.data_catalog.training_settings import KINDS, DvtgSettings, W2vvSettings
 from reelmill.data_catalog.word_vectors import split_member
 from reelmill.models import extras
-from reelmill.models.encoders.contract import ModelError
+from reelmill.models.encoders.contract import ModelError, UnmetNeedsError
 from reelmill.models.runtime import hub
 from reelmill.tasks.lifecycle.pinning import pinned_encoder
 from reelmill.tasks.train.examples import FEWEST_VIDEOS
@@ -30,14 +30,18 @@ def check_ready(store: Store, options: RunOptions, *, warn: bool = False) -> Non
     recipe = load_recipe(options.recipe or "default") if is_new else store.manifest().newest
     sections = (recipe.section_of(kind) for kind in KINDS)
     lacking = [s.train for s in sections if s and s.train and not (s.revision or list_models(store, s.model))]
-    if not lacking:
+    if not lacking or options.model:  # a run that is given a model trains none
         return
     videos = set(store.read("given_sentences")["name"].to_pylist())
     if options.sentences:
         file = CaptionFile(options.sentences, options.video_column, options.text_column)
         videos |= {caption.video for caption in read_captions(file) if caption.text}
     stored = store.manifest().encoders.values() if store.exists() else ()
-    missing = list(_problems(partial(pinned_encoder, each, stored) for each in recipe.encoders.values() if is_new))
+    missing = [
+        f"for `{label}`, {problem}"
+        for label, encoder in (recipe.encoders.items() if is_new else ())
+        for problem in _problems([partial(pinned_encoder, encoder, stored)])
+    ]
     too_few = (
         f"captions for at least {2 * FEWEST_VIDEOS} videos, to train on, and better for hundreds; "
         "give --sentences a table of videos and captions"
@@ -49,8 +53,7 @@ def check_ready(store: Store, options: RunOptions, *, warn: bool = False) -> Non
             *([] if has_captions else [too_few]),
         ]
     if missing:
-        listed = (f"({number}) {problem}" for number, problem in enumerate(dict.fromkeys(missing), 1))
-        raise ModelError(f"recipe {recipe.name} lacks what it needs: {'. '.join(listed)}")
+        raise UnmetNeedsError(f"recipe {recipe.name} lacks what it needs", list(dict.fromkeys(missing)))
     if warn and not has_captions and recipe.index and recipe.index.train in lacking and not recipe.adapt:
         warnings.warn(f"recipe {recipe.name} can only extract features, as it lacks {too_few}", stacklevel=1)
 

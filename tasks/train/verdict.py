@@ -52,13 +52,14 @@ def judged(store: Store, job: TrainingJob, card: Card, arrays: dict[str, np.ndar
     comparisons = {revision: compared(*rival) for revision, rival in results.rivals.items()}
     hurdles = [compared(name, scores) for name, scores in results.baselines.items()]
     problems = [f"it does not clearly beat {hurdle}" for hurdle in hurdles if hurdle.p >= FALSE_PASSES]
+    losses = []
     if job.must_beat and job.must_beat not in comparisons:
-        problems.append(f"it cannot be compared with revision {job.must_beat}, whose features some videos lack")
+        losses.append(f"it cannot be compared with revision {job.must_beat}, whose features some videos lack")
     elif job.must_beat and comparisons[job.must_beat].p >= FALSE_PASSES:
-        problems.append(f"it does not clearly beat {comparisons[job.must_beat]}")
+        losses.append(f"it does not clearly beat {comparisons[job.must_beat]}")
     if (plain := comparisons.get(job.must_match or "")) and plain.ours < plain.theirs:
-        problems.append(f"it does worse than {plain}")
-    return card.model_copy(update={"problems": problems, "comparisons": comparisons})
+        losses.append(f"it does worse than {plain}")
+    return card.model_copy(update={"problems": problems, "losses": losses, "comparisons": comparisons})
 
 
 def _index_results(

@@ -118,8 +118,11 @@ def test_the_papers_recipes_run_end_to_end_as_deployments(prefect_server, tmp_pa
             with pytest.raises(reelmill.RunFailedError, match="does not clearly beat chance"):
                 catalog.run(archive, recipe=recipe, sentences=captions)
             for model in (f"{name}-w2vvpp", f"{name}-dvtg"):
-                catalog.use(model, force=True)  # the first lets the run train the second
-            catalog.run(recipe=recipe)
+                catalog.use(model, force=True)
+                if model == "paper-w2vvpp":
+                    with pytest.raises(reelmill.InputError, match="none to go back to"):
+                        catalog.rollback()  # to no search at all
+                catalog.run(recipe=recipe)  # which trains the thumbnails, once there is an index
             write_video(archive / f"{name}.mp4", [70 + number, 80, 90])
             if number == 0:
                 prefect("deploy", "--name", "backfill")

@@ -70,7 +70,7 @@ def test_more_captions_bring_a_new_revision_only_if_it_wins_on_the_same_videos(c
         summary = catalog.run(recipe=recipe, sentences=captions(tmp_path, count, ending=ending))
         return summary["made"].get("models", 0), store.manifest().active.index.revision, " ".join(summary["notes"])
 
-    recipe = recipe_with(INDEX + "retrain_at_growth: 0.15\n", tiny, tmp_path)
+    recipe = recipe_with(INDEX + "retrain_at_growth: 15%\n", tiny, tmp_path)
     trained, first, _ = night(200, "s")
     assert trained == 1
     assert night(220, "s")[:2] == (0, first)
@@ -81,6 +81,16 @@ def test_more_captions_bring_a_new_revision_only_if_it_wins_on_the_same_videos(c
     assert f"it is not used: it does not clearly beat words ({second})" in notes
     assert night(280)[:2] == (0, second)
     assert len({frozenset(held_out_of(store, card)) for card in list_models(store, "words")}) == 1
+
+    # It works, though it is no better. So the user may ask for it, and gets that very one.
+    assert "models" not in catalog.use("words")["made"]
+    assert store.manifest().active.index.revision == list_models(store, "words")[0].revision != second
+
+
+def test_a_growth_that_may_be_per_cent_is_refused(tmp_path):
+    (file := tmp_path / "recipe.yaml").write_text("retrain_at_growth: 25")
+    with pytest.raises(reelmill.InputError, match="write 25% or 2500%"):
+        load_recipe(str(file))
 
 
 def test_an_index_at_chance_fails_the_run_once_and_serves_only_if_forced(catalog, folder, store, tiny, tmp_path):
@@ -113,6 +123,8 @@ def test_all_that_is_missing_is_listed_before_any_decoding(catalog, folder, arch
     missing = ["absent", "no C3D weights", "nlp.stanford.edu", "roberta", "--sentences"]
     assert [words for words in missing if words not in str(refusal.value)] == []
     assert not (folder / "features").exists()
+    printed = cli("run", archive, "--recipe", recipe, "--catalog", folder, "--dry-run", status=2).stderr.splitlines()
+    assert (len(printed), printed[1][:17]) == (1 + len(missing), "(1) for `resnext`")
 
 
 @pytest.mark.parametrize("name", ["paper", "lightweight"])
