@@ -28,7 +28,8 @@ from reelmill.tasks.train.preflight import check_ready
 @with_run_options()
 def catalog_flow(sources: list[str], catalog: str = "catalog", **options: Any) -> RunSummary:
     """Bring a catalog up to date with the videos under `sources`."""
-    store, given = lasting_store(catalog), RunOptions(**options)
+    store = lasting_store(catalog)
+    given = RunOptions(**options)
     progress = current_progress()
     summary = progress.summary
     summary.had_sources = bool(sources)

@@ -34,9 +34,9 @@ class Running(Handle):
         Raises RunFailedError, whose `summary` has the counts, if the run ends but must not pass for a success.
         """
         from reelmill.flows.runtime.launch import launch
-        from reelmill.tasks.lifecycle.survey import runnable_recipe, selection_of
+        from reelmill.tasks.lifecycle.survey import selection_of
         from reelmill.tasks.report.recording import recorded
-        from reelmill.tasks.train.preflight import check_ready
+        from reelmill.tasks.train.preflight import check_ready, ready_recipe
 
         store = self._store
         given = _as_run_options(options)
@@ -52,8 +52,7 @@ class Running(Handle):
         progress.summary.had_sources = bool(paths)
         with noting_signals(), recorded(store, progress.summary):
             given = replace(given, recipe=given.recipe and locate_recipe(given.recipe))
-            check_ready(store, given)  # a mistake shows before Prefect starts
-            runnable_recipe(store, given)
+            ready_recipe(store, given)  # a mistake shows before Prefect starts
             launch("catalog.catalog_flow", {"sources": paths, "catalog": store.url, **asdict(given)}, progress)
         return asdict(progress.summary)
 

@@ -24,11 +24,10 @@ from reelmill.flows.runtime.server import prefect_api
 from reelmill.flows.runtime.worker_checks import WorkerChecks, wait_for_a_worker
 from reelmill.models.runtime.machine import usable_cores
 from reelmill.tasks.ingest.discover import SourceFile
-from reelmill.tasks.lifecycle.survey import runnable_recipe
 from reelmill.tasks.report.findings import Finding, Findings
 from reelmill.tasks.report.model_checks import check_machine, check_models
 from reelmill.tasks.report.storage_checks import check_catalog, check_sample, check_source
-from reelmill.tasks.train.preflight import check_ready
+from reelmill.tasks.train.preflight import ready_recipe
 
 
 @dataclass(frozen=True)
@@ -56,7 +55,7 @@ def examine(store: Store, sources: Sequence[str], options: RunOptions, progress:
         "recipe",
         options.recipe or ("the catalog's own" if exists else "default"),
         "mend the catalog, or name another recipe",
-        lambda: _checked_recipe(store, options),
+        lambda: ready_recipe(store, options),
         lambda recipe: f"its name is {recipe.name}, and its device is {recipe.device}",
     )
     if recipe and not options.scheduler:
@@ -69,11 +68,6 @@ def examine(store: Store, sources: Sequence[str], options: RunOptions, progress:
             trial = WorkerTrial(store.url, exists, list(filter(None, samples)), recipe)
             machines |= _check_cluster(here, stack, options.scheduler, trial, has_prefect=has_prefect)
     return machines
-
-
-def _checked_recipe(store: Store, options: RunOptions) -> Recipe:
-    check_ready(store, options)
-    return runnable_recipe(store, options)
 
 
 def _check_prefect(findings: Findings, stack: ExitStack, store: Store) -> bool:

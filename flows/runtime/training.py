@@ -26,10 +26,11 @@ def train_models(writer: Writer, recipe: Recipe, cluster: LazyCluster, summary: 
     for kind in KINDS:
         if recipe != writer.store.manifest().newest:
             break
+        if not nightly.is_due(writer.store, recipe, kind):
+            continue
         project(writer, recipe)
         try:
-            if not (job := nightly.due_job(writer.store, recipe, kind)):
-                continue
+            job = nightly.job_for(writer.store, recipe, kind)
             extras.require(extras.TRAINING)
             with polling_for_signals():
                 card, notes = train_on(cluster(), job)

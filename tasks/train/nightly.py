@@ -16,36 +16,32 @@ from reelmill.tasks.train.job import TrainingJob, plan_training
 GROWTH_AFTER_A_FAILURE = 0.1  # of the captions, or every night would repeat a training that gave nothing
 
 
-def is_due(store: Store, recipe: Recipe, kind: Kind, captions: int) -> bool:
+def is_due(store: Store, recipe: Recipe, kind: Kind) -> bool:
     section = recipe.section_of(kind)
-    if not (section and section.train and captions):
+    if not (section and section.train):
+        return False
+    if kind == "guided-dvtg" and recipe.index and not search_space(recipe):
+        return False  # nothing of this recipe can serve yet
+    incumbent = _incumbent(store, recipe, kind)
+    growth = recipe.retrain_at_growth or (None if incumbent else GROWTH_AFTER_A_FAILURE)
+    if growth is None or not (captions := remembered(store)):
         return False
     asked = _asked(recipe, kind)
-    serving = find_model(store, str(section.model), section.revision) if section.revision else None
-    if serving and serving.asked not in (None, asked):  # the recipe was edited; None was trained by hand
-        serving = None
-    last = next((card for card in list_models(store, section.model) if card.asked == asked), serving)
-    if last is None or not (serving or last.objections):
+    last = next((card for card in list_models(store, section.model) if card.asked == asked), incumbent)
+    if last is None or not (incumbent or last.objections):
         return True
-    growth = recipe.retrain_at_growth or (None if serving else GROWTH_AFTER_A_FAILURE)
     before = sum(last.data.get(split, 0) for split in ("train", "validation", "test", "absent"))
-    return growth is not None and captions >= before * (1 + growth)
+    return len(captions) >= before * (1 + growth)
 
 
-def due_job(store: Store, recipe: Recipe, kind: Kind) -> TrainingJob | None:
+def job_for(store: Store, recipe: Recipe, kind: Kind) -> TrainingJob:
     """The recipe is the catalog's newest."""
-    section = recipe.section_of(kind)
-    if not (section and section.train and is_due(store, recipe, kind, len(remembered(store)))):
-        return None
-    if kind == "guided-dvtg" and recipe.index and not search_space(recipe):
-        return None  # nothing of this recipe can serve yet
-    asked = _asked(recipe, kind)
-    serving = find_model(store, str(section.model), section.revision) if section.revision else None
-    incumbent = serving if serving and serving.asked in (None, asked) else None
-    held_out = held_out_of(store, incumbent) if incumbent else None
-    job = plan_training(store, kind, Labels(), {}, None, held_out=held_out)
+    incumbent = _incumbent(store, recipe, kind)
+    job = plan_training(store, kind, Labels(), {}, None, held_out=held_out_of(store, incumbent) if incumbent else None)
     plain = recipe.encoder.revision if recipe.adapt and recipe.encoder and kind == "w2vvpp" else None
-    return replace(job, asked=asked, must_beat=incumbent.revision if incumbent else None, must_match=plain)
+    return replace(
+        job, asked=_asked(recipe, kind), must_beat=incumbent.revision if incumbent else None, must_match=plain
+    )
 
 
 def tell_outcome(recipe: Recipe, card: Card, summary: RunSummary) -> None:
@@ -62,6 +58,13 @@ def tell_outcome(recipe: Recipe, card: Card, summary: RunSummary) -> None:
         summary.failures.append(f"{refusal}; add captions, or give `reelmill use {card.name} --force`")
     else:
         summary.notes.append(f"{refusal}.")
+
+
+def _incumbent(store: Store, recipe: Recipe, kind: Kind) -> Card | None:
+    """The recipe's revision, unless the recipe has been edited since a run trained it."""
+    section = recipe.section_of(kind)
+    card = find_model(store, str(section.model), section.revision) if section and section.revision else None
+    return card if card and card.asked in (None, _asked(recipe, kind)) else None
 
 
 def _asked(recipe: Recipe, kind: Kind) -> str:

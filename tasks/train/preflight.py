@@ -8,7 +8,7 @@ from reelmill.data_catalog.captions import CaptionFile, read_captions
 from reelmill.data_catalog.errors import InputError
 from reelmill.data_catalog.location import filesystem
 from reelmill.data_catalog.model_store import list_models
-from reelmill.data_catalog.recipe import load_recipe
+from reelmill.data_catalog.recipe import Recipe, load_recipe
 from reelmill.data_catalog.run_options import RunOptions
 from reelmill.data_catalog.store import Store
 from reelmill.data_catalog.training_settings import KINDS, DvtgSettings, W2vvSettings
@@ -17,11 +17,17 @@ from reelmill.models import extras
 from reelmill.models.encoders.contract import ModelError, UnmetNeedsError
 from reelmill.models.runtime import hub
 from reelmill.tasks.lifecycle.pinning import pinned_encoder
+from reelmill.tasks.lifecycle.survey import runnable_recipe
 from reelmill.tasks.train.examples import FEWEST_VIDEOS
 from reelmill.tasks.train.job import ROBERTA
 from reelmill.tasks.train.word_files import located
 
 WORD_VECTORS = "GloVe is at nlp.stanford.edu/projects/glove; give its path as `word_vectors` under `train`"
+
+
+def ready_recipe(store: Store, options: RunOptions) -> Recipe:
+    check_ready(store, options)
+    return runnable_recipe(store, options)
 
 
 def check_ready(store: Store, options: RunOptions, *, warn: bool = False) -> None:

@@ -21,7 +21,7 @@ from reelmill.tasks.search.recipe_features import search_space
 from reelmill.tasks.train.dvtg import Sample, Samples
 from reelmill.tasks.train.examples import Example, videos_of
 from reelmill.tasks.train.job import TrainingJob
-from reelmill.tasks.train.w2vvpp import pairs_of, ranks_among
+from reelmill.tasks.train.w2vvpp import Pairs, pairs_of, ranks_among
 
 JUDGED_SENTENCES = {"w2vvpp": 2000, "guided-dvtg": 500}  # enough to tell, in a few seconds
 MOST_DRAWS = 10  # stitches for each sentence of a small split
@@ -65,15 +65,14 @@ def judged(store: Store, job: TrainingJob, card: Card, arrays: dict[str, np.ndar
 def _index_results(
     store: Store, job: TrainingJob, card: Card, arrays: dict[str, np.ndarray], examples: Sequence[Example]
 ) -> _Results:
-    def reciprocal_ranks(folders: list[str], project: Callable[..., np.ndarray], queries: np.ndarray) -> np.ndarray:
-        pairs = pairs_of(store, folders, examples)
+    def reciprocal_ranks(pairs: Pairs, project: Callable[..., np.ndarray], queries: np.ndarray) -> np.ndarray:
         return 1 / ranks_among(queries, project(pairs.features), pairs.items)
 
     sentences = [example.caption.text for example in examples]
     space = spaces.space_from(store, card, arrays)
-    ours = reciprocal_ranks(job.folders, space.project, space.encode_sentences(sentences, in_bulk=job.may_round))
-    candidates = len(pairs_of(store, job.folders, examples).features)
-    chance = np.full(len(examples), np.mean(1 / np.arange(1, candidates + 1)))
+    pairs = pairs_of(store, job.folders, examples)
+    ours = reciprocal_ranks(pairs, space.project, space.encode_sentences(sentences, in_bulk=job.may_round))
+    chance = np.full(len(examples), np.mean(1 / np.arange(1, len(pairs.features) + 1)))
     rivals = {}
     named = [each for recipe in job.recipes for each in (search_space(recipe), recipe.encoder)]
     for rival in dict.fromkeys(each for each in named if each and (each.is_trained or each.is_joint)):
@@ -81,9 +80,8 @@ def _index_results(
         folders = _folders(spaces.inputs_of(store, rival.model, rival.revision) if rival.is_trained else [rival])
         if _covers(store, folders, examples):
             project = spaces.trained(store, identity)[1].project if rival.is_trained else unit
-            scores = reciprocal_ranks(
-                folders, project, spaces.encode_texts(store, identity, sentences, in_bulk=job.may_round)
-            )
+            queries = spaces.encode_texts(store, identity, sentences, in_bulk=job.may_round)
+            scores = reciprocal_ranks(pairs_of(store, folders, examples), project, queries)
             rivals[identity.revision] = (
                 _title(rival.model, identity.revision) if rival.is_trained else rival.model,
                 scores,
