@@ -145,12 +145,27 @@ def word_vector_file(name: str) -> str:
     """From a path, a URL, or `owner/repository/file` on the hub."""
     if os.path.isabs(name) or "://" in name:
         return name
+    repository, file = _repository_and_file(name)
+    return str(_from_hub(repository, "main", file))
+
+
+def offers_word_vectors(name: str) -> bool:
+    """Whether `owner/repository/file` is in the cache or on the hub. Nothing is downloaded."""
+    import huggingface_hub
+
+    repository, file = _repository_and_file(name)
+    with suppress(Exception):  # the client raises its HTTP library's errors as well as its own
+        return bool(_downloaded(repository, "main", file) or huggingface_hub.file_exists(repository, file))
+    return False
+
+
+def _repository_and_file(name: str) -> tuple[str, str]:
     if len(parts := name.split("/", 2)) < 3:
         raise ModelError(
             f"{name}: no such file of word vectors; give a path, or a hub's repository and file, "
             "as in stanfordnlp/glove/glove.6B.zip/glove.6B.300d.txt"
         )
-    return str(_from_hub("/".join(parts[:2]), "main", parts[2]))
+    return "/".join(parts[:2]), parts[2]
 
 
 def local_stamp(name: str) -> list[tuple[int, int]]:

@@ -24,6 +24,7 @@ from reelmill.tasks.search.joined_features import joined_blocks
 VALIDATION_SHARE = 0.1
 VALIDATION_AT_MOST = 2000
 FEWEST_VIDEOS = 2
+FEWEST_CAPTIONED = 2 * FEWEST_VIDEOS  # to train on, and to validate on
 TELLING_VIDEOS = 10  # with many fewer, no test could show that a model beats chance
 
 

@@ -10,7 +10,7 @@ from reelmill.data_catalog.sentences import remembered
 from reelmill.data_catalog.store import Store
 from reelmill.data_catalog.training_settings import Kind
 from reelmill.tasks.search.recipe_features import search_space
-from reelmill.tasks.train.examples import Labels
+from reelmill.tasks.train.examples import FEWEST_CAPTIONED, Labels
 from reelmill.tasks.train.job import TrainingJob, plan_training
 
 GROWTH_AFTER_A_FAILURE = 0.1  # of the captions, or every night would repeat a training that gave nothing
@@ -24,7 +24,10 @@ def is_due(store: Store, recipe: Recipe, kind: Kind) -> bool:
         return False  # nothing of this recipe can serve yet
     incumbent = _incumbent(store, recipe, kind)
     growth = recipe.retrain_at_growth or (None if incumbent else GROWTH_AFTER_A_FAILURE)
-    if growth is None or not (captions := remembered(store)):
+    if growth is None:
+        return False
+    captions = [caption for caption in remembered(store) if caption.text]  # as a training counts them
+    if len({caption.video for caption in captions}) < FEWEST_CAPTIONED:
         return False
     asked = _asked(recipe, kind)
     last = next((card for card in list_models(store, section.model) if card.asked == asked), incumbent)

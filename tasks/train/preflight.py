@@ -1,12 +1,13 @@
 """Everything that a recipe's extraction and training will need, checked together before any video is decoded."""
 
+import os
 import warnings
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 
 from reelmill.data_catalog.captions import CaptionFile, read_captions
 from reelmill.data_catalog.errors import InputError
-from reelmill.data_catalog.location import filesystem
+from reelmill.data_catalog.location import filesystem, is_url
 from reelmill.data_catalog.model_store import list_models
 from reelmill.data_catalog.recipe import Recipe, load_recipe
 from reelmill.data_catalog.run_options import RunOptions
@@ -18,9 +19,8 @@ from reelmill.models.encoders.contract import ModelError, UnmetNeedsError
 from reelmill.models.runtime import hub
 from reelmill.tasks.lifecycle.pinning import pinned_encoder
 from reelmill.tasks.lifecycle.survey import runnable_recipe
-from reelmill.tasks.train.examples import FEWEST_VIDEOS
+from reelmill.tasks.train.examples import FEWEST_CAPTIONED
 from reelmill.tasks.train.job import ROBERTA
-from reelmill.tasks.train.word_files import located
 
 WORD_VECTORS = "GloVe is at nlp.stanford.edu/projects/glove; give its path as `word_vectors` under `train`"
 
@@ -49,10 +49,10 @@ def check_ready(store: Store, options: RunOptions, *, warn: bool = False) -> Non
         for problem in _problems([partial(pinned_encoder, encoder, stored)])
     ]
     too_few = (
-        f"captions for at least {2 * FEWEST_VIDEOS} videos, to train on, and better for hundreds; "
+        f"captions for at least {FEWEST_CAPTIONED} videos, to train on, and better for hundreds; "
         "give --sentences a table of videos and captions"
     )
-    has_captions = len(videos) >= 2 * FEWEST_VIDEOS
+    has_captions = len(videos) >= FEWEST_CAPTIONED
     if missing or has_captions:
         missing += [
             *_problems(check for each in lacking for check in _checks(each)),
@@ -73,12 +73,15 @@ def _checks(settings: W2vvSettings | DvtgSettings) -> Iterator[Callable[[], obje
 
 
 def _check_word_vectors(name: str) -> None:
-    try:
-        fs, path = filesystem(split_member(located(name))[0])
-    except ModelError as error:
-        raise ModelError(f"{str(error).partition('; ')[0]}; {WORD_VECTORS}") from error
-    if not fs.exists(path):
-        raise ModelError(f"{name}: no such file of word vectors; {WORD_VECTORS}")
+    """They are gigabytes, so they are not downloaded until a training reads them."""
+    file = split_member(name)[0]
+    if os.path.isabs(file) or is_url(file):
+        fs, path = filesystem(file)
+        is_there = fs.exists(path)
+    else:
+        is_there = hub.offers_word_vectors(file)
+    if not is_there:
+        raise ModelError(f"{name}: no such file of word vectors can be reached; {WORD_VECTORS}")
 
 
 def _problems(checks: Iterable[Callable[[], object]]) -> Iterator[str]:

@@ -3,6 +3,7 @@
 import itertools
 import time
 
+import huggingface_hub
 import numpy as np
 import pytest
 from support.made_catalog import add_videos
@@ -169,3 +170,27 @@ def test_the_time_limit_holds_while_sentences_are_encoded(store, tmp_path, skewe
     assert (card.stopped_by, len(card.history)) == ("max_minutes", 1)
     assert counts == [("sentences", 0, VIDEOS), ("sentences", VIDEOS // 2, VIDEOS)]
     assert card.data["left_for_time"] == card.data["train"] // 2
+
+
+def test_rows_without_text_count_as_no_growth(catalog, store, tiny, tmp_path):
+    file = captions(tmp_path, 200)
+    file.write_text(file.read_text() + "".join(f"v{n},\n" for n in range(200, VIDEOS)))
+    recipe = recipe_with(INDEX + "retrain_at_growth: 15%\n", tiny, tmp_path)
+    assert [catalog.run(recipe=recipe, sentences=file)["made"].get("models", 0) for _ in range(2)] == [1, 0]
+
+
+def test_too_few_captions_to_train_on_fail_no_night(catalog, store, tiny, tmp_path):
+    summary = catalog.run(recipe=recipe_with("adapt: true\n", tiny, tmp_path), sentences=captions(tmp_path, 3))
+    assert "Search is not adapted" in " ".join(summary["notes"])
+
+
+def test_a_dry_run_downloads_no_word_vectors(catalog, archive, tiny, tmp_path, monkeypatch):
+    asked = []
+    monkeypatch.setattr(huggingface_hub, "hf_hub_download", None)
+    monkeypatch.setattr(huggingface_hub, "file_exists", lambda *name: asked.append(name) or "absent" not in name[1])
+    index = "index: {model: words, train: {text: w2v, word_vectors: owner/vectors/%s.zip/300d.txt}}\n"
+    options = {"sentences": captions(tmp_path), "dry_run": True}
+    catalog.run(archive, recipe=recipe_with(index % "there", tiny, tmp_path), **options)
+    assert asked == [("owner/vectors", "there.zip")]
+    with pytest.raises(reelmill.ModelError, match=r"absent\.zip.*GloVe is at"):
+        catalog.run(archive, recipe=recipe_with(index % "absent", tiny, tmp_path), **options)
