@@ -62,6 +62,7 @@ UNSHARDED = {
     "rejects": pa.schema({**_FILE, "reason": _TEXT, "message": _TEXT, "tried_with": _TEXT}),
     "removed": pa.schema({**_FILE, "video_id": _TEXT}),
     "given_sentences": pa.schema({"name": _TEXT, **_SEGMENT, "given_at": _SECONDS, "paths": pa.list_(_TEXT)}),
+    "metadata": pa.schema({"video_id": _TEXT, "start_s": _SECONDS, "end_s": _SECONDS}),  # and a column for each field
     "metrics": pa.schema({**_SCORE, "low": pa.float64(), "high": pa.float64(), "recipe": _TEXT, "scored_at": _TIME}),
     "query_scores": pa.schema({**_SCORE, "query_id": _TEXT, "group": _TEXT}),
 }
