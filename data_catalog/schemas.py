@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 IMPORTED = "imported"  # the `decoder` of a video that came as features, and so has no file
+HEARD = "speech"  # the `origin` of the rows of `speech` that are no subtitles
 COLOUR_BYTES = 8 * 8 * 3
 
 _TEXT = pa.string()
@@ -18,6 +19,7 @@ _TIME = pa.timestamp("ns", "UTC")
 _FILE = {"source": _TEXT, "path": _TEXT, "size": pa.int64(), "mtime": _TIME}
 _CLIP = {"video_id": _TEXT, "clip": _COUNT}
 _SEGMENT = {"video_id": _TEXT, "start_s": _SECONDS, "end_s": _SECONDS, "sentence": _TEXT}
+_TIMED_TEXT = {"start_s": _SECONDS, "end_s": _SECONDS, "text": _TEXT}
 _SCORE = {"run_id": _TEXT, "benchmark": _TEXT, "method": _TEXT, "measure": _TEXT, "value": pa.float64()}
 
 # A video's rows stand in one shard, named alike in each of these and in the vector tables.
@@ -44,6 +46,7 @@ SHARDED = {
             "tracks": _COUNT,
             "decoder_version": _COUNT,
             "moved_from": pa.list_(_TEXT),
+            "text_tracks": _COUNT,
         }
     ),
     "clips": pa.schema({**_CLIP, "start_s": _SECONDS, "end_s": _SECONDS, "shot": _COUNT, "contrast": pa.float32()}),
@@ -53,8 +56,19 @@ SHARDED = {
     "objects": pa.schema(
         {**_CLIP, "label": _TEXT, **dict.fromkeys(("score", "left", "top", "right", "bottom"), pa.float32())}
     ),
-    "speech": pa.schema({"video_id": _TEXT, "start_s": _SECONDS, "end_s": _SECONDS, "text": _TEXT}),
-    "finished": pa.schema({"video_id": _TEXT, "step": _TEXT, "made_with": _TEXT}),
+    "speech": pa.schema(
+        {
+            "video_id": _TEXT,
+            **_TIMED_TEXT,
+            "origin": _TEXT,
+            "language": _TEXT,
+            "track": _TEXT,
+            "forced": pa.bool_(),
+            "words": pa.list_(pa.struct(_TIMED_TEXT)),
+        }
+    ),
+    "sidecar_files": pa.schema({**_FILE, "video_id": _TEXT, "beside": _TEXT, "missing": pa.bool_()}),
+    "finished": pa.schema({"video_id": _TEXT, "step": _TEXT, "made_with": _TEXT, "note": _TEXT}),
 }
 VECTOR_TABLES = ("features", "sentences")  # each holds a folder for every encoder
 
@@ -67,6 +81,7 @@ UNSHARDED = {
     "query_scores": pa.schema({**_SCORE, "query_id": _TEXT, "group": _TEXT}),
 }
 SCHEMAS = SHARDED | UNSHARDED
+_BEFORE_THE_COLUMN = {("speech", "origin"): HEARD, ("speech", "forced"): False}
 
 
 def rows(table: str, records: Iterable[Mapping[str, Any]] = ()) -> pa.Table:
@@ -74,10 +89,11 @@ def rows(table: str, records: Iterable[Mapping[str, Any]] = ()) -> pa.Table:
 
 
 def completed(table: str, stored: pa.Table) -> pa.Table:
-    """With nulls in the columns that came after these rows were written."""
+    """With the columns that came after these rows were written. They are null, unless the value is known."""
     for field in SCHEMAS.get(table, ()):
         if field.name not in stored.column_names:
-            stored = stored.append_column(field, pa.nulls(len(stored), field.type))
+            value = pa.scalar(_BEFORE_THE_COLUMN.get((table, field.name)), field.type)
+            stored = stored.append_column(field, pa.repeat(value, len(stored)))
     return stored
 
 

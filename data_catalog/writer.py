@@ -186,9 +186,9 @@ def check_can_hold_catalog(store: Store) -> None:
 
 
 def _migrate(writer: Writer) -> None:
-    """Version 2 added columns. Readers take a folder's schema from its first file, so that one gets them last."""
+    """Each version added columns. Readers take a folder's schema from its first file, so that one gets them last."""
     with writer.transaction():
-        for table in ("videos", "rejects", "given_sentences"):
+        for table in ("videos", "rejects", "given_sentences", "speech", "finished"):
             for shard in reversed(writer.store.shards(table)):
                 writer.put_rows(table, [writer.store.read_shard(table, shard)], shard)
         writer.put_manifest(writer.store.manifest().but(format_version=FORMAT_VERSION))

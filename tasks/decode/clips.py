@@ -81,6 +81,7 @@ def read_clips(request: Request, tick: Callable[[], None] = lambda: None) -> Ite
         captured_at=video.captured_at,
         track=video.choice.track,
         tracks=video.choice.tracks,
+        text_tracks=video.text_tracks,
     )
 
 

@@ -85,3 +85,4 @@ class VideoFacts:
     captured_at: int | None = None  # nanoseconds since the epoch
     track: int = 0  # which of the file's video tracks was read
     tracks: int = 1  # how many of them hold footage
+    text_tracks: int = 0  # of subtitles

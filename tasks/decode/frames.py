@@ -32,6 +32,7 @@ class PyAvVideo:
         with open_file(path) as file, open_tracks(file) as (container, stream, self.choice):
             self.fps = frame_rate(container, stream)
             self.captured_at = captured.of_video(container, file)
+            self.text_tracks = len(container.streams.subtitles)
             self._reorder_depth = stream.codec_context.reorder_depth
             cut_short = is_cut_short(container, file)
             self.display = Display.of(container, stream)

@@ -77,7 +77,8 @@ def labels_of(corpus: Corpus) -> list[str]:
 def rows_of(corpus: Corpus, table: str) -> pa.Table:
     """The table's rows for indexed videos, with each video's number."""
     rows = corpus.store.read(table)
-    return rows.append_column("video", pc.index_in(rows["video_id"], corpus.video_ids)).drop_null()
+    numbers = pc.index_in(rows["video_id"], corpus.video_ids)
+    return rows.append_column("video", numbers).filter(numbers.is_valid())
 
 
 def _require(corpus: Corpus, table: str) -> pa.Table:

@@ -54,7 +54,7 @@ def test_a_catalog_stored_in_format_1_opens_whole(tmp_path, folder, prefect_serv
     assert catalog.thumbnail("red")["sentence"] == "a red screen"
     assert reelmill.compare_runs(folder, folder)["comparisons"][0]["a"] == 1
     catalog.run(write_video(tmp_path / "new.mp4", [1]))
-    assert (catalog.verify()["ok"], catalog.status()["videos"], catalog.status()["format_version"]) == (True, 3, 2)
+    assert (catalog.verify()["ok"], catalog.status()["videos"], catalog.status()["format_version"]) == (True, 3, 3)
     assert [run["outcome"] for run in catalog.status()["runs"]] == ["ok", "ok"]
     assert catalog.thumbnail("red")["sentence"] == "a red screen"
     assert read(folder, "videos").fps.isna().tolist() == [True, True, False]
