@@ -117,7 +117,8 @@ def write_run(path: Path, results: Sequence[Mapping[str, object]]) -> None:
             import pyarrow as pa
             import pyarrow.parquet as pq
 
-            pq.write_table(pa.Table.from_pylist(list(results)), path)
+            flat = [{key: value for key, value in result.items() if key != "metadata"} for result in results]
+            pq.write_table(pa.Table.from_pylist(flat), path)
         case "trec":
             path.write_text("".join(f"{trec_line(result)}\n" for result in results), encoding="utf-8")
         case "xml":

@@ -1,7 +1,7 @@
 """Searching a catalog, and making thumbnails."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, cast
 
@@ -35,6 +35,18 @@ class Searching(Handle):
         """Words that begin with `start`, each with its best clips."""
         return self._engine().prompts(start)
 
+    def fields(
+        self, query: str = "", *, field: str = "", start: str = "", values: int = 10, **options: Any
+    ) -> dict[str, Any]:
+        """The fields, each with its commonest `values` among the videos that the query's filters let through.
+
+        With `field`, only that one, and with `start`, only the values in which a word begins so.
+        """
+        from reelmill.tasks.search.facets import facets
+
+        engine = self._engine()
+        return facets(engine, self._question(query, None, options)[0], field=field, start=start, values=values)
+
     def search_topics(
         self,
         topics: Location,
@@ -43,8 +55,12 @@ class Searching(Handle):
         top: int = 1000,
         shots: Location | None = None,
         out: Location | None = None,
+        where: str = "",
     ) -> list[dict[str, Any]]:
-        """Rank every topic of a file, and write the run to `out` in the form that its suffix names."""
+        """Rank every topic of a file, and write the run to `out` in the form that its suffix names.
+
+        A topic may hold filters on metadata, and those of `where` hold for all.
+        """
         from reelmill.data_catalog.trec import run_format, write_run
         from reelmill.tasks.search.topics import rank_topics
 
@@ -53,7 +69,7 @@ class Searching(Handle):
             if os.path.abspath(out) in [os.path.abspath(given) for given in (topics, shots) if given]:
                 raise InputError(f"{out}: this is an input, and would be overwritten; choose another name")
         results = rank_topics(
-            self._store, self._encoder(), os.fspath(topics), by=by, top=top, shots_file=path_of(shots)
+            self._store, self._encoder(), os.fspath(topics), by=by, top=top, shots_file=path_of(shots), where=where
         )
         if out:
             write_run(Path(out), results)
@@ -75,6 +91,7 @@ class Searching(Handle):
         token: str | None = None,
         no_token: bool = False,
         hide_paths: bool = False,
+        fields: str | Sequence[str] | None = None,
         tasks: Location | None = None,
         log_searches: bool = False,
         ready: Callable[[dict[str, str]], None] = lambda address: print(address["url"], flush=True),
@@ -89,6 +106,7 @@ class Searching(Handle):
             token=token,
             no_token=no_token,
             hide_paths=hide_paths,
+            fields=fields,
             tasks=path_of(tasks),
             log_searches=log_searches,
             ready=ready,

@@ -10,7 +10,7 @@ from typing import Annotated
 import typer
 
 import reelmill
-from reelmill.cli import commands, evaluate, operate, run, search, study, train
+from reelmill.cli import commands, evaluate, fields, operate, run, search, study, train
 from reelmill.cli.output import fail, say
 from reelmill.data_catalog.errors import InputError
 
@@ -40,6 +40,7 @@ for command in (
     train.ablate,
     search.browse,
     search.prompts,
+    fields.fields,
     study.simulate,
     study.analyse,
 ):

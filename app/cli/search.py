@@ -48,6 +48,8 @@ def search(
 ) -> None:
     """Find clips or videos. A step may hold like:VIDEO#CLIP, colour:red@top, object:dog@left and said:"words".
 
+    Filter on metadata with field:value, field:"two words", field:low..high and -field:value.
+
     Example: reelmill search "a dog on a beach >> a man throws a ball" --diverse
     """
     limits = {
@@ -57,13 +59,17 @@ def search(
     feedback = [{"liked": liked, "shown": shown}] if liked else []
     options = {**limits, "context": context, "path": path, "since": since, "until": until, "feedback": feedback}
     asks = query is not None or image or liked or as_map
-    if (queries and (asks or any(options.values()))) or (not queries and (out or shots or not asks)):
+    if (queries and (image or liked or as_map or any(options.values()))) or (
+        not queries and (out or shots or not asks)
+    ):
         raise InputError(
             "give a query in quotes, or else --queries FILE, which goes with --by, --top, --out and --shots"
         )
     if queries:
         _topics(
-            reelmill.Catalog(catalog).search_topics(queries, by=by.value, top=top or 1000, shots=shots, out=out),
+            reelmill.Catalog(catalog).search_topics(
+                queries, by=by.value, top=top or 1000, shots=shots, out=out, where=query or ""
+            ),
             out,
             as_json,
         )
@@ -128,6 +134,10 @@ def serve(
     hide_paths: Annotated[
         bool, typer.Option("--hide-paths", description="Show everyone paths below their source.")
     ] = False,
+    fields: Annotated[
+        list[str] | None,
+        option("A,B", "Only this metadata is shown and filtered on. Default: all, but none to guests."),
+    ] = None,
     tasks: Annotated[str | None, option("FILE", "Captions, as hints for known-item tasks.")] = None,
     log_searches: Annotated[bool, typer.Option("--log-searches", description="Log ordinary searches too.")] = False,
     as_json: JsonOption = False,
@@ -152,6 +162,7 @@ def serve(
         token=token,
         no_token=no_token,
         hide_paths=hide_paths,
+        fields=fields,
         tasks=tasks,
         log_searches=log_searches,
         ready=ready,

@@ -15,6 +15,7 @@ from reelmill.tasks.report.status import newest_rejects, status
 from reelmill.tasks.search.conditions import labels_of, rows_of
 from reelmill.tasks.search.corpus import CORES, below_source
 from reelmill.tasks.search.engine import CONTEXT_CLIPS
+from reelmill.tasks.search.facets import FacetOptions, facets
 from reelmill.tasks.search.query import Query
 from reelmill.web.site import Visit, Visiting
 
@@ -36,6 +37,10 @@ class Question:
 
 async def _question(request: Request) -> Question:
     """From the address, with a picture or a JSON object as the body."""
+    return _as_question(*await _keys_and_picture(request))
+
+
+async def _keys_and_picture(request: Request) -> tuple[dict[str, Any], bytes | None]:
     keys: dict[str, Any] = {key: value for key, value in request.query_params.items() if value and key != "token"}
     body = await request.body() if request.method == "POST" else b""
     picture = None
@@ -47,6 +52,10 @@ async def _question(request: Request) -> Question:
             picture = base64.b64decode(given, validate=True) if (given := keys.pop("picture", None)) else None
         except (ValueError, TypeError, AttributeError, RecursionError) as error:
             raise InputError("the body must be a JSON object, with any `picture` in base64") from error
+    return keys, picture
+
+
+def _as_question(keys: dict[str, Any], picture: bytes | None) -> Question:
     task_id = keys.pop("task", None)
     if (query := Query.of(str(keys.pop("q", None) or ""), **keys)).top > MAX_TOP_OVER_HTTP:
         raise InputError(f"top is {query.top:,}; over HTTP, give at most {MAX_TOP_OVER_HTTP:,}")
@@ -58,17 +67,28 @@ Asked = Annotated[Question, Depends(_question)]
 
 @router.api_route("/search", methods=["GET", "POST"])
 def search(visit: Visiting, asked: Asked) -> JSONResponse:
-    return JSONResponse(visit.corpus.hits(*_ranked(visit, asked), relative=visit.guest))
+    return JSONResponse(visit.corpus.hits(*_ranked(visit, asked), relative=visit.guest, fields=visit.engine.fields))
 
 
 @router.api_route("/map", methods=["GET", "POST"])
 def as_map(visit: Visiting, asked: Asked) -> JSONResponse:
     query = asked.query
     picture = asked.picture
-    steps = query.parsed(has_picture=bool(picture), operators=visit.corpus.text_columns)
+    fields = visit.engine.fields.filterable
+    steps = query.parsed(has_picture=bool(picture), operators=visit.corpus.text_columns, fields=fields)
     if visit.site.tasks.is_logging(asked.task_id) and (steps or query.feedback):
         _ranked(visit, asked)
     return JSONResponse(_searching.submit(visit.engine.map, query, picture).result())
+
+
+@router.api_route("/fields", methods=["GET", "POST"])
+def field_counts(
+    visit: Visiting, given: Annotated[tuple[dict[str, Any], bytes | None], Depends(_keys_and_picture)]
+) -> JSONResponse:
+    keys, picture = given
+    wanted = {key: keys.pop(key) for key in FacetOptions.model_fields if key in keys}
+    query = _as_question(keys, picture).query
+    return JSONResponse(_searching.submit(facets, visit.engine, query, has_picture=bool(picture), **wanted).result())
 
 
 def _ranked(visit: Visit, asked: Question) -> tuple[np.ndarray, np.ndarray]:

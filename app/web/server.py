@@ -2,7 +2,7 @@
 
 import socket
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -15,9 +15,12 @@ from starlette.exceptions import HTTPException
 
 from reelmill.data_catalog.captions import CaptionFile
 from reelmill.data_catalog.errors import InputError, SurroundingsError
+from reelmill.data_catalog.metadata import PREFIX, closest_field, fields_of, find_field, read_metadata
+from reelmill.data_catalog.section import one_or_more
 from reelmill.data_catalog.store import Store
 from reelmill.models.encoders.contract import ModelError
 from reelmill.tasks.search.engine import Engine
+from reelmill.tasks.search.metadata_index import BUILT_IN
 from reelmill.tasks.search.query import Query
 from reelmill.tasks.study.scenes import described_scenes
 from reelmill.tasks.study.task_registry import TaskRegistry
@@ -47,12 +50,13 @@ def serve(
     token: str | None,
     no_token: bool,
     hide_paths: bool,
+    fields: str | Sequence[str] | None,
     tasks: str | None,
     log_searches: bool,
     ready: Callable[[dict[str, str]], None],
 ) -> None:
     captions = CaptionFile(tasks) if tasks else None
-    site = Site(store, TaskRegistry(store, captions, log_searches=log_searches))
+    site = Site(store, TaskRegistry(store, captions, log_searches=log_searches), _shown_fields(store, fields))
     if captions:
         described_scenes(site.corpus(), captions)
     required = choose_token(token, no_token=no_token)
@@ -78,6 +82,25 @@ def serve(
         )
         with suppress(KeyboardInterrupt):
             uvicorn.Server(config).run([listener])
+
+
+def _shown_fields(store: Store, given: str | Sequence[str] | None) -> list[str] | None:
+    """A name may be one that a later file will bring, so only one that looks mistyped is refused."""
+    if given is None:
+        return None
+    known = [*fields_of(read_metadata(store)), *BUILT_IN]
+    patterns = []
+    for text in one_or_more(given):
+        for name in [text] if find_field(text, known) else filter(str.strip, text.split(",")):
+            if "*" in name:
+                patterns.append(name)
+            elif found := find_field(name, known):
+                patterns.append(found)
+            elif close := find_field(PREFIX + name, known) or closest_field(name, known, 0.8):
+                raise InputError(f"--fields: there is no field {name.strip()}; did you mean {close}?")
+            else:
+                patterns.append(name)
+    return patterns
 
 
 def _listen(host: str, port: int, *, only_loopback: bool) -> socket.socket:

@@ -2,6 +2,7 @@
 
 import threading
 import time
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
@@ -21,7 +22,9 @@ PATIENCE_S = 1
 
 
 class Site:
-    def __init__(self, store: Store, tasks: TaskRegistry) -> None:
+    def __init__(self, store: Store, tasks: TaskRegistry, fields: Sequence[str] | None = None) -> None:
+        """`fields` are the metadata that everyone sees. Without them, local users see all, and guests none."""
+        self.fields = fields
         self.store = store
         self.tasks = tasks
         self._corpus = open_corpus(store)
@@ -65,7 +68,7 @@ class Visit:
 
     @property
     def engine(self) -> Engine:
-        return Engine(self.corpus, guest=self.guest)
+        return Engine(self.corpus, guest=self.guest, fields=self.site.fields)
 
 
 def _visit(request: Request) -> Visit:

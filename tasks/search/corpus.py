@@ -12,6 +12,7 @@ import pyarrow.compute as pc
 
 from reelmill.data_catalog.errors import InputError
 from reelmill.data_catalog.filters import only, present
+from reelmill.data_catalog.metadata import read_metadata
 from reelmill.data_catalog.names import VideoNames
 from reelmill.data_catalog.schemas import IMPORTED
 from reelmill.data_catalog.store import Store
@@ -20,6 +21,8 @@ from reelmill.models.ranking import pooling
 from reelmill.models.runtime.machine import available_memory_bytes
 from reelmill.models.vectors import evenly, spans, starts_of, widened
 from reelmill.tasks.search import index
+from reelmill.tasks.search.fields import Fields
+from reelmill.tasks.search.metadata_index import MetadataIndex
 from reelmill.tasks.search.query import Hit, hit
 from reelmill.tasks.search.recipe_features import encoder_of
 from reelmill.tasks.search.threads import CORES, cores
@@ -27,7 +30,7 @@ from reelmill.tasks.search.threads import CORES, cores
 ROWS_AT_ONCE = 512  # their float32 copy stays in cache
 ROWS_FOR_A_CORE = 1024
 SAMPLE_ROWS = 512
-WATCHED = ("videos", "files", "objects", "speech", "given_sentences")
+WATCHED = ("videos", "files", "objects", "speech", "given_sentences", "metadata")
 
 
 class Segment:
@@ -82,7 +85,8 @@ class Corpus:
         self.clips = np.concatenate([np.zeros(0, int), *(segment.clips for segment in self.segments)])
         self.first_rows = starts_of(self.clips)
         # A video that is missing, or not yet committed, keeps its rows in the index and is null here.
-        self.videos = live.select(["path", "duration_s", "shard"]).take(pc.index_in(self.video_ids, live["video_id"]))
+        facts = live.select(["path", "duration_s", "shard", "captured_at"])
+        self.videos = facts.take(pc.index_in(self.video_ids, live["video_id"]))
         self.is_imported = bool(len(only(live.select(["decoder"]), "decoder", [IMPORTED])))
         self.is_live = self.videos["shard"].is_valid().to_numpy()
         self.video_of = np.repeat(np.arange(len(self.clips), dtype=np.int32), self.clips)
@@ -152,6 +156,10 @@ class Corpus:
         return pooling.windows_of(self.clips)[:2]
 
     @functools.cached_property
+    def metadata(self) -> MetadataIndex:
+        return MetadataIndex(read_metadata(self.store), self.video_ids, self.videos, self.clips)
+
+    @functools.cached_property
     def files(self) -> pa.Table:
         """Each present copy, with its video's number and its path below its source."""
         files = only(present(self.store.read("files")), "video_id", self.video_ids)
@@ -216,11 +224,12 @@ class Corpus:
             raise InputError(f"{name}: the video's clips run from 0 to {self.clips[video] - 1}; name one of those")
         return np.array([self.first_rows[video] + int(clip)])
 
-    def hits(self, rows: np.ndarray, scores: np.ndarray, *, relative: bool) -> list[Hit]:
+    def hits(self, rows: np.ndarray, scores: np.ndarray, *, relative: bool, fields: Fields) -> list[Hit]:
         videos = self.video_of[rows]
         columns: Sequence[pa.Array] = self.video_ids, self.paths(relative=relative), self.videos["duration_s"]
         facts = (column.take(videos).to_numpy(zero_copy_only=False).tolist() for column in columns)
-        return list(map(hit, *facts, (rows - self.first_rows[videos]).tolist(), scores.astype(float).round(6).tolist()))
+        clips = (rows - self.first_rows[videos]).tolist()
+        return list(map(hit, *facts, clips, scores.astype(float).round(6).tolist(), fields.at(rows)))
 
 
 def below_source(source: str, path: str) -> str:

@@ -2,7 +2,7 @@
 
 import functools
 import io
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -16,6 +16,7 @@ from reelmill.models.ranking import som
 from reelmill.models.vectors import evenly
 from reelmill.tasks.search import spaces
 from reelmill.tasks.search.corpus import Corpus
+from reelmill.tasks.search.fields import EVERY_FIELD, Fields
 from reelmill.tasks.search.query import Hit, Query
 from reelmill.tasks.search.ranking import Ranker
 from reelmill.tasks.search.recipe_features import space_of
@@ -31,10 +32,21 @@ MAX_PICTURE_PIXELS = 64_000_000
 
 
 class Engine:
-    def __init__(self, corpus: Corpus, *, guest: bool = False, vectors: Mapping[str, np.ndarray] | None = None) -> None:
-        """A `guest` sees paths below their source, and names videos by id. `vectors` replace the text model."""
+    def __init__(
+        self,
+        corpus: Corpus,
+        *,
+        guest: bool = False,
+        fields: Sequence[str] | None = None,
+        vectors: Mapping[str, np.ndarray] | None = None,
+    ) -> None:
+        """A `guest` sees paths below their source, and names videos by id. `vectors` replace the text model.
+
+        `fields` are the metadata that may be seen: by default, none for a guest, and otherwise all.
+        """
         self.corpus = corpus
-        self._guest = guest
+        self.fields = Fields(corpus.metadata, (() if guest else EVERY_FIELD) if fields is None else fields)
+        self.guest = guest
         self._encode = (
             functools.partial(_encoded, corpus.store, corpus.encoder) if vectors is None else vectors.__getitem__
         )
@@ -47,6 +59,8 @@ class Engine:
         """Rows of the corpus, and their scores."""
         ranker = self._ranker(query, picture)
         if not (ranker.steps or query.feedback):
+            if ranker.admitted.is_filtered:
+                return ranker.admitted.listing(query.top)
             raise InputError('the query is empty; describe what is on screen, as in "a dog on a beach"')
         return ranker.best(query.top)
 
@@ -62,7 +76,7 @@ class Engine:
         if ranker.steps or query.feedback:
             rows, scores = ranker.best(MAP_CLIPS, capped=False)
         else:
-            rows = ranker.admitted_rows()
+            rows = ranker.admitted.rows()
             rows = evenly(rows, MAP_CLIPS)
             scores = np.zeros(len(rows), np.float32)
         cells = som.arrange(self.corpus.vectors(rows), ranker.log_scores(scores)) if len(rows) else rows
@@ -72,7 +86,7 @@ class Engine:
     @one_blas_thread()
     def summary(self, video: str) -> list[Hit]:
         """Clips that between them show the whole video, in order."""
-        rows = self.corpus.rows_named(video, only_ids=self._guest)
+        rows = self.corpus.rows_named(video, only_ids=self.guest)
         rows = evenly(rows, zero_shot.SAMPLE_CLIPS)
         if len(rows) > SUMMARY_CLIPS:
             rows = rows[
@@ -84,7 +98,7 @@ class Engine:
         """A clip with those before and after it. Each one's score is its cosine to that clip."""
         if clip < 0 or not 0 <= around <= 1000:
             raise InputError(f"give a clip from 0 up, and from 0 to 1,000 clips around it, not {clip} and {around}")
-        (row,) = self.corpus.rows_named(f"{video}#{clip}", only_ids=self._guest)
+        (row,) = self.corpus.rows_named(f"{video}#{clip}", only_ids=self.guest)
         rows = np.arange(
             row - min(around, clip), row + min(around + 1, self.corpus.clips[self.corpus.video_of[row]] - clip)
         )
@@ -104,10 +118,10 @@ class Engine:
         if len(picture or b"") > MAX_PICTURE_BYTES:
             raise InputError(f"the picture passes the limit of {MAX_PICTURE_BYTES >> 20} MiB; scale it down")
         vector = _seen(self.corpus.store, space_of(self.corpus.recipe), picture) if picture is not None else None
-        return Ranker(self.corpus, query, self._encode, vector, guest=self._guest)
+        return Ranker(self.corpus, query, self._encode, vector, guest=self.guest, fields=self.fields)
 
     def _hits(self, rows: np.ndarray, scores: np.ndarray) -> list[Hit]:
-        return self.corpus.hits(rows, scores, relative=self._guest)
+        return self.corpus.hits(rows, scores, relative=self.guest, fields=self.fields)
 
 
 @functools.lru_cache(1024)

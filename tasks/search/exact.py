@@ -13,6 +13,7 @@ from reelmill.data_catalog.stored_features import Block, blocks, searchable
 from reelmill.models.encoders.contract import EncoderId
 from reelmill.models.ranking.pooling import video_scores
 from reelmill.models.vectors import starts_of
+from reelmill.tasks.search.batch_filters import BatchFilters
 from reelmill.tasks.search.joined_features import dense
 from reelmill.tasks.search.query import By, Hit, hit
 from reelmill.tasks.search.spaces import encode_texts
@@ -32,28 +33,52 @@ class Scored:
     scores: np.ndarray  # (clips or videos, queries)
 
 
-def score(store: Store, encoder: str, videos: pa.Table, queries: np.ndarray, by: By) -> Iterator[Scored]:
+def score(
+    store: Store, encoder: str, videos: pa.Table, queries: np.ndarray, by: By, filters: BatchFilters | None = None
+) -> Iterator[Scored]:
+    """What the `filters` leave out scores -inf."""
     for block in blocks(store, encoder, videos):
         vectors = dense(block)
         for start in range(0, len(queries), QUERIES_AT_ONCE):
             some = slice(start, start + QUERIES_AT_ONCE)
             clip_scores = vectors @ queries[some].T
             scores = video_scores(vectors, clip_scores, block.clips) if by == "video" else clip_scores
+            if filters and filters.are_given:
+                barred = filters.barred(block, some)
+                clip_scores[barred] = -np.inf
+                if by == "video":  # one that is partly left out scores as its best clip, as in the engine
+                    starts = starts_of(block.clips)
+                    best = np.maximum.reduceat(clip_scores, starts)
+                    scores = np.where(np.logical_or.reduceat(barred, starts), best, scores)
             yield Scored(block, some, clip_scores, scores)
 
 
-def search(store: Store, encoder: EncoderId, queries: Sequence[str], *, by: By, top: int) -> list[list[Hit]]:
+def search(
+    store: Store, encoder: EncoderId, queries: Sequence[str], *, by: By, top: int, where: str = ""
+) -> list[list[Hit]]:
+    """Each query may hold filters, and those of `where` hold for all."""
     if by not in ("clip", "video"):
         raise InputError(f"by is {by!r}; give clip or video")
-    return rank(store, encoder.name, searchable(store, encoder.name), encode_texts(store, encoder, queries), by, top)
+    videos = searchable(store, encoder.name)
+    filters = BatchFilters(store, videos, queries, where)
+    return rank(store, encoder.name, videos, encode_texts(store, encoder, filters.sentences), by, top, filters)
 
 
-def rank(store: Store, encoder: str, videos: pa.Table, queries: np.ndarray, by: By, top: int) -> list[list[Hit]]:
+def rank(
+    store: Store,
+    encoder: str,
+    videos: pa.Table,
+    queries: np.ndarray,
+    by: By,
+    top: int,
+    filters: BatchFilters | None = None,
+) -> list[list[Hit]]:
+    """Hits have their metadata only with `filters`."""
     check_top(top)
     tops = [TopK(top) for _ in queries]
     met: list[pa.Table] = []
     first_video = 0
-    for scored in score(store, encoder, videos, queries, by):
+    for scored in score(store, encoder, videos, queries, by, filters):
         clips = scored.block.clips
         if scored.queries.start == 0:
             first_video += len(met[-1]) if met else 0
@@ -69,12 +94,14 @@ def rank(store: Store, encoder: str, videos: pa.Table, queries: np.ndarray, by: 
                 clip = rows - starts[video]
             best.add((first_video + video) * CLIP_STRIDE + clip, scored.scores[rows, column])
     table = pa.concat_tables(met or [videos]).select(["video_id", "path", "duration_s"]).combine_chunks()
-    return [_hits(table, best.ranked()) for best in tops]
+    return [_hits(table, best.ranked(), filters) for best in tops]
 
 
-def _hits(videos: pa.Table, ranked: list[tuple[float, int]]) -> list[Hit]:
-    chosen = videos.take(pa.array([number // CLIP_STRIDE for _, number in ranked], pa.int64())).to_pylist()
+def _hits(videos: pa.Table, ranked: list[tuple[float, int]], filters: BatchFilters | None) -> list[Hit]:
+    numbers, clips = np.divmod(np.array([number for _, number in ranked], np.int64), CLIP_STRIDE)
+    chosen = videos.take(numbers)
+    metadata = filters.metadata_at(chosen["video_id"], clips) if filters else [{} for _ in ranked]
     return [
-        hit(**video, clip=number % CLIP_STRIDE, score=value)
-        for video, (value, number) in zip(chosen, ranked, strict=True)
+        hit(**video, clip=clip, score=value, metadata=own)
+        for video, clip, (value, _), own in zip(chosen.to_pylist(), clips.tolist(), ranked, metadata, strict=True)
     ]

@@ -37,12 +37,21 @@ class Hit(TypedDict):
     start_s: float
     end_s: float
     score: float
+    metadata: dict[str, Any]
 
 
-def hit(video_id: str, path: str, duration_s: float, clip: int, score: float) -> Hit:
+def hit(video_id: str, path: str, duration_s: float, clip: int, score: float, metadata: dict[str, Any]) -> Hit:
     start_s = float(clip * CLIP_SECONDS)
     end_s = min(start_s + CLIP_SECONDS, duration_s)
-    return {"video_id": video_id, "path": path, "clip": clip, "start_s": start_s, "end_s": end_s, "score": score}
+    return {
+        "video_id": video_id,
+        "path": path,
+        "clip": clip,
+        "start_s": start_s,
+        "end_s": end_s,
+        "score": score,
+        "metadata": metadata,
+    }
 
 
 def _clip_name(given: Any) -> Any:
@@ -86,6 +95,12 @@ class WordFilter(Section):
     phrase: str = Field(max_length=500)
 
 
+class Filter(Section):
+    field: str = Field(max_length=500)
+    value: str = Field(max_length=MAX_QUERY_CHARACTERS)  # as it follows the colon
+    negated: bool = False
+
+
 class ColourPatch(Section):
     colour: str = Field(max_length=40)
     box: Place = WHOLE
@@ -100,6 +115,11 @@ class QueryStep(Section):
     said: str = Field(default="", max_length=500)
     words: tuple[WordFilter, ...] = Field(default=(), max_length=16)
     sketch: tuple[ColourPatch, ...] = Field(default=(), max_length=256)
+    filters: tuple[Filter, ...] = Field(default=(), max_length=32)
+
+    @property
+    def only_filters(self) -> bool:
+        return self == QueryStep(filters=self.filters)
 
     @property
     def is_required(self) -> bool:
@@ -137,31 +157,38 @@ class Query(Section):
         return cls(steps=tuple(QueryStep(text=sentence) for sentence in sentences), **options)
 
     def parsed(
-        self, *, has_picture: bool = False, strict: bool = True, operators: Collection[str] = ()
+        self,
+        *,
+        has_picture: bool = False,
+        strict: bool = True,
+        operators: Collection[str] = (),
+        fields: Collection[str] = (),
     ) -> list[QueryStep]:
         """No step at all if nothing is asked. Unless `strict`, an unknown operator is text.
 
-        `operators` are those of the catalog's own steps.
+        `operators` are those of the catalog's own steps, and `fields` are those that may be filtered on.
         """
         parts = split_steps(self.q)
         if len(parts) > MAX_STEPS:
             raise InputError(f"the query has {len(parts)} steps, and the limit is {MAX_STEPS}; leave some out")
         pairs = itertools.zip_longest(parts, self.steps)
-        steps = [_step(text or "", more or QueryStep(), strict, operators) for text, more in pairs]
+        steps = [_step(text or "", more or QueryStep(), strict, operators, fields) for text, more in pairs]
         if len(steps) > 1 and QueryStep() in steps[has_picture:]:
             raise InputError("a step of the query is empty; describe a scene on each side of >>")
         return [] if steps == [QueryStep()] and not has_picture else steps
 
 
-def _step(text: str, more: QueryStep, strict: bool, of_steps: Collection[str]) -> QueryStep:
-    step = {name: list(getattr(more, name)) for name in ("like", "objects", "words", "sketch")}
+def _step(text: str, more: QueryStep, strict: bool, of_steps: Collection[str], fields: Collection[str]) -> QueryStep:
+    step = {name: list(getattr(more, name)) for name in ("like", "objects", "words", "sketch", "filters")}
     said = [more.said]
-    sentence, operators = split_operators(text, strict=strict, also=of_steps)
+    sentence, operators = split_operators(text, strict=strict, also=of_steps, fields=fields)
     for operator in operators:
         value = operator.value
         place = operator.place
         where = {"box": place} if place else {}
         match operator.name:
+            case field if operator.is_filter:
+                step["filters"].append({"field": field, "value": value, "negated": operator.negated})
             case "object":
                 step["objects"].append({"label": value, **where})
             case "said":

@@ -1,7 +1,7 @@
 """From a query to the best rows of a corpus."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from PIL import ImageColor
@@ -10,7 +10,9 @@ from reelmill.data_catalog.errors import InputError
 from reelmill.models.ranking import colour, feedback, pooling, temporal
 from reelmill.models.vectors import evenly, spans, starts_of, unit
 from reelmill.tasks.search import conditions
+from reelmill.tasks.search.admitted import Admitted
 from reelmill.tasks.search.corpus import Corpus
+from reelmill.tasks.search.fields import Fields
 from reelmill.tasks.search.query import Query, QueryStep, Round
 from reelmill.tasks.search.refine import Cap, best_exactly
 
@@ -29,6 +31,9 @@ class _EncodedStep:
     bonus: np.ndarray | None  # (rows,)
     met: np.ndarray | None  # (rows,) bool
 
+    def within(self, admitted: np.ndarray | None) -> "_EncodedStep":
+        return self if admitted is None else replace(self, met=admitted if self.met is None else self.met & admitted)
+
 
 class Ranker:
     def __init__(
@@ -39,16 +44,21 @@ class Ranker:
         picture: np.ndarray | None,
         *,
         guest: bool,
+        fields: Fields,
     ) -> None:
         """A `guest` names videos by id alone, and filters on the paths that they are shown."""
         self._corpus = corpus
         self._query = query
         self._guest = guest
-        self.steps = query.parsed(has_picture=picture is not None, operators=corpus.text_columns)
+        steps = query.parsed(has_picture=picture is not None, operators=corpus.text_columns, fields=fields.filterable)
+        self.admitted = Admitted(corpus, query, steps, fields, relative=guest)
+        self.steps = [] if picture is None and len(steps) == 1 and steps[0].only_filters else steps
         encoded = {step.text: encode(step.text) for step in self.steps if step.text}
-        self._barred = ~conditions.videos_admitted(corpus, query, relative=guest)
+        self._barred = ~self.admitted.videos
         self._encoded_steps = [
-            self._encoded(step, encoded.get(step.text), picture if number == 0 else None)
+            self._encoded(step, encoded.get(step.text), picture if number == 0 else None).within(
+                self.admitted.clips[number]
+            )
             for number, step in enumerate((self.steps or [QueryStep()]) if corpus.size else [])
         ]
         self._rounds: list[tuple[np.ndarray, np.ndarray]] = []
@@ -77,9 +87,6 @@ class Ranker:
         if by_video or (capped and query.per_video):
             caps.append(Cap(corpus.video_of, 1 if by_video else query.per_video))
         return best_exactly(estimates, self._exact, top, caps)
-
-    def admitted_rows(self) -> np.ndarray:
-        return np.flatnonzero(~self._barred[self._corpus.video_of])
 
     def log_scores(self, scores: np.ndarray, *, with_feedback: bool = True) -> np.ndarray:
         """SOMHunter's. After feedback, scores are these already."""

@@ -5,17 +5,17 @@ from collections.abc import Collection
 from dataclasses import dataclass
 
 from reelmill.data_catalog.errors import InputError
+from reelmill.data_catalog.metadata import PREFIX, closest_field, find_field
 
 EXAMPLES = {"like": "like:a.mp4#12", "colour": "colour:red@top", "object": "object:dog", "said": 'said:"good morning"'}
 SPELLINGS = {"color": "colour"}
+FIELDS_LISTED = 30
 
 _QUOTED = r'(?<!\w)["“][^"“”]*["”](?!\w)'  # the mark in `a 5" nail` opens nothing
-_TERM = re.compile(
-    rf"""{_QUOTED}
-    | (?<!\S) (?P<sign>[-+!(]*) (?P<word>[^\W\d_][\w.-]*) :
-      (?: ["“](?P<quoted>[^"“”]*)["”] | (?P<bare>[^\s@"“]*) ) (?: @(?P<place>\S+) )?""",
-    re.VERBOSE,
-)
+_WORD = r"[^\W\d_][\w.\u0300-\u036f\u0900-\u0dff\u0e31-\u0e4e-]*"
+_OPERAND = re.compile(r'(?:["“](?P<quoted>[^"“”]*)["”]|(?P<bare>[^\s@"“]*))(?:@(?P<place>\S+))?')
+_FILTER_VALUE = re.compile(r'(?:["“][^"“”]*["”]|[^\s"“”])*+(?!\S)')
+_LOGIC = re.compile(r"(?<!\S)(NOT|OR)\s+$")
 # `note: this`, `well:)`, a URL, a Windows path, `std::map`, and a time or verse as in `T12:30` or `John3:16`
 _PROSE = re.compile(r'[^:]*(:[^\w\s"“]*(\s|$)|://|:\\|::|\d:\d)')
 
@@ -24,7 +24,9 @@ _PROSE = re.compile(r'[^:]*(:[^\w\s"“]*(\s|$)|://|:\\|::|\d:\d)')
 class Operator:
     name: str
     value: str
-    place: str
+    place: str = ""
+    is_filter: bool = False  # on a field; then the value is as it was typed, quotes and all
+    negated: bool = False
 
 
 def split_steps(query: str) -> list[str]:
@@ -35,36 +37,90 @@ def split_steps(query: str) -> list[str]:
     return parts
 
 
-def split_operators(step: str, *, strict: bool, also: Collection[str] = ()) -> tuple[str, list[Operator]]:
+def split_operators(
+    step: str, *, strict: bool, also: Collection[str] = (), fields: Collection[str] = ()
+) -> tuple[str, list[Operator]]:
     """What only looks like an operator is an error if `strict`, and otherwise stays in the sentence.
 
     `also` names the operators of a catalog's own steps.
     """
-    examples = EXAMPLES | {name: f"{name}:word" for name in also}
+    return _split(step, EXAMPLES | {name: f"{name}:word" for name in also}, fields, strict=strict)
+
+
+def split_filters(sentence: str, fields: Collection[str]) -> tuple[str, list[Operator]]:
+    """For a sentence from a file, in which all else is text. Only what is nearly a field's name is an error."""
+    for term in _terms(fields).finditer(sentence):
+        word = term["word"]
+        is_unknown = word and not find_field(word, fields) and not _PROSE.match(sentence, term.start())
+        if is_unknown and (close := closest_field(word, fields, 0.8)):
+            raise InputError(f"there is no field {word}; did you mean {close}:? To keep it as text, quote it")
+    return _split(sentence, {}, fields, strict=False)
+
+
+def _split(step: str, examples: dict[str, str], fields: Collection[str], *, strict: bool) -> tuple[str, list[Operator]]:
+    terms = _terms(fields)
     operators = []
+    sentence = ""
+    taken = 0
+    end = 0
+    while term := terms.search(step, end):
+        end = term.end()
+        if not (word := term["word"]):
+            continue
+        name = SPELLINGS.get(word.lower(), word.lower())
+        field = None if name in examples else find_field(word, fields)
+        operand = (field and _FILTER_VALUE.match(step, end)) or _OPERAND.match(step, end)
+        assert operand
+        end = operand.end()
+        try:
+            operators.append(_filter(term, field, operand) if field else _operator(term, name, operand, examples))
+        except ValueError as error:
+            if strict and (field or name in examples or not _PROSE.match(step, term.start())):
+                hint = "" if field or name in examples else _suggestion(word, examples, fields)
+                raise InputError(_complaint(step[term.start() : end], f"{error}{hint}", examples, fields)) from None
+        else:
+            sentence += step[taken : term.start()] + " "
+            taken = end
+    return sentence + step[taken:], operators
 
-    def take(term: re.Match[str]) -> str:
-        if not term["word"]:
-            return term[0]
-        name = SPELLINGS.get(term["word"].lower(), term["word"].lower())
-        value = term["quoted"] or term["bare"] or ""
-        if name in examples and value.strip() and not term["sign"]:
-            operators.append(Operator(name, value, term["place"] or ""))
-            return " "
-        if strict and (name in examples or not _PROSE.match(step, term.start())):
-            raise InputError(_complaint(term, name, examples))
-        return term[0]
 
-    return _TERM.sub(take, step), operators
+def _terms(fields: Collection[str]) -> re.Pattern[str]:
+    """A field's name may hold any character, even a colon."""
+    odd = sorted((name for name in fields if not re.fullmatch(_WORD, name)), key=len, reverse=True)
+    names = "|".join([*map(re.escape, odd), _WORD])
+    return re.compile(rf"{_QUOTED}|(?<!\S)(?P<sign>[-+!(\u2010-\u2015\u2212]*?)(?P<word>{names}):", re.IGNORECASE)
 
 
-def _complaint(term: re.Match[str], name: str, examples: dict[str, str]) -> str:
+def _operator(term: re.Match[str], name: str, operand: re.Match[str], examples: dict[str, str]) -> Operator:
     if name not in examples:
-        problem = f"there is no operator {term['word']}:"
-    elif term["sign"]:
-        problem = f"an operator cannot be negated or grouped, so leave out the {term['sign']}"
-    else:
-        problem = f"it needs a value straight after the colon, with any quotes closed, as in {examples[name]}"
-    known = ", ".join(f"{known}:" for known in examples)
-    words = re.sub('["“”]', "", term[0])
-    return f'{term[0]} ({problem}); the operators are {known}. To search for it as text, put it in quotes: "{words}"'
+        raise ValueError(f"there is no operator or field {term['word']}:")
+    if term["sign"]:
+        raise ValueError(f"an operator cannot be negated or grouped, so leave out the {term['sign']}")
+    if not (value := operand["quoted"] or operand["bare"] or "").strip():
+        raise ValueError(f"it needs a value straight after the colon, with any quotes closed, as in {examples[name]}")
+    return Operator(name, value, operand["place"] or "")
+
+
+def _filter(term: re.Match[str], field: str, operand: re.Match[str]) -> Operator:
+    if not re.fullmatch("[-\u2010-\u2015\u2212]?", term["sign"]):  # a phone or a word processor makes - a dash
+        raise ValueError(f"only - may stand before a filter, so leave out the {term['sign']}")
+    if logic := _LOGIC.search(term.string, max(0, term.start() - 16), term.start()):
+        raise ValueError(f"{logic[1]} is not understood; write -{field}:a to leave out a, or {field}:a|b for either")
+    value = operand[0].rstrip(",;")
+    if operand.re is not _FILTER_VALUE or not re.sub(r'[\s"“”]', "", value):
+        raise ValueError(f'it needs a value straight after the colon, with any quotes closed, as in {field}:"a b"')
+    return Operator(field, value, is_filter=True, negated=bool(term["sign"]))
+
+
+def _suggestion(word: str, operators: Collection[str], fields: Collection[str]) -> str:
+    close = find_field(PREFIX + word, fields) or closest_field(word, [*fields, *operators], 0.6)
+    return f" here; did you mean {close}:?" if close else ""
+
+
+def _complaint(term: str, problem: str, operators: Collection[str], fields: Collection[str]) -> str:
+    known = "the operators are " + ", ".join(f"{name}:" for name in operators)
+    if fields:
+        more = " and more" if len(fields) > FIELDS_LISTED else ""
+        known += f"; the fields are {', '.join(list(fields)[:FIELDS_LISTED])}{more}"
+    words = re.sub('["“”]', "", term)
+    return f'{term} ({problem}); {known}. To search for it as text, put it in quotes: "{words}"'

@@ -12,6 +12,7 @@ from reelmill.data_catalog.store import Store
 from reelmill.data_catalog.stored_features import Block, searchable
 from reelmill.data_catalog.trec import DEPTH, Shot, read_shots, read_topics
 from reelmill.models.encoders.contract import EncoderId
+from reelmill.tasks.search.batch_filters import BatchFilters
 from reelmill.tasks.search.exact import score, search
 from reelmill.tasks.search.query import By
 from reelmill.tasks.search.spaces import encode_texts
@@ -26,16 +27,17 @@ def rank_topics(
     by: By = "clip",
     top: int = DEPTH,
     shots_file: str | None = None,
+    where: str = "",
 ) -> list[dict[str, Any]]:
     """One result for each topic and rank. Without shots, a clip's id is `<video id>_<clip>`."""
     topics = read_topics(topics_file)
     rankings: list[list[dict[str, Any]]]
     if shots_file:
-        rankings = _rank_shots(store, encoder, list(topics.values()), shots_file, top)
+        rankings = _rank_shots(store, encoder, list(topics.values()), shots_file, top, where)
     else:
         rankings = [
             [{"shot_id": hit["video_id"] + (f"_{hit['clip']}" if by == "clip" else ""), **hit} for hit in hits]
-            for hits in search(store, encoder, list(topics.values()), by=by, top=top)
+            for hits in search(store, encoder, list(topics.values()), by=by, top=top, where=where)
         ]
     return [
         {"topic": topic, "rank": rank, **result}
@@ -45,7 +47,7 @@ def rank_topics(
 
 
 def _rank_shots(
-    store: Store, encoder: EncoderId, queries: list[str], shots_file: str, top: int
+    store: Store, encoder: EncoderId, queries: list[str], shots_file: str, top: int, where: str
 ) -> list[list[dict[str, Any]]]:
     """A shot scores as the best keyframe in it, or as the nearest one if it has none."""
     names = VideoNames(store)
@@ -61,7 +63,9 @@ def _rank_shots(
     check_top(top)
     tops = [TopK(top) for _ in queries]
     met: list[tuple[str, Shot]] = []
-    for scored in score(store, encoder.name, videos, encode_texts(store, encoder, queries), "clip"):
+    filters = BatchFilters(store, videos, queries, where)
+    vectors = encode_texts(store, encoder, filters.sentences)
+    for scored in score(store, encoder.name, videos, vectors, "clip", filters):
         if scored.queries.start == 0:
             first = len(met)
             met += [

@@ -7,6 +7,7 @@ import numpy as np
 
 from reelmill.data_catalog.search_log import Log
 from reelmill.tasks.search.corpus import Corpus
+from reelmill.tasks.search.fields import Fields
 from reelmill.tasks.search.query import Query
 from reelmill.tasks.study.scenes import Scene
 
@@ -65,9 +66,15 @@ def list_row(
     task_id: str | None, time_s: float, corpus: Corpus, query: Query, rows: np.ndarray, more_modes: list[str]
 ) -> dict[str, Any]:
     """The type is t for one text, T for a chain of texts, and O once any other model takes part (section 5)."""
-    steps = query.parsed(has_picture="picture" in more_modes, operators=corpus.text_columns)
+    fields = Fields(corpus.metadata).filterable
+    # The search has taken the query already, and to its user a hidden field's name was text.
+    steps = query.parsed(
+        has_picture="picture" in more_modes, strict=False, operators=corpus.text_columns, fields=fields
+    )
     videos = corpus.video_of[rows := rows[:LOGGED_RANKS]]
-    used = {mode: any(getattr(step, mode) for step in steps) for mode in ("like", "sketch", "objects", "said")}
+    used = {
+        mode: any(getattr(step, mode) for step in steps) for mode in ("like", "sketch", "objects", "said", "filters")
+    }
     modes = [*more_modes, *(mode for mode, is_used in {**used, "feedback": query.feedback}.items() if is_used)]
     return {
         "task_id": task_id,
