@@ -1,7 +1,8 @@
 # For a CPU:       docker build --tag reelmill .
 # For a GPU too:   docker build --tag reelmill:gpu --build-arg EXTRAS=torch .
 # torch brings its own CUDA libraries, and the NVIDIA runtime brings the driver, so both have the same base.
-FROM python:3.14-slim AS build
+# The full image has the C++ compiler that OpenTimelineIO needs.
+FROM python:3.14 AS build
 ARG EXTRAS=""
 WORKDIR /source
 COPY . .

@@ -14,9 +14,9 @@ from reelmill.data_catalog.store import Store
 REPORTS = "reports"
 
 
-def save_record(store: Store, summary: RunSummary, writer_id: str) -> None:
-    """Each record has one writer, so no lock is needed."""
-    record = {**asdict(summary), "writer": writer_id}
+def save_record(store: Store, summary: RunSummary, writer_id: str, seal: int) -> None:
+    """Each record has one writer, so no lock is needed. Whatever changes after the run comes after that `seal`."""
+    record = {**asdict(summary), "writer": writer_id, "seal": seal}
     store.side_files.write_whole(f"{RUNS}/{summary.run_id}.json", json.dumps(record).encode())
 
 
@@ -34,6 +34,12 @@ def last_runs(store: Store, count: int) -> list[dict[str, Any]]:
     return list(islice(every_run(store), count))
 
 
+def seal_of(store: Store, run_id: str) -> int | None:
+    """Where the run ends in the log of changes. None if its release kept no such log."""
+    seal: int | None = json.loads(store.side_files.read(f"{RUNS}/{run_id}.json")).get("seal")
+    return seal
+
+
 def report_name(run_id: str) -> str:
     return f"{REPORTS}/{run_id}.html"
 
@@ -49,5 +55,6 @@ def _read(store: Store, name: str) -> dict[str, Any]:
                 "what it had committed is kept, so run again"
             )
     record.pop("writer", None)
+    record.pop("seal", None)
     record.setdefault("outcome", "failed" if record["failures"] else "ok")  # format 1 recorded only a run's end
     return {**asdict(RunSummary(step="", had_sources="discover" in record["steps_s"])), **record}

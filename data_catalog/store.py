@@ -17,7 +17,7 @@ from pydantic import BaseModel, ValidationError
 
 from reelmill.data_catalog.encoder_settings import EncoderSettings
 from reelmill.data_catalog.errors import InputError
-from reelmill.data_catalog.filters import among, has_encoder
+from reelmill.data_catalog.filters import among, has_encoder, only
 from reelmill.data_catalog.location import Folder, modified_at, normalise
 from reelmill.data_catalog.recipe import Recipe, StepName
 from reelmill.data_catalog.schemas import FORMAT_VERSION, SCHEMAS, SHARDED, VECTOR_TABLES, completed
@@ -187,6 +187,11 @@ class Store:
             return file.read_row_groups(self.row_groups(file, video_ids), columns, use_threads=False)
 
         return again_if_replaced(read)
+
+    def rows_of(self, name: str, video_ids: Any) -> pa.Table:
+        """These videos' rows of any Parquet file in the catalog."""
+        file = pq.ParquetFile(self.map(name), pre_buffer=False)
+        return only(file.read_row_groups(self.row_groups(file, video_ids), use_threads=False), "video_id", video_ids)
 
     @staticmethod
     def row_groups(file: pq.ParquetFile, video_ids: Any) -> list[int]:

@@ -1,6 +1,6 @@
 """Changing a catalog, so that a reader or a crash at any moment finds it whole."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, replace
 from itertools import chain
@@ -10,12 +10,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
+from reelmill.data_catalog import changes
+from reelmill.data_catalog.differences import differing_videos
 from reelmill.data_catalog.errors import InputError
 from reelmill.data_catalog.filters import among, live_copies, only, without
 from reelmill.data_catalog.location import Folder
 from reelmill.data_catalog.lock import WRITERS, Lock, LockLostError, scratch_of
 from reelmill.data_catalog.recipe import Recipe
-from reelmill.data_catalog.schemas import FORMAT_VERSION, IMPORTED, SCHEMAS, rows
+from reelmill.data_catalog.schemas import FORMAT_VERSION, IMPORTED, SCHEMAS, UNSHARDED, rows
 from reelmill.data_catalog.store import FIRST_SHARD, MANIFEST, Manifest, Store
 
 UNSETTLED = "_unsettled"  # names each shard that is being edited
@@ -53,17 +55,19 @@ class Edit:
 
 
 class Writer:
-    """Every method but `transaction` is called inside one."""
+    """Every method but `transaction` is called inside one. Whichever changes a video's rows notes that first."""
 
     def __init__(self, store: Store, lock: Lock) -> None:
         self.store = store
         self.scratch = scratch_of(lock.id)  # among the side files; it goes when this writer does
         self._folder = Folder(store.url)
         self._lock = lock
+        self._noted: set[changes.Change] = set()  # in this transaction
 
     @contextmanager
     def transaction(self) -> Iterator[None]:
         with self._lock.held():
+            self._noted.clear()
             for shard in self.store.names_in(UNSETTLED):
                 self.settle(shard)
             yield
@@ -89,20 +93,48 @@ class Writer:
         self.put(MANIFEST, manifest.model_dump_json(indent=2).encode())
 
     def put_rows(self, table: str, pieces: Iterable[pa.Table], shard: str = FIRST_SHARD) -> None:
+        new = pa.concat_tables(pieces)
+        old = self.store.read_shard(table, shard) if self.store.stamp(table, shard) else new[:0]
+        self._note(table, shard, old, new)
         with self.replacing(f"{table}/{shard}.parquet") as file:
-            write_rows(file, table, pieces)
+            write_rows(file, table, [new])
 
-    def adopt(self, staged: str, table: str, shard: str) -> None:
-        """Put in place a file from this writer's scratch folder, which whoever takes our lock deletes."""
+    def adopt(self, staged: str, table: str, shard: str, video_ids: Collection[str]) -> None:
+        """Put in place a file from this writer's scratch folder, which whoever takes our lock deletes.
+
+        It differs from the shard's file in the rows of these videos at most.
+        """
         self._lock.check()
         try:
+            new = self.store.rows_of(staged, video_ids)
+            old = self.store.rows_of(f"{table}/{shard}.parquet", video_ids) if self.store.stamp(table, shard) else None
+            self._note(table, shard, new[:0] if old is None else old, new)
             self._folder.move(staged, f"{table}/{shard}.parquet")
         except FileNotFoundError as error:
             raise LockLostError(self.store.url) from error
 
     def edit(self, table: str, edit: Edit, shard: str = FIRST_SHARD) -> None:
+        """Streams the shard. Only the rows that go, and those that take their place, are held to be compared."""
         drop = pa.array(list(edit.drop), pa.string())
-        self._rewrite(table, shard, lambda stored: without(stored, edit.key, drop), edit.add)
+        dropped: list[pa.Table] = []
+        added: list[pa.Table] = []
+
+        def pieces() -> Iterator[pa.Table]:
+            for piece in self._stored(table, shard):
+                dropped.append(only(piece, edit.key, drop))
+                yield without(piece, edit.key, drop)
+            for piece in edit.add:
+                if changes.describes_videos(table, piece.schema):
+                    replaced = pa.concat_tables(dropped or [piece[:0]])["video_id"]
+                    added.append(only(piece, "video_id", replaced))
+                    added.append(without(piece.select(["video_id"]), "video_id", replaced))
+                yield piece
+
+        with self.replacing(f"{table}/{shard}.parquet") as file:
+            write_rows(file, table, pieces())
+            empty = [*dropped, *added][0][:0]
+            old, new = (pa.concat_tables([empty, *each], promote_options="default") for each in (dropped, added))
+            self._note(table, shard, old, new)
 
     def edit_shard(self, shard: str, edits: Mapping[str, Edit]) -> None:
         """`videos` goes last, because writing it commits the rest."""
@@ -121,11 +153,11 @@ class Writer:
             shard, {t: replace(e, add=[only(new, "video_id", ids) for new in e.add]) for t, e in edits.items()}
         )
 
-    def update_videos(self, shard: str, changes: Mapping[str, Mapping[str, object]]) -> None:
+    def update_videos(self, shard: str, updates: Mapping[str, Mapping[str, object]]) -> None:
         """Set some columns of those of these videos that are still there."""
-        stored = only(self.store.read_shard("videos", shard), "video_id", changes).to_pylist()
-        changed = rows("videos", ({**video, **changes[video["video_id"]]} for video in stored))
-        self._put_videos(shard, Edit(changes, [changed]))
+        stored = only(self.store.read_shard("videos", shard), "video_id", updates).to_pylist()
+        changed = rows("videos", ({**video, **updates[video["video_id"]]} for video in stored))
+        self._put_videos(shard, Edit(updates, [changed]))
 
     def delete_videos(self, shard: str, video_ids: Iterable[str]) -> None:
         """`videos` goes first, which leaves the other rows uncommitted."""
@@ -140,7 +172,9 @@ class Writer:
             if table != "videos" and self.store.has_file(f"{table}/{shard}.parquet"):
                 ids = self.store.read_shard(table, shard, ["video_id"])
                 if pc.any(pc.invert(among(ids, "video_id", committed))).as_py():
-                    self._rewrite(table, shard, lambda stored: only(stored, "video_id", committed))
+                    kept = (only(piece, "video_id", committed) for piece in self._stored(table, shard))
+                    with self.replacing(f"{table}/{shard}.parquet") as file:  # no committed video changes
+                        write_rows(file, table, kept)
         for encoder in self.store.names_in(INDEX):
             self.drop_index(encoder, shard)
         self._put_videos(shard, Edit())
@@ -165,17 +199,27 @@ class Writer:
             videos = videos.set_column(videos.column_names.index(name), name, values)
         self.put_rows("videos", [videos], shard)
 
-    def _rewrite(
-        self, table: str, shard: str, keep: Callable[[pa.Table], pa.Table], add: Iterable[pa.Table] = ()
-    ) -> None:
-        old: Iterable[pa.Table]
+    def _stored(self, table: str, shard: str) -> Iterator[pa.Table]:
+        """A shard's rows, a few at a time. The first piece is empty, for its schema."""
         try:
             file = self.store.open_shard(table, shard)
-            batches = file.iter_batches(ROWS_AT_ONCE, use_threads=False)
-            old = chain([file.schema_arrow.empty_table()], (keep(pa.table(batch)) for batch in batches))
         except FileNotFoundError:
-            old = [SCHEMAS[table].empty_table()] if table in SCHEMAS else []
-        self.put_rows(table, chain(old, add), shard)
+            yield from [SCHEMAS[table].empty_table()] if table in SCHEMAS else []
+            return
+        yield file.schema_arrow.empty_table()
+        yield from map(pa.table, file.iter_batches(ROWS_AT_ONCE, use_threads=False))
+
+    def _note(self, table: str, shard: str, old: pa.Table, new: pa.Table) -> None:
+        if not changes.describes_videos(table, new.schema):
+            return
+        ids = differing_videos(changes.without_bookkeeping(table, old), changes.without_bookkeeping(table, new))
+        changed = {(shard, video_id) for video_id in ids}
+        if ids and table in UNSHARDED:
+            videos = only(self.store.read("videos"), "video_id", ids)
+            changed = set(zip(videos["shard"].to_pylist(), videos["video_id"].to_pylist(), strict=True))
+        if changed := changed - self._noted:
+            changes.note(self._folder, changed)
+            self._noted |= changed
 
 
 def check_can_hold_catalog(store: Store) -> None:

@@ -10,7 +10,7 @@ from typing import Annotated
 import typer
 
 import reelmill
-from reelmill.cli import commands, evaluate, fields, operate, run, search, study, train
+from reelmill.cli import commands, evaluate, export, fields, operate, run, search, study, train
 from reelmill.cli.output import fail, say
 from reelmill.data_catalog.errors import InputError
 
@@ -27,6 +27,7 @@ for command in (
     search.search,
     search.serve,
     commands.thumbnail,
+    export.export,
     commands.status,
     commands.verify,
     commands.remove,

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from contextvars import ContextVar
 
+from reelmill.data_catalog import changes
 from reelmill.data_catalog.location import Folder
 from reelmill.data_catalog.lock import Lock
 from reelmill.data_catalog.run_records import save_record
@@ -23,6 +24,7 @@ class Recorder(ExitStack):
         self.summary = summary
         self.results: dict[str, Sequence[Scores]] = {}  # for the report
         self._lock: Lock | None = None
+        self._seal = 0
 
     def save(self) -> None:
         """It does nothing until there is a catalog, so that a mistyped command leaves no folder behind."""
@@ -30,10 +32,16 @@ class Recorder(ExitStack):
         if is_first and self.store.exists():
             self.store.check_exists()
             self._lock = self.enter_context(Lock(Folder(self.store.url)))
+            self._seal = changes.last_seal(Folder(self.store.url))
         if self._lock:
-            save_record(self.store, self.summary, self._lock.id)
+            save_record(self.store, self.summary, self._lock.id, self._seal)
             if is_first:  # or a long run would look like a missed one
                 write_metrics(self.store)
+
+    def seal_changes(self) -> None:
+        """A run that breaks off does not come to this, and its changes count as made after it."""
+        if self._lock and self.summary.outcome == "running":
+            self._seal = changes.seal(Folder(self.store.url), self._lock)
 
     def finish(self, error: BaseException | None) -> None:
         summary = self.summary
@@ -66,6 +74,7 @@ def recorded(store: Store, summary: RunSummary) -> Iterator[Recorder]:
         try:
             recorder.save()
             yield recorder
+            recorder.seal_changes()
         except BaseException as error:
             with suppress(Exception):  # what ended the run matters more, and may be why this fails
                 recorder.finish(error)

@@ -25,7 +25,7 @@ def publish(writer: Writer, merged: Merged, steps: Sequence[Step], made_with: Ma
     made = [each for results in merged.results for each in results.made if each.video_id in committed]
     finished.unmark(writer, shard, _by_step(made))
     for table, file in merged.files.items():
-        writer.adopt(file, table, shard)
+        writer.adopt(file, table, shard, merged.video_ids)
     counts = Counter(each.step for each in made)
     for step in steps:
         if step.fills:

@@ -24,6 +24,7 @@ from hypothesis.stateful import (
     run_state_machine_as_test,
 )
 from support.media import write_video
+from support.mirror import Mirror
 from support.tables import read
 
 import reelmill
@@ -153,6 +154,7 @@ class Archive(RuleBasedStateMachine):
         for name in "abc":
             self.write("A", f"{name}.mp4")
         self.run("A", recipe="first", title=0)
+        self.mirror = Mirror(self.catalog, self.root / "export")
         for number in range(copies):
             self.copy("A", number, "B", f"{'abc'[number]}.mp4")
         if copies:
@@ -336,6 +338,11 @@ class Archive(RuleBasedStateMachine):
         assert self.catalog.verify()["problems"] == []
 
     @invariant()
+    def the_exported_changes_add_up_to_a_full_export(self):
+        self.mirror.catch_up()
+        self.mirror.assert_equals_a_full_export()
+
+    @invariant()
     def no_sentence_is_lost_or_strays(self):
         self.on_disk()
         for _ in range(3):  # a sentence can pass to whatever takes a path of its video
@@ -468,7 +475,9 @@ class Killer:
     def _guarded(self, change):
         def guarded(folder, *names):
             if self._writes_left is not None and not names[-1].startswith("_writers"):
-                self._writes_left -= change.__name__ == "move" and not names[-1].startswith(("_runs", "reports"))
+                self._writes_left -= change.__name__ == "move" and not names[-1].startswith(
+                    ("_runs", "_changes", "reports")
+                )
                 if self._writes_left < 0:
                     raise Killed
             change(folder, *names)

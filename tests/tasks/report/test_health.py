@@ -36,7 +36,7 @@ def record(folder):
                 had_sources=outcome != "evaluated",
                 failures=["the disk is full"] * (outcome in ("failed", "interrupted")),
             )
-            save_record(store, summary, "a-writer-that-has-gone" if outcome == "died" else living.id)
+            save_record(store, summary, "a-writer-that-has-gone" if outcome == "died" else living.id, 0)
 
         yield record
 

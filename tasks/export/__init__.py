@@ -1,0 +1,1 @@
+"""What leaves the catalog: tables for other systems, edit lists and cuts."""
