@@ -138,6 +138,7 @@ class Recipe(Section):
     decoder: Annotated[Literal["pyav", "decord"], AnyCase] = "pyav"
     device: Device = "auto"
     thumbnails: ThumbnailSettings = ThumbnailSettings()
+    shots: Annotated[Section | None, _FalseIsOff] = None
     previews: Annotated[PreviewSettings | None, _FalseIsOff] = None
     objects: Annotated[ObjectSettings | None, _FalseIsOff] = None
     speech: Annotated[SpeechSettings | None, _FalseIsOff] = None

@@ -52,6 +52,14 @@ SHARDED = {
     "clips": pa.schema({**_CLIP, "start_s": _SECONDS, "end_s": _SECONDS, "shot": _COUNT, "contrast": pa.float32()}),
     "keyframes": pa.schema({**_CLIP, "time_s": _SECONDS, "jpeg": pa.binary()}),
     "looks": pa.schema({**_CLIP, "colours": pa.binary(COLOUR_BYTES), "flaw": _TEXT}),
+    "shots": pa.schema(
+        {
+            "video_id": _TEXT,
+            **dict.fromkeys(("shot", "start_frame", "end_frame"), _COUNT),
+            **dict.fromkeys(("start_s", "end_s"), _SECONDS),
+            "transition": _TEXT,
+        }
+    ),
     "thumbnails": pa.schema({**_SEGMENT, "clips": pa.list_(_COUNT), "model": _TEXT, "preview": _TEXT}),
     "objects": pa.schema(
         {**_CLIP, "label": _TEXT, **dict.fromkeys(("score", "left", "top", "right", "bottom"), pa.float32())}

@@ -21,6 +21,7 @@ Timed = tuple[float, VideoFrame]
 
 # Leaving out frames that nothing refers to can be switched on and off mid-stream in these.
 SKIPS_SAFELY = {"h264", "hevc", "mpeg2video", "mpeg1video"}
+SKIMMING_THREADS = 4
 NO_FRAME = "not one of its frames can be decoded; copy it again"
 
 
@@ -89,6 +90,10 @@ class PyAvVideo:
         chosen = np.minimum(starts[:, None] + np.arange(length), ends[:, None] - 1)
         return self._frames_of(np.isin(times, in_order[chosen])), set(keys.tolist())
 
+    def skim(self, close: np.ndarray) -> Iterator[Timed]:
+        """Rough frames, quickly: those of the packets marked `close`, and all that others refer to."""
+        return self._every_frame(close)
+
     def _clip_on_screen(self, clip: int) -> int:
         times = self.timeline.times
         return clip_at(np.nanmax(times[times < (clip + 1) * CLIP_SECONDS - TOLERANCE_S]))
@@ -138,9 +143,11 @@ class PyAvVideo:
             return decode(wanted, None)
         return nvdec.fastest_frames(decode, wanted, self._gpu)
 
-    def _every_frame(self) -> Generator[Timed]:
+    def _every_frame(self, close: np.ndarray | None = None) -> Generator[Timed]:
         times = self.timeline.times
-        with closing(self._decode(np.ones(len(times), bool))) as frames:
+        if close is not None and not self.timeline.ordered:  # such frames are timed by counting them
+            close = np.ones(len(times), bool)
+        with closing(self._decode(np.ones(len(times), bool), close=close)) as frames:
             if self.timeline.ordered:
                 timed = ((times[frame.pts], frame) for frame in frames if frame.pts is not None)
                 yield from ((float(time_s), frame) for time_s, frame in timed if not np.isnan(time_s))
@@ -153,14 +160,23 @@ class PyAvVideo:
                     yield float(in_order[min(rank, len(in_order) - 1)]), frame
 
     def _decode(
-        self, feed: np.ndarray, wanted: np.ndarray | None = None, gpu: int | None = None
+        self,
+        feed: np.ndarray,
+        wanted: np.ndarray | None = None,
+        gpu: int | None = None,
+        close: np.ndarray | None = None,
     ) -> Generator[VideoFrame]:
-        """The wanted frames (or all), each with its packet's number as its `pts`."""
+        """The wanted frames (or all), each with its packet's number as its `pts`. `close` is as for `skim`."""
         keep = feed if wanted is None else np.isin(np.arange(len(feed)), wanted)
         with open_video(self._path) as (container, stream):
             decoder = Decoder(stream, gpu)
             may_skip = self.timeline.codec in SKIPS_SAFELY
             codec = decoder.codec
+            if close is not None:
+                codec.options = {"skip_loop_filter": "all"}
+                codec.thread_count = SKIMMING_THREADS
+                codec.thread_type = "AUTO"
+            needed = keep if close is None else close
 
             def frames_of(packet: av.Packet | None) -> list[VideoFrame]:
                 return [frame for frame in decoder.frames(packet) if frame.pts is None or keep[frame.pts]]
@@ -173,7 +189,7 @@ class PyAvVideo:
                     continue
                 packet.pts = packet.dts = number
                 if may_skip:
-                    codec.skip_frame = "DEFAULT" if keep[number] else "NONREF"
+                    codec.skip_frame = "DEFAULT" if needed[number] else "NONREF"
                 yield from frames_of(packet)
                 if number == last or not feed[number + 1]:
                     yield from frames_of(None)

@@ -37,6 +37,7 @@ class Timeline:
     codec: str
     truncated: bool
     timecode: str | None
+    sizes: np.ndarray  # (packets,) bytes
 
     def from_zero(self, first_s: float) -> "Timeline":
         times = self.times - first_s
@@ -73,7 +74,7 @@ def scan(container: InputContainer, stream: VideoStream, tick: Callable[[], None
             last_corrupt[packet.stream_index] = packet.is_corrupt
             if packet.stream_index == stream.index:
                 pts, dts = (math.nan if stamp is None else stamp for stamp in (packet.pts, packet.dts))
-                rows.extend((pts, dts, packet.duration or 0, packet.is_keyframe + 2 * packet.is_discard))
+                rows.extend((pts, dts, packet.duration or 0, packet.is_keyframe + 2 * packet.is_discard, packet.size))
                 count += 1
                 if count > MAX_FRAMES:
                     raise UnusableError("too_long", TOO_LONG)
@@ -82,7 +83,7 @@ def scan(container: InputContainer, stream: VideoStream, tick: Callable[[], None
                     cut_short |= _reports_early_end(log)
         if not count:
             raise UnusableError("unreadable", "its video stream has no frames; copy it again")
-        timeline = _timeline(container, stream, np.frombuffer(rows).reshape(-1, 4))
+        timeline = _timeline(container, stream, np.frombuffer(rows).reshape(-1, 5))
         cut_short |= _reports_early_end(log) or any(last_corrupt.values())
         return replace(timeline, truncated=cut_short or _short_of_header(container, stream, timeline))
 
@@ -115,7 +116,9 @@ def _timeline(container: InputContainer, stream: VideoStream, rows: np.ndarray) 
     if timecode:  # PyAV keeps bytes that are not UTF-8 as surrogates, which Parquet cannot hold
         timecode = timecode.encode(errors="surrogateescape").decode(errors="replace")
     codec = stream.codec_context.codec.canonical_name
-    return Timeline(times, flags & 1 > 0, float(times[last] + last_s), ordered, codec, False, timecode)
+    return Timeline(
+        times, flags & 1 > 0, float(times[last] + last_s), ordered, codec, False, timecode, rows[:, 4].copy()
+    )
 
 
 def _fill_gaps(stamps: np.ndarray, durations: np.ndarray) -> np.ndarray:

@@ -19,12 +19,13 @@ from reelmill.tasks.steps.contract import INPUTS, Step, steps_needed
 GROUP = "reelmill.steps"
 # Each with the recipe's key that turns it on.
 BUILT_IN = {
+    "shots": ("shots", "reelmill.tasks.shots.step:Shots"),
     "previews": ("previews", "reelmill.tasks.thumbnails.previews:Previews"),
     "sprites": ("previews", "reelmill.tasks.thumbnails.sprites:Sprites"),
     "objects": ("objects", "reelmill.tasks.steps.objects:Objects"),
     "speech": ("speech", "reelmill.tasks.steps.speech:Speech"),
 }
-_FOLDERS = [*SIDE_FOLDERS, *"analysis metadata reports screen_text shots".split()]
+_FOLDERS = [*SIDE_FOLDERS, *"analysis metadata reports screen_text".split()]
 _WORDS = "captured duration extract frames ocr steps subtitles text".split()
 RESERVED = {*SCHEMAS, *VECTOR_TABLES, *INPUTS, *EXAMPLES, *SPELLINGS, *_FOLDERS, *_WORDS}
 FILLABLE = ("thumbnails.preview",)

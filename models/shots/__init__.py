@@ -1,0 +1,1 @@
+"""Finding cuts, dissolves, fades and wipes among tiny pictures."""
