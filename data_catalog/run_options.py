@@ -18,6 +18,8 @@ class RunOptions:
     recipe: str | None = option("Default: the catalog's own, or else `default`.", "NAME|FILE")
     model: str | None = option("A trained model, in place of the recipe's own.", "NAME")
     sentences: str | None = option("A table of videos and sentences, for thumbnails.", "FILE")
+    metadata: str | None = option("A table of videos and their fields, to filter on.", "FILE")
+    date_order: str | None = option("Whether its dates have the day or the month first.", "dmy|mdy")
     video_column: str | None = option("The file's column that names the video.", "NAME")
     text_column: str | None = option("The file's column that holds the text.", "NAME")
     images: bool = option("Take images too, each as one clip.")
@@ -34,6 +36,10 @@ class RunOptions:
     accept_losses: bool = option("Let a new recipe go live, though some videos then leave search.")
     recheck: bool = option("Read older videos in full, for faults that their headers cannot show.")
     force: bool = option("Use the model of --model, though it failed its checks.")
+
+    @property
+    def needs_sources(self) -> bool:
+        return not (self.recipe or self.model or self.metadata)
 
 
 def with_run_options[Function: Callable[..., Any]](

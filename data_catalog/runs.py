@@ -41,6 +41,8 @@ class RunSummary:
     pruned: int = 0
     thumbnails: int = 0
     unmatched_sentences: int = 0
+    metadata_rows: int = 0  # of the file that this run was given
+    unmatched_metadata: int = 0
     footage_s: float = 0
     bytes: int = 0  # of the processed files
     made: dict[str, int] = field(default_factory=dict)  # by each step after extraction

@@ -19,6 +19,7 @@ Line = tuple[int, Sequence[Any]]
 
 SEPARATORS = ",;\t|"
 HEADER_WITHIN_ROWS = 30
+TOO_MANY_CELLS = "it has more cells than the header; put quotes around text that holds the separator"
 SPREADSHEETS = {".xlsx", ".xlsm", ".xls", ".ods"}
 
 
@@ -50,6 +51,21 @@ class Row:
         return sum(float(part) * 60**power for power, part in enumerate(text.replace(",", ".").split(":")[::-1]))
 
 
+@dataclass(frozen=True)
+class Sheet:
+    """Every column of a table, with each value as the file has it. A line is as long as the header."""
+
+    header: list[str]
+    lines: list[Line]
+
+    def find(self, choices: Sequence[str]) -> list[int]:
+        """The columns that are called so, the best first."""
+        return _called(self.header, choices)
+
+    def column(self, number: int) -> list[Any]:
+        return [values[number] for _, values in self.lines]
+
+
 class NoHeaderError(InputError):
     pass
 
@@ -66,7 +82,7 @@ def read_table(path: str, required: Aliases, optional: Aliases | None = None, *,
     first_seen: Sequence[Any] = ()
     tables: list[list[Row]] = []
     for lines in _readings(path):
-        for _, header in itertools.islice((line for line in lines if any(map(_text, line[1]))), HEADER_WITHIN_ROWS):
+        for _, header in itertools.islice((line for line in lines if any(map(cell_text, line[1]))), HEADER_WITHIN_ROWS):
             first_seen = max(first_seen, header, key=len)
             found = _columns(header, {**required, **(optional or {})})
             if required.keys() <= found.keys():
@@ -74,13 +90,61 @@ def read_table(path: str, required: Aliases, optional: Aliases | None = None, *,
                 break
         if tables and not is_binary(path):  # the other readings are of the same lines
             break
+    if not tables:
+        raise _no_header(path, first_seen, required.values())
+    _check_one_sheet(path, tables)
+    return max(tables, key=len)
+
+
+def read_sheet(path: str, key_column: Sequence[str]) -> Sheet:
+    """The table whose header has a column that is called one of these, and any other."""
+    first_seen: Sequence[Any] = ()
+    found: list[tuple[Line, Iterator[Line]]] = []
+    refusals = []
+    for lines in _readings(path):
+        widest = 0
+        try:
+            for line in itertools.islice((line for line in lines if any(map(cell_text, line[1]))), HEADER_WITHIN_ROWS):
+                titles = list(filter(None, map(cell_text, line[1])))
+                first_seen = max(first_seen, line[1], key=len)
+                # Neither `File: export.csv` above the table is its header, nor a row in it whose type is `Video`.
+                is_widest = len(titles) > widest or len(titles) == 2
+                if len(titles) > 1 and is_widest and not titles[0].endswith(":") and _called(line[1], key_column):
+                    found.append((line, lines))
+                    break
+                widest = max(widest, len(titles))
+        except InputError as error:  # perhaps only with this separator
+            refusals.append(error)
+    if not found:
+        raise refusals[0] if refusals else _no_header(path, first_seen, [key_column])
+    if not is_binary(path):  # the readings are of the same lines
+        found = [min(found, key=lambda reading: (reading[0][0], -len(reading[0][1])))]
+    sheets = [_sheet(path, header, lines) for (_, header), lines in found]
+    _check_one_sheet(path, [sheet.lines for sheet in sheets])
+    return max(sheets, key=lambda sheet: len(sheet.lines))
+
+
+def _sheet(path: str, header: Sequence[Any], lines: Iterable[Line]) -> Sheet:
+    sheet = Sheet([cell_text(title).strip() for title in header], [])
+    for number, values in lines:
+        if any(map(cell_text, values[len(header) :])):
+            raise Row(path, number, {}).error(TOO_MANY_CELLS)
+        values = [*values, *[None] * len(header)][: len(header)]
+        is_header = all(_key(value) == _key(title) for value, title in zip(values, header, strict=True))
+        if any(map(cell_text, values)) and not is_header:  # joined files repeat it
+            sheet.lines.append((number, values))
+    return sheet
+
+
+def _check_one_sheet(path: str, tables: Sequence[Sequence[Any]]) -> None:
     if (sheets := sum(map(bool, tables))) > 1:
         raise InputError(f"{path}: {sheets} of its sheets have these columns; save the rows that you mean as one sheet")
-    if tables:
-        return max(tables, key=len)
-    wanted = " and ".join(f"one of {'/'.join(names)}" for names in required.values())
-    seen = ", ".join(_text(title).lstrip() for title in first_seen)[:120] or "nothing"
-    raise NoHeaderError(f"{path}: no header row names the columns (found: {seen}); add one with {wanted}")
+
+
+def _no_header(path: str, first_seen: Sequence[Any], required: Iterable[Sequence[str]]) -> NoHeaderError:
+    wanted = " and ".join(f"one of {'/'.join(names)}" for names in required)
+    seen = ", ".join(cell_text(title).lstrip() for title in first_seen)[:120] or "nothing"
+    return NoHeaderError(f"{path}: no header row names the columns (found: {seen}); add one with {wanted}")
 
 
 def _spread(lines: Iterable[Line], column: int | None) -> Iterator[Line]:
@@ -96,27 +160,32 @@ def _rows(path: str, header: Sequence[Any], columns: dict[str, int], lines: Iter
     for column in columns.values():
         if names.count(names[column]) > 1:
             raise InputError(f"{path}: two columns are called {header[column]}; rename one")
-    padded = {index for index, title in enumerate(header) if _text(title).startswith(" ")}  # as in `a, b, c`
+    padded = {index for index, title in enumerate(header) if cell_text(title).startswith(" ")}  # as in `a, b, c`
     for number, values in lines:
-        cells = [_text(value).lstrip() if index in padded else _text(value) for index, value in enumerate(values)]
+        cells = [
+            cell_text(value).lstrip() if index in padded else cell_text(value) for index, value in enumerate(values)
+        ]
         row = Row(path, number, {name: cells[index] for name, index in columns.items() if index < len(cells)})
         if any(cells[len(header) :]):
-            raise row.error("it has more cells than the header; put quotes around text that holds the separator")
+            raise row.error(TOO_MANY_CELLS)
         if any(row.cells.values()) and not all(_key(row[name]) == names[i] for name, i in columns.items()):
             yield row  # the second test drops the header that joined files repeat
 
 
 def _columns(header: Sequence[Any], aliases: Aliases) -> dict[str, int]:
+    return {column: places[0] for column, choices in aliases.items() if (places := _called(header, choices))}
+
+
+def _called(header: Sequence[Any], choices: Sequence[str]) -> list[int]:
     names = list(map(_key, header))
-    found = {column: [names.index(k) for k in map(_key, choices) if k in names] for column, choices in aliases.items()}
-    return {column: places[0] for column, places in found.items() if places}
+    return [names.index(key) for key in dict.fromkeys(map(_key, choices)) if key in names]
 
 
 def _key(header: Any) -> str:
-    return re.sub(r"[\W_]", "", _text(header).casefold())
+    return re.sub(r"[\W_]", "", cell_text(header).casefold())
 
 
-def _text(value: Any) -> str:
+def cell_text(value: Any) -> str:
     if value is None or (isinstance(value, float) and math.isnan(value)):
         return ""
     return str(int(value) if isinstance(value, float) and value.is_integer() else value).rstrip()
@@ -189,11 +258,13 @@ def _parquet(path: str) -> Iterator[Line]:
 
 def _json_lines(path: str) -> Iterator[Line]:
     records = {}
+    titles: dict[str, str] = {}  # each key as it was first spelled
     for number, line in numbered_lines(path):
         try:
             if line.strip():
-                records[number] = {_key(key): value for key, value in json.loads(line).items()}
+                given = json.loads(line).items()
+                records[number] = {titles.setdefault(_key(key) or key, key): value for key, value in given}
         except (ValueError, AttributeError, RecursionError) as error:
             raise InputError(f"{path}, line {number}: not a JSON object; write one object on each line") from error
-    header = list(dict.fromkeys(key for record in records.values() for key in record))
+    header = list(titles.values())
     return iter([(0, header), *((n, [record.get(key) for key in header]) for n, record in records.items())])

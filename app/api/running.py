@@ -40,7 +40,7 @@ class Running(Handle):
 
         store = self._store
         given = _as_run_options(options)
-        paths = distinct_sources(store, one_or_more(sources), needed=not (given.recipe or given.model))
+        paths = distinct_sources(store, one_or_more(sources), needed=given.needs_sources)
         selection_of(given)
         check_can_hold_catalog(store)
         if dry_run:
@@ -135,6 +135,7 @@ def _as_run_options(options: dict[str, Any]) -> RunOptions:
         given,
         recipe=path_of(given.recipe),
         sentences=given.sentences and normalise(given.sentences),
+        metadata=given.metadata and normalise(given.metadata),
         since=moment(given.since),
         until=moment(given.until),
         include=list(one_or_more(given.include or ())),

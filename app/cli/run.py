@@ -109,8 +109,12 @@ def _print_summary(summary: RunSummary, *, aside: bool) -> None:
         line += f", {clock(summary.footage_s)} of footage, {summary.footage_s / took_s:,.1f}x real time"
     extras = [f"{name} {count:,}" for name in ("pending", "missing", "pruned") if (count := getattr(summary, name))]
     counts = ", ".join([f"{line})", f"skipped {summary.skipped:,}", f"rejected {summary.rejected:,}", *extras])
-    has_counts = summary.had_sources or summary.failures
-    say(f"{counts}." if has_counts else f"Ran recipe {summary.recipe} on the stored features.", error=aside)
+    if summary.had_sources or summary.failures:
+        say(f"{counts}.", error=aside)
+    elif not summary.metadata_rows:
+        say(f"Ran recipe {summary.recipe} on the stored features.", error=aside)
+    if summary.metadata_rows:
+        say(f"Read {counted(summary.metadata_rows, 'row')} of metadata. `reelmill fields` lists it.", error=aside)
     if made := {step: count for step, count in summary.made.items() if step != "thumbnails"}:
         say(f"Added {_by_name(made)}.", error=aside)
     if summary.waiting:

@@ -7,7 +7,7 @@ from reelmill.data_catalog.writer import Writer
 from reelmill.models.runtime.gpus import idle_gpu_note
 from reelmill.tasks.ingest import checkpoints
 from reelmill.tasks.ingest.plan import Plan, make_plan, storable, unread_sizes
-from reelmill.tasks.lifecycle import missing, sentences
+from reelmill.tasks.lifecycle import metadata, missing, sentences
 from reelmill.tasks.lifecycle.survey import Survey
 from reelmill.tasks.lifecycle.verify import settle_strays
 from reelmill.tasks.search.recipe_features import features_needed, to_extract
@@ -20,6 +20,7 @@ def prepare(writer: Writer, survey: Survey, recipe: Recipe, options: RunOptions,
     settle_strays(writer)
     checkpoints.discard_abandoned(store.side_files)
     sentences.remember(writer, survey.captions)
+    metadata.remember(writer, survey.metadata, summary)
     for listing in listings:
         for path in listing.unreadable:
             summary.give_example("unreadable", f"{storable(path)}: cannot be read; check its permissions or link")
@@ -41,4 +42,6 @@ def reconcile(writer: Writer, survey: Survey, plan: Plan, options: RunOptions, s
     if survey.selection.is_everything:
         missing.mark_missing(writer, survey.listings, survey.known_paths, summary, confirmed=options.allow_missing)
     missing.follow_moves(writer, survey.listings, summary)
-    sentences.match(writer, unread_sizes(writer.store, plan), summary)
+    unread = unread_sizes(writer.store, plan)
+    sentences.match(writer, unread, summary)
+    metadata.match(writer, unread, summary)

@@ -24,6 +24,7 @@ from reelmill.data_catalog.stored_features import by_shard
 from reelmill.data_catalog.writer import Edit, Writer
 from reelmill.tasks.ingest import checkpoints
 from reelmill.tasks.ingest.plan import Plan, storable, unread_sizes
+from reelmill.tasks.lifecycle import metadata
 from reelmill.tasks.lifecycle.survey import Survey
 from reelmill.tasks.search import index, sentence_cache
 
@@ -155,6 +156,7 @@ def _purge(writer: Writer, videos: pa.Table, scrub: Sequence[str] = ()) -> None:
     sentences = without(writer.store.read_shard("given_sentences"), "video_id", ids)
     waiting = naming_them(sentences.filter(sentences["video_id"].is_null()), "name")
     writer.put_rows("given_sentences", [without(sentences, "name", waiting)])
+    metadata.forget(writer, ids, lambda waiting: naming_them(waiting, "name"))
     for video_id in folder.listing(CHECKPOINTS).keys() & ids:
         checkpoints.discard(folder, video_id)
     for video_id in folder.listing(PREVIEWS).keys() & ids:

@@ -1,27 +1,15 @@
-"""Remembering given sentences, and keeping each with its video through renames and edits.
+"""Remembering given sentences. following.py keeps each with its video."""
 
-A row is tied to a video once, by its name. From then on it knows the video's paths, so that when one of those files
-is exported again, the new content inherits the sentence. The old content keeps it too, in case it comes back.
-"""
-
-import math
-import os
-import time
 from collections import defaultdict
 from collections.abc import Collection
-from typing import Any
 
 from reelmill.data_catalog.captions import Caption
-from reelmill.data_catalog.filters import live_copies
-from reelmill.data_catalog.names import AmbiguousNameError, VideoNames, removed_copies
 from reelmill.data_catalog.runs import RunSummary
 from reelmill.data_catalog.schemas import rows
-from reelmill.data_catalog.store import Store
 from reelmill.data_catalog.writer import Writer
+from reelmill.tasks.lifecycle.following import Places, Row, next_given_at, past_the_end, tied_by_name, with_heirs
 
 TABLE = "given_sentences"
-
-Row = dict[str, Any]
 
 
 def remember(writer: Writer, captions: list[Caption]) -> None:
@@ -30,10 +18,9 @@ def remember(writer: Writer, captions: list[Caption]) -> None:
         stored = writer.store.read_shard(TABLE).to_pylist()
         if not (stored or captions):
             return
-        # Later files must rank higher even if the clock has gone back.
-        given_at = max(time.time(), math.nextafter(max((row["given_at"] for row in stored), default=0), math.inf))
+        given_at = next_given_at(stored)
         names = {caption.video for caption in captions}
-        places = _Places(writer.store)
+        places = Places(writer.store)
         kept = [places.updated(row) for row in stored if row["video_id"] or row["name"] not in names]
         given = [
             {"name": c.video, "sentence": c.text, "start_s": c.start_s, "end_s": c.end_s, "given_at": given_at}
@@ -44,109 +31,25 @@ def remember(writer: Writer, captions: list[Caption]) -> None:
 
 
 def match(writer: Writer, unread_sizes: Collection[int], summary: RunSummary) -> None:
-    """Tie new rows to their videos, and hand sentences on to edited files. A video keeps only its newest rows.
-
-    A file that is still unread may be a video of that size under a new name, so what replaced that one must wait.
-    """
+    """Tie new rows to their videos, and hand sentences on to edited files. A video keeps only its newest rows."""
     store = writer.store
     with writer.transaction():
         stored = store.read_shard(TABLE).to_pylist()
         if not stored:
             return
-        places = _Places(store)
+        places = Places(store)
         tied = [places.updated(row) for row in stored if row["video_id"]]
-        tied = _newest(_with_heirs(tied, places, unread_sizes))
-        new, unmatched = _tied_by_name(store, [row for row in stored if not row["video_id"]], tied, places)
+        tied = _newest(with_heirs(tied, places, unread_sizes, kin="name"))
+        new, unmatched = tied_by_name(store, [row for row in stored if not row["video_id"]], tied, places)
         matched = [*_newest([*tied, *new]), *(row for row, _ in unmatched)]
         if matched != stored:
             writer.put_rows(TABLE, [rows(TABLE, matched)])
-    for row in matched:
-        if (row["start_s"] or 0) >= places.videos.get(row["video_id"], {}).get("duration_s", math.inf):
-            unmatched.append((row, "the segment starts after the video ends"))
+    unmatched += past_the_end(matched, places)
     last_given_at = max(row["given_at"] for row in stored)
     for row, problem in unmatched:
         if row["given_at"] == last_given_at:
             summary.unmatched_sentences += 1
             summary.give_example("unmatched_sentences", f"{row['name']}: {problem}", problem)
-
-
-class _Places:
-    """Where each video is now."""
-
-    def __init__(self, store: Store) -> None:
-        videos = store.read("videos")
-        copies = live_copies(store.read("files"), videos)
-        facts = videos.select(["video_id", "path", "size", "duration_s", "missing"]).to_pylist()
-        self.videos = {video["video_id"]: video for video in facts}
-        self.video_at = dict(zip(copies["path"].to_pylist(), copies["video_id"].to_pylist(), strict=True))
-        self._by_stem = {os.path.splitext(path)[0]: video_id for path, video_id in self.video_at.items()}
-        self._paths: dict[str, list[str]] = defaultdict(list)
-        for path, video_id in self.video_at.items():
-            self._paths[video_id].append(path)
-
-    def is_live(self, video_id: str | None) -> bool:
-        return video_id in self.videos and not self.videos[video_id]["missing"]
-
-    def updated(self, row: Row) -> Row:
-        """A video that has gained a path has moved, and so has no claim on what takes its old ones."""
-        if row["video_id"] not in self.videos:
-            return row
-        now = self._paths.get(row["video_id"], [])
-        if row["paths"] is not None and set(now) <= set(row["paths"]):
-            return row
-        return {**row, "paths": sorted(now) or [self.videos[row["video_id"]]["path"]]}
-
-    def successor(self, video_id: str, path: str) -> str | None:
-        """The other video that has taken this path, or, if this one has gone, the same under another suffix."""
-        found = self.video_at.get(path)
-        if not found and not self.is_live(video_id):
-            found = self._by_stem.get(os.path.splitext(path)[0])
-        return found if found != video_id else None
-
-
-def _with_heirs(tied: list[Row], places: _Places, unread_sizes: Collection[int]) -> list[Row]:
-    """An heir that has sentences of its own keeps those, unless they are an older wording under the same name."""
-    by_video = defaultdict(list)
-    for row in tied:
-        by_video[row["video_id"]].append(row)
-    for video_id, own in list(by_video.items()):
-        if video_id not in places.videos or places.videos[video_id]["size"] in unread_sizes:
-            continue
-        for path in own[0]["paths"]:
-            if not (heir := places.successor(video_id, path)):
-                continue
-            by_video[video_id] = [{**r, "paths": [p for p in r["paths"] if p != path]} for r in by_video[video_id]]
-            if all(r["name"] == own[0]["name"] and r["given_at"] < own[0]["given_at"] for r in by_video.get(heir, ())):
-                by_video[heir] = [places.updated({**row, "video_id": heir, "paths": None}) for row in own]
-    return [row for own in by_video.values() for row in own]
-
-
-def _tied_by_name(
-    store: Store, untied: list[Row], tied: list[Row], places: _Places
-) -> tuple[list[Row], list[tuple[Row, str]]]:
-    """The rows that now have a video, and the others, each with its problem. Those of removed videos are dropped."""
-    if not untied:
-        return [], []
-    names = VideoNames(store)
-    removed = VideoNames(store, removed_copies(store))
-    # A file that is given every night goes on naming a renamed video as it did.
-    oldest_first = sorted(tied, key=lambda row: (places.is_live(row["video_id"]), row["given_at"]))
-    named_before = {row["name"]: row["video_id"] for row in oldest_first}
-    paths = {row["video_id"]: row["paths"] for row in tied}
-    found = []
-    unmatched = []
-    for row in untied:
-        try:
-            now = names.find(row["name"])
-            before = named_before.get(row["name"])
-            video_id = before if places.is_live(before) and not places.is_live(now) else now or before
-            if video_id:
-                found.append(places.updated({**row, "video_id": video_id, "paths": paths.get(video_id)}))
-            elif not removed.find(row["name"]):
-                unmatched.append((row, "no video has this name"))
-        except AmbiguousNameError:
-            unmatched.append((row, "several videos have this name; give the path"))
-    return found, unmatched
 
 
 def _newest(tied: list[Row]) -> list[Row]:

@@ -8,12 +8,14 @@ import pyarrow as pa
 from reelmill.data_catalog.captions import Caption, CaptionFile, read_captions
 from reelmill.data_catalog.errors import InputError
 from reelmill.data_catalog.filters import present
+from reelmill.data_catalog.metadata_file import MetadataFile
 from reelmill.data_catalog.recipe import Recipe
 from reelmill.data_catalog.run_options import RunOptions
 from reelmill.data_catalog.store import Manifest, Store
 from reelmill.models import extras
 from reelmill.tasks.ingest.discover import Listing, Selection, discover, distinct_sources, wants_images
 from reelmill.tasks.ingest.sniff import text_files
+from reelmill.tasks.lifecycle.metadata import read_given
 from reelmill.tasks.lifecycle.recipes import choose_recipe
 from reelmill.tasks.lifecycle.requirements import requirements_of
 
@@ -26,6 +28,7 @@ class Survey:
     known_paths: pa.ChunkedArray  # before the listings were made
     listings: list[Listing]
     selection: Selection
+    metadata: MetadataFile
 
 
 def selection_of(options: RunOptions) -> Selection:
@@ -55,9 +58,9 @@ def take_survey(store: Store, sources: Sequence[str], options: RunOptions) -> Su
     known_paths = present(store.read("files"))["path"]
     listings = [
         _videos_only(discover(source, options.images or wants_images(store, source)), known_paths)
-        for source in distinct_sources(store, sources, needed=not (options.recipe or options.model))
+        for source in distinct_sources(store, sources, needed=options.needs_sources)
     ]
-    return Survey(manifest, recipe, captions, known_paths, listings, selection)
+    return Survey(manifest, recipe, captions, known_paths, listings, selection, read_given(store, options, listings))
 
 
 def _videos_only(listing: Listing, known_paths: pa.ChunkedArray) -> Listing:

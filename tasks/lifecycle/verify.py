@@ -11,8 +11,9 @@ import pyarrow.compute as pc
 from reelmill.data_catalog.errors import InputError
 from reelmill.data_catalog.filters import has_encoder, only, present, without
 from reelmill.data_catalog.schemas import IMPORTED, SCHEMAS, UNSHARDED, VECTOR_TABLES, vector_matrix
-from reelmill.data_catalog.store import Store
+from reelmill.data_catalog.store import FIRST_SHARD, Store
 from reelmill.data_catalog.writer import Writer
+from reelmill.tasks.lifecycle import metadata
 
 
 @dataclass
@@ -49,6 +50,8 @@ def verify(store: Store) -> Verdict:
     for table in UNSHARDED:
         for shard in store.shards(table):
             _read(store, table, shard, verdict)
+    if _read(store, metadata.TABLE, FIRST_SHARD, Verdict()) is not None:
+        verdict.problems += metadata.problems(store, seen["video_id"])
     for column, counts in seen.items():
         verdict.problems += [f"{column} {key} has {count} rows" for key, count in counts.items() if count > 1]
     return verdict

@@ -60,10 +60,12 @@ class Field:
 
 class MetadataIndex:
     def __init__(self, table: pa.Table, video_ids: pa.Array, videos: pa.Table, clips: np.ndarray) -> None:
-        """`videos` and `clips` have a row for each of `video_ids`."""
+        """`videos` and `clips` have a row for each of `video_ids`. That of `videos` is null if it is not live."""
         self.names = fields_of(table)
         self._videos = videos
-        numbers = pc.index_in(table["video_id"], video_ids)
+        numbers = pc.index_in(
+            table["video_id"], pc.if_else(videos["path"].is_valid(), video_ids, None).combine_chunks()
+        )
         self.table = table.filter(numbers.is_valid())
         owners = numbers.drop_null().to_numpy()
         self._start_s = self.table["start_s"].to_numpy()
