@@ -14,7 +14,7 @@ from reelmill.data_catalog.numbers import stored_number
 ORDERS = {DAY_FIRST: "day first", MONTH_FIRST: "month first"}
 
 _NUMERIC_DATE = re.compile(r"\d\d?[-/.]\d\d?[-/.]\d\d")
-_GROUP = "[ '\u2019\u00a0\u202f]"
+_GROUP = "['\u2019\u00a0\u202f]"
 _WITH_POINT = re.compile(rf"-?(0|[1-9]\d*|[1-9]\d{{0,2}}((,|{_GROUP})\d{{3}})+)(\.\d+)?")
 _WITH_COMMA = re.compile(rf"-?(0|[1-9]\d*|[1-9]\d{{0,2}}((\.|{_GROUP})\d{{3}})+)(,\d+)?")
 
@@ -76,6 +76,7 @@ def _of_numbers(texts: list[str]) -> Rewriting:
         return Rewriting(remark="its commas could mark thousands or decimals, so the field stays text; leave them out")
     if has_points:
         return Rewriting({text: re.sub(r"[^-.\d]", "", text) for text in texts})
-    if has_commas and any("," in text for text in texts):  # with dots alone, they may be versions or addresses
+    # With dots alone, they may be versions or addresses. 2018,2019 is two years.
+    if has_commas and any("," in text for text in texts) and not any(re.fullmatch(r"\d{4},\d{4}", t) for t in texts):
         return Rewriting({text: re.sub(r"[^-,\d]", "", text).replace(",", ".") for text in texts})
     return Rewriting()

@@ -12,16 +12,15 @@ import pyarrow as pa
 
 from reelmill.data_catalog.dates import readings
 from reelmill.data_catalog.folding import folded
-from reelmill.data_catalog.numbers import stored_number
+from reelmill.data_catalog.numbers import amount, stored_number
 
 Cell = str | list[str] | None
 
 # Among numbers or dates, these say that there is none. Among texts they are texts.
-PLACEHOLDERS = {
-    *r"- -- ? ?? n/a #n/a na n.a. nan nat none null \n unknown tbd tba tbc 0000-00-00".split(),
-    "\u2013",
-    "\u2014",
-}
+PLACEHOLDERS = set(
+    "- -- \u2013 \u2014 ? ?? n/a #n/a na n.a. nan nat none null \\n unknown tbd tba tbc 0000-00-00".split()
+)
+STRAY_SHARE = 0.2
 LONGEST_ITEM = 6  # words; a longer part is a clause
 
 _IDS = re.compile(r"(^|[\W_])(ids?|barcode|isbn|ean|upc|phone|zip|postcode|timecode|tc)$")
@@ -45,6 +44,18 @@ def typed_column(field: str, cells: Sequence[Cell]) -> pa.Array:
 def holds_ids(field: str) -> bool:
     """They stay text even while none has a leading zero."""
     return bool(_IDS.search(field))
+
+
+def stray_text(cells: Sequence[Cell]) -> int | None:
+    """The first cell that keeps a column text, though nearly all its others are numbers or dates."""
+    texts = {cell for cell in cells if isinstance(cell, str) and cell.lower() not in PLACEHOLDERS}
+    strays = set()
+    for text in texts:
+        if amount(text) is None and not readings(text):
+            strays.add(text)
+            if len(strays) > STRAY_SHARE * len(texts):
+                return None
+    return next((place for place, cell in enumerate(cells) if isinstance(cell, str) and cell in strays), None)
 
 
 def _typed(field: str, texts: Collection[str]) -> tuple[pa.DataType, dict[str, Any]]:

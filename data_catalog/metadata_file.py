@@ -13,7 +13,7 @@ from reelmill.data_catalog.captions import SEGMENT_COLUMNS, VIDEO_COLUMNS, segme
 from reelmill.data_catalog.conventions import rewriting
 from reelmill.data_catalog.dates import readings
 from reelmill.data_catalog.errors import InputError
-from reelmill.data_catalog.field_types import Cell, holds_ids
+from reelmill.data_catalog.field_types import Cell, holds_ids, stray_text
 from reelmill.data_catalog.metadata import PREFIX, field_name
 from reelmill.data_catalog.typed_table import NoHeaderError, Row, Sheet, cell_text, read_sheet
 
@@ -72,6 +72,11 @@ def read_metadata_file(
             result.date_orders[name] = change.date_order
         if change.remark:
             result.notes.append(f"{path}, column {header}: {change.remark}.")
+        elif texts and (stray := stray_text(columns[name])) is not None:
+            result.notes.append(
+                f"{path}, column {header}: line {sheet.lines[stray][0]} has no number or date, as most have, "
+                "so the field is not typed as one. Ranges pass over such cells."
+            )
     if not columns:
         raise InputError(f"{path}: it has no column but the video's and its segment's; add the fields")
     for place, (line, values) in enumerate(sheet.lines):

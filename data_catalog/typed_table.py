@@ -162,9 +162,7 @@ def _rows(path: str, header: Sequence[Any], columns: dict[str, int], lines: Iter
             raise InputError(f"{path}: two columns are called {header[column]}; rename one")
     padded = {index for index, title in enumerate(header) if cell_text(title).startswith(" ")}  # as in `a, b, c`
     for number, values in lines:
-        cells = [
-            cell_text(value).lstrip() if index in padded else cell_text(value) for index, value in enumerate(values)
-        ]
+        cells = [text.lstrip() if index in padded else text for index, text in enumerate(map(cell_text, values))]
         row = Row(path, number, {name: cells[index] for name, index in columns.items() if index < len(cells)})
         if any(cells[len(header) :]):
             raise row.error(TOO_MANY_CELLS)

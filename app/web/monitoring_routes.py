@@ -27,10 +27,11 @@ def metrics(request: Request) -> Response:
 
 @router.get("/reports/{run_id}.html")
 def report(request: Request, run_id: str) -> Response:
-    store = request.app.state.site.store
+    site = request.app.state.site
+    store = site.store
     if not (re.fullmatch(r"[0-9a-f-]{1,64}", run_id) and store.has_file(report_name(run_id))):
         raise HTTPException(404, "the catalog has no such report")
     page = store.read_file(report_name(run_id)).decode()
-    if not (shown := for_guests(page) if request.state.guest else page):
+    if not (shown := for_guests(page) if site.hides_messages(guest=request.state.guest) else page):
         raise HTTPException(403, "this older report shows whole paths, so it is served only to local users")
     return HTMLResponse(shown, headers={"content-security-policy": INLINE_POLICY})

@@ -127,12 +127,12 @@ def catalog_status(visit: Visiting) -> JSONResponse:
     state = status(visit.site.store)
     rejects = newest_rejects(site.store.read("rejects"), REJECTS_OF_A_REASON)
     counts = ("run_id", "outcome", "step", "processed", "skipped", "rejected", "pending")
-    # A run's examples and failures name files, workers and mounts.
     runs = [{**{key: run[key] for key in counts}, "failed": bool(run["failures"])} for run in state["runs"]]
     return JSONResponse(
         {
             **state,
-            **({"catalog": None, "runs": runs} if visit.guest else {}),
+            **({"catalog": None} if visit.guest else {}),
+            **({"runs": runs} if site.hides_messages(guest=visit.guest) else {}),
             "rejected_files": [
                 {
                     "path": below_source(row["source"], row["path"]) if visit.guest else row["path"],

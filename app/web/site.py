@@ -50,6 +50,10 @@ class Site:
             self.keyframes = KeyframeReader(self.store)  # first, so that it is never older than a request's corpus
             self._corpus = corpus
 
+    def hides_messages(self, *, guest: bool) -> bool:
+        """A run's messages name files, workers and mounts, and the columns of its metadata."""
+        return guest or self.fields is not None
+
     def without_locations(self, text: str) -> str:
         """For a guest, who is not told where the catalog and the sources are."""
         sources = {

@@ -22,6 +22,7 @@ from reelmill.tasks.search.ranking import Ranker
 from reelmill.tasks.search.recipe_features import space_of
 from reelmill.tasks.search.threads import one_blas_thread
 
+LISTED_VIDEOS = 1000
 MAP_CLIPS = 2000
 SUMMARY_CLIPS = 24
 CONTEXT_CLIPS = 5
@@ -60,7 +61,7 @@ class Engine:
         ranker = self._ranker(query, picture)
         if not (ranker.steps or query.feedback):
             if ranker.admitted.is_filtered:
-                return ranker.admitted.listing(query.top)
+                return ranker.admitted.listing(query.top if "top" in query.model_fields_set else LISTED_VIDEOS)
             raise InputError('the query is empty; describe what is on screen, as in "a dog on a beach"')
         return ranker.best(query.top)
 

@@ -46,7 +46,7 @@ def score(
             if filters and filters.are_given:
                 barred = filters.barred(block, some)
                 clip_scores[barred] = -np.inf
-                if by == "video":  # one that is partly left out scores as its best clip, as in the engine
+                if by == "video":  # one that is partly left out scores as its best clip
                     starts = starts_of(block.clips)
                     best = np.maximum.reduceat(clip_scores, starts)
                     scores = np.where(np.logical_or.reduceat(barred, starts), best, scores)

@@ -63,15 +63,17 @@ class MetadataIndex:
         """`videos` and `clips` have a row for each of `video_ids`. That of `videos` is null if it is not live."""
         self.names = fields_of(table)
         self._videos = videos
-        numbers = pc.index_in(
-            table["video_id"], pc.if_else(videos["path"].is_valid(), video_ids, None).combine_chunks()
-        )
+        live_ids = pc.if_else(videos["path"].is_valid(), video_ids, None)
+        numbers = pc.index_in(table["video_id"], live_ids.combine_chunks())
         self.table = table.filter(numbers.is_valid())
         owners = numbers.drop_null().to_numpy()
-        self._start_s = self.table["start_s"].to_numpy()
-        self._end_s = self.table["end_s"].to_numpy()
+        start_s = self.table["start_s"].to_numpy()
+        end_s = self.table["end_s"].to_numpy()
+        ends_s = np.where(np.isnan(end_s), np.nan_to_num(start_s, nan=np.inf), end_s)
+        self._end_ranks = np.unique(ends_s, return_inverse=True)[1]
+        self._latest_first = np.lexsort((self._end_ranks, -np.nan_to_num(start_s), owners))
         first_rows = starts_of(clips)
-        firsts, ends = (first_rows[owners] + clip for clip in _clips_of(self._start_s, self._end_s, clips[owners]))
+        firsts, ends = (first_rows[owners] + clip for clip in _clips_of(start_s, end_s, clips[owners]))
         bounds = np.unique(np.concatenate([first_rows, firsts, ends, [clips.sum()]]))
         self.starts = bounds[:-1]  # (stretches,) each one's first row of the corpus
         self.lengths = np.diff(bounds)
@@ -89,20 +91,18 @@ class MetadataIndex:
             rows = self.video_of[stretches]
         else:
             column = self.table[name].combine_chunks()
-            rows, stretches = self._holding(np.flatnonzero(column.is_valid().to_numpy(zero_copy_only=False)))
+            rows, stretches = self._holding(column.is_valid().to_numpy(zero_copy_only=False))
         return Field(name, column, rows, stretches, len(self.starts))
 
-    def _holding(self, given: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def _holding(self, is_given: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Each of these rows with each of its stretches, but for those where one that lies within it holds."""
+        given = self._latest_first[is_given[self._latest_first]]
         counts = self._ends[given] - self._firsts[given]
         rows = np.repeat(given, counts)
         stretches = spans(self._firsts[given], counts)
-        start_s = np.nan_to_num(self._start_s, nan=0)
-        end_s = np.where(np.isnan(self._end_s), np.nan_to_num(self._start_s, nan=np.inf), self._end_s)
-        end_ranks = np.unique(end_s, return_inverse=True)[1][rows]
-        order = np.lexsort((end_ranks, -start_s[rows], stretches))
+        order = np.argsort(stretches, kind="stable")
         # In this order, the rows before one start no earlier. So one of them lies within it if it ends no later.
-        ends = end_ranks[order] - stretches[order] * len(end_s)
+        ends = self._end_ranks[rows[order]] - stretches[order] * len(self._end_ranks)
         is_innermost = np.ones(len(order), bool)
         is_innermost[1:] = ends[1:] < np.minimum.accumulate(ends)[:-1]
         return rows[order[is_innermost]], stretches[order[is_innermost]]

@@ -93,7 +93,7 @@ def _terms(fields: Collection[str]) -> re.Pattern[str]:
 
 def _operator(term: re.Match[str], name: str, operand: re.Match[str], examples: dict[str, str]) -> Operator:
     if name not in examples:
-        raise ValueError(f"there is no operator or field {term['word']}:")
+        raise ValueError(f"there is no operator or field {term['word']}")
     if term["sign"]:
         raise ValueError(f"an operator cannot be negated or grouped, so leave out the {term['sign']}")
     if not (value := operand["quoted"] or operand["bare"] or "").strip():
@@ -109,12 +109,14 @@ def _filter(term: re.Match[str], field: str, operand: re.Match[str]) -> Operator
     value = operand[0].rstrip(",;")
     if operand.re is not _FILTER_VALUE or not re.sub(r'[\s"“”]', "", value):
         raise ValueError(f'it needs a value straight after the colon, with any quotes closed, as in {field}:"a b"')
+    if value.startswith("'"):
+        raise ValueError(f'a value takes double quotes, as in {field}:"a b"')
     return Operator(field, value, is_filter=True, negated=bool(term["sign"]))
 
 
 def _suggestion(word: str, operators: Collection[str], fields: Collection[str]) -> str:
     close = find_field(PREFIX + word, fields) or closest_field(word, [*fields, *operators], 0.6)
-    return f" here; did you mean {close}:?" if close else ""
+    return f", so did you mean {close}:?" if close else ""
 
 
 def _complaint(term: str, problem: str, operators: Collection[str], fields: Collection[str]) -> str:
