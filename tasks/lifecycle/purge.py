@@ -26,7 +26,7 @@ from reelmill.tasks.ingest import checkpoints
 from reelmill.tasks.ingest.plan import Plan, storable, unread_sizes
 from reelmill.tasks.lifecycle import metadata
 from reelmill.tasks.lifecycle.survey import Survey
-from reelmill.tasks.search import index, sentence_cache
+from reelmill.tasks.search import index, index_files, sentence_cache
 
 
 @dataclass(frozen=True)
@@ -183,5 +183,5 @@ def _scrub_records(writer: Writer, texts: Sequence[str]) -> None:
 
 def _rebuild_derived(writer: Writer) -> None:
     sentence_cache.forget(writer.store)
-    index.forget_cached(writer.store)
+    index_files.forget_cached(writer.store)
     index.build_index(writer, writer.store.manifest().active)

@@ -20,9 +20,9 @@ from reelmill.data_catalog.stored_features import searchable
 from reelmill.models.ranking import pooling
 from reelmill.models.runtime.machine import available_memory_bytes
 from reelmill.models.vectors import evenly, spans, starts_of, widened
-from reelmill.tasks.search import index
 from reelmill.tasks.search.fields import Fields
 from reelmill.tasks.search.metadata_index import MetadataIndex
+from reelmill.tasks.search import index, index_files
 from reelmill.tasks.search.query import Hit, hit
 from reelmill.tasks.search.recipe_features import encoder_of
 from reelmill.tasks.search.threads import CORES, cores
@@ -34,7 +34,7 @@ WATCHED = ("videos", "files", "objects", "speech", "given_sentences", "metadata"
 
 
 class Segment:
-    def __init__(self, opened: index.Opened) -> None:
+    def __init__(self, opened: index_files.Opened) -> None:
         arrays = opened.arrays
         self._file = opened.file
         self.video_ids = arrays["video_ids"]
@@ -68,13 +68,14 @@ class Corpus:
         live = searchable(store, self.encoder.name)
         name = self.encoder.name
         store.check_nothing_lost([name])
+        kind = index.index_of(name)
 
         def opened(file: str, shards: list[str]) -> Segment | None:
             if earlier and file in earlier._files and ((kept := earlier._files[file]) is None or kept.is_intact()):
                 return kept
-            return Segment(read) if (read := index.read_segment(store, name, file, shards)).arrays else None
+            return Segment(read) if (read := index_files.read_segment(store, kind, file, shards)).arrays else None
 
-        files = index.segments(store, name)
+        files = index_files.segments(store, kind)
         self._files: dict[str, Segment | None] = dict(
             zip(files, cores().map(opened, files, files.values()), strict=True)
         )

@@ -1,0 +1,158 @@
+"""The files of `_index`, each for one table's rows in eight shards: naming, writing and opening them.
+
+They are only a cache. A file is named after the state of the Parquet that it came from, and a reader that finds none
+for the present state makes its own.
+"""
+
+import hashlib
+import os
+import shutil
+import socket
+import tempfile
+import uuid
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import IO
+
+import pyarrow as pa
+
+from reelmill.data_catalog.location import download
+from reelmill.data_catalog.mounts import is_on_own_disk
+from reelmill.data_catalog.store import Store, again_if_replaced
+from reelmill.data_catalog.tally import tallied
+from reelmill.data_catalog.writer import INDEX, Writer, index_segment_of
+from reelmill.models.cache import cache_folder
+
+Arrays = dict[str, pa.Array]
+
+
+@dataclass(frozen=True)
+class IndexKind:
+    folder: str  # in `_index`
+    table: str
+    version: object  # of all else that decides what a file holds
+    build: Callable[[Store, Sequence[str]], Arrays]  # from these shards
+    is_worth_a_file: Callable[[Arrays], bool]  # in a reader's cache
+
+
+@dataclass(frozen=True)
+class Opened:
+    """A segment's arrays, with the file that they are mapped from, if another program can reach it."""
+
+    arrays: Arrays
+    file: "MappedFile | None" = None
+
+
+@dataclass(frozen=True)
+class MappedFile:
+    path: Path
+    status: os.stat_result
+
+    def was_overwritten(self) -> bool:
+        """In place, as `cp` restores a backup. A mapping outlasts its file's deletion or replacement, but not that."""
+        try:
+            now = os.stat(self.path)
+        except OSError:
+            return False
+        has_changed = (now.st_size, now.st_mtime_ns) != (self.status.st_size, self.status.st_mtime_ns)
+        return has_changed and os.path.samestat(now, self.status)
+
+
+def segments(store: Store, kind: IndexKind) -> dict[str, list[str]]:
+    """Each segment's file, as the present state names it, with its shards."""
+    stamps = store.shards(kind.table)
+    groups = defaultdict(list)
+    for shard in stamps:
+        groups[index_segment_of(shard)].append(shard)
+
+    def stamp(shards: list[str]) -> str:
+        return hashlib.sha256(repr([kind.version, *map(stamps.get, shards)]).encode()).hexdigest()[:12]
+
+    return {f"{INDEX}/{kind.folder}/{name}/{stamp(shards)}.arrow": shards for name, shards in groups.items()}
+
+
+def read_segment(store: Store, kind: IndexKind, name: str, shards: Sequence[str]) -> Opened:
+    """Mapped from a catalog on this machine's own disk, or else from its cache, where it is first copied or built."""
+    # In a home folder on NFS, each machine keeps its own copies, so that none deletes what another has mapped.
+    cached = _cached(store) / ("" if is_on_own_disk(cache_folder()) else socket.gethostname()) / name
+    kept = None
+    try:
+        for path in [Path(store.url, name), cached] if is_on_own_disk(store.url) else [cached]:
+            with suppress(OSError, pa.ArrowInvalid):
+                file = MappedFile(kept := path, path.stat())
+                return Opened(_mapped(path), file)
+        return _fetched_or_built(store, kind, name, shards, kept := cached)
+    finally:
+        with suppress(OSError):  # the cache may be read-only
+            for outdated in set(cached.parent.glob("*.arrow")) - {kept}:
+                outdated.unlink(missing_ok=True)
+
+
+def _fetched_or_built(store: Store, kind: IndexKind, name: str, shards: Sequence[str], cached: Path) -> Opened:
+    staged = _new_file(cached.parent)
+    try:
+        try:
+            again_if_replaced(lambda: download(f"{store.url}/{name}", str(staged)))
+            arrays = _mapped(staged)
+        except (FileNotFoundError, pa.ArrowInvalid):
+            if not kind.is_worth_a_file(arrays := kind.build(store, shards)):
+                return Opened(arrays)
+            with staged.open("wb") as file:
+                _write(arrays, file)
+            arrays = _mapped(staged)
+        if staged.parent != cached.parent:
+            return Opened(arrays)
+        status = staged.stat()
+        return Opened(arrays, MappedFile(staged.replace(cached), status))
+    finally:
+        staged.unlink(missing_ok=True)
+
+
+def _new_file(folder: Path) -> Path:
+    """In `folder` if that can be written. Else a temporary one, which lasts as long as it is mapped."""
+    name = f"reelmill-{uuid.uuid4().hex}"
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        (path := folder / name).touch()
+    except OSError:
+        (path := Path(tempfile.gettempdir(), name)).touch(0o600, exist_ok=False)
+    return path
+
+
+def forget_cached(store: Store) -> None:
+    shutil.rmtree(_cached(store), ignore_errors=True)
+
+
+def _cached(store: Store) -> Path:
+    return cache_folder() / "catalogs" / hashlib.sha256(store.url.encode(errors="replace")).hexdigest()[:16]
+
+
+def lacking(store: Store, kind: IndexKind) -> list[tuple[str, list[str]]]:
+    return [(name, shards) for name, shards in segments(store, kind).items() if not store.has_file(name)]
+
+
+def write_segments(writer: Writer, kind: IndexKind) -> None:
+    store = writer.store
+    for name, shards in tallied(lacking(store, kind), "segments"):
+        arrays = kind.build(store, shards)
+        with writer.transaction():
+            if name in segments(store, kind):  # else a video was removed meanwhile, and must not live on here
+                writer.drop_index(kind.folder, shards[0])
+                with writer.replacing(name) as file:
+                    _write(arrays, file)
+
+
+def _write(arrays: Arrays, file: IO[bytes]) -> None:
+    table = pa.table({name: pa.LargeListArray.from_arrays([0, len(array)], array) for name, array in arrays.items()})
+    with pa.ipc.new_file(file, table.schema) as out:
+        out.write_table(table)
+
+
+def _mapped(path: Path) -> Arrays:
+    """The codes are read once, so they have a mapping of their own, which goes when they are dropped."""
+    with pa.memory_map(str(path)) as lasting, pa.memory_map(str(path)) as brief:
+        table, codes = (pa.ipc.open_file(file).read_all() for file in (lasting, brief))
+    return {name: (codes if name == "codes" else table)[name].chunk(0).values for name in table.column_names}
