@@ -1,7 +1,7 @@
 """Decoding as few frames as will give one for each clip, or every frame of some spans."""
 
 import itertools
-from collections.abc import Callable, Generator, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import closing
 
 import av
@@ -75,6 +75,16 @@ class PyAvVideo:
             on_screen_s = np.nanmax(times[times <= start_s + TOLERANCE_S])
             shown |= (times >= on_screen_s) & (times < end_s - TOLERANCE_S)
         return self._frames_of(shown)
+
+    def sampled(self, periods_s: Iterable[float]) -> Iterator[Timed]:
+        """For each length of period: every period's first frame, and any frame that stays up for a whole period."""
+        times = self.timeline.times
+        in_order = np.unique(times[times >= 0])
+        chosen = np.zeros(len(in_order), bool)
+        for period_s in periods_s:
+            steps = np.diff((in_order + TOLERANCE_S) // period_s, prepend=-1, append=np.inf)
+            chosen |= (steps[:-1] > 0) | (steps[1:] > 1)
+        return self._frames_of(np.isin(times, in_order[chosen]))
 
     def runs(self, first_clip: int, length: int) -> tuple[Iterator[Timed], set[float]]:
         """Up to `length` frames in a row from each clip, and the times of those that `one_a_clip` would give."""

@@ -5,11 +5,13 @@ import math
 import struct
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import ExitStack
+from typing import IO
 
+from av.video.frame import VideoFrame
 from PIL import Image
 
 from reelmill.tasks.decode.contract import is_image
-from reelmill.tasks.decode.frames import Timed
+from reelmill.tasks.decode.frames import PyAvVideo, Timed
 from reelmill.tasks.decode.picture import Painter
 from reelmill.tasks.decode.seeking import SpanReader
 from reelmill.tasks.decode.still import read_still
@@ -23,9 +25,13 @@ def write_frames(path: str, duration_s: float, targets: Mapping[Frames, str], *,
     """Returns how many were written."""
     if is_image(path):
         frame = read_still(path)[0]
-        return _write(Painter(frame, 1), [(0.0, frame)], targets)
+        return _write(Painter(frame, 1), [(0.0, frame)], targets, 0)
+    if all(wanted.every_s for wanted in targets):  # then most frames need no decoding
+        video = PyAvVideo(path, tick)
+        frames = video.sampled({wanted.every_s for wanted in targets})
+        return _write(Painter.of(video.first_frame, video.display), frames, targets, duration_s)
     with SpanReader(path, duration_s, tick) as reader:
-        return _write(reader.painter, reader.between([(0, duration_s)]), targets)
+        return _write(reader.painter, reader.between([(0, duration_s)]), targets, duration_s)
 
 
 def read_frames(target: str) -> Iterator[tuple[float, Image.Image]]:
@@ -35,19 +41,44 @@ def read_frames(target: str) -> Iterator[tuple[float, Image.Image]]:
             yield time_s, Image.open(io.BytesIO(file.read(length)))
 
 
-def _write(painter: Painter, frames: Iterable[Timed], targets: Mapping[Frames, str]) -> int:
-    written = 0
-    last_periods: dict[Frames, float] = {}
+def _write(painter: Painter, frames: Iterable[Timed], targets: Mapping[Frames, str], duration_s: float) -> int:
     with ExitStack() as stack:
-        files = {wanted: stack.enter_context(open(target, "wb")) for wanted, target in targets.items()}
+        files = [_FrameFile(wanted, stack.enter_context(open(to, "wb")), painter) for wanted, to in targets.items()]
         for time_s, frame in frames:
-            for wanted, file in files.items():
-                period = math.floor((time_s + TOLERANCE_S) / wanted.every_s) if wanted.every_s else time_s
-                if last_periods.get(wanted) == period:
-                    continue
-                last_periods[wanted] = period
-                picture = Image.fromarray(painter.paint(frame, *painter.fitted(frame, wanted.side)))
-                picture.save(jpeg := io.BytesIO(), "JPEG", quality=95, subsampling=0)
-                file.write(HEADER.pack(time_s, jpeg.tell()) + jpeg.getvalue())
-                written += 1
-    return written
+            for file in files:
+                file.offer(time_s, frame)
+        for file in files:
+            file.hold_until(duration_s)
+    return sum(file.written for file in files)
+
+
+class _FrameFile:
+    def __init__(self, wanted: Frames, file: IO[bytes], painter: Painter) -> None:
+        self.written = 0
+        self._wanted = wanted
+        self._file = file
+        self._painter = painter
+        self._period = -math.inf
+        self._passed_over: VideoFrame | None = None
+
+    def offer(self, time_s: float, frame: VideoFrame) -> None:
+        self.hold_until(time_s)
+        period = self._period_at(time_s)
+        self._passed_over = frame if period == self._period else None
+        if period != self._period:
+            self._period = period
+            self._write(time_s, frame)
+
+    def hold_until(self, time_s: float) -> None:
+        """A screen recording may have no frame for minutes. Its last one then stands for the first empty period."""
+        if self._passed_over and self._wanted.every_s and self._period_at(time_s) > self._period + 1:
+            self._write((self._period + 1) * self._wanted.every_s, self._passed_over)
+
+    def _period_at(self, time_s: float) -> float:
+        return (time_s + TOLERANCE_S) // self._wanted.every_s if self._wanted.every_s else time_s
+
+    def _write(self, time_s: float, frame: VideoFrame) -> None:
+        picture = Image.fromarray(self._painter.paint(frame, *self._painter.fitted(frame, self._wanted.side)))
+        picture.save(jpeg := io.BytesIO(), "JPEG", quality=95, subsampling=0)
+        self._file.write(HEADER.pack(time_s, jpeg.tell()) + jpeg.getvalue())
+        self.written += 1
