@@ -76,13 +76,13 @@ class PyAvVideo:
             shown |= (times >= on_screen_s) & (times < end_s - TOLERANCE_S)
         return self._frames_of(shown)
 
-    def sampled(self, periods_s: Iterable[float]) -> Iterator[Timed]:
-        """For each length of period: every period's first frame, and any frame that stays up for a whole period."""
+    def sampled(self, periods: Iterable[tuple[float, float]]) -> Iterator[Timed]:
+        """For each length and offset of periods: every period's first frame, and its last if the next has none."""
         times = self.timeline.times
         in_order = np.unique(times[times >= 0])
         chosen = np.zeros(len(in_order), bool)
-        for period_s in periods_s:
-            steps = np.diff((in_order + TOLERANCE_S) // period_s, prepend=-1, append=np.inf)
+        for period_s, offset_s in periods:
+            steps = np.diff((in_order + TOLERANCE_S - offset_s) // period_s, prepend=-1, append=np.inf)
             chosen |= (steps[:-1] > 0) | (steps[1:] > 1)
         return self._frames_of(np.isin(times, in_order[chosen]))
 

@@ -25,6 +25,7 @@ class Frames:
 
     side: int
     every_s: float = 0
+    from_s: float = 0  # when the first of those periods begins
 
 
 class Step(ABC):

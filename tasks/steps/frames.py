@@ -1,7 +1,6 @@
 """One decoding for all the steps that need frames. Each size waits in a file, as JPEGs that lose next to nothing."""
 
 import io
-import math
 import struct
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import ExitStack
@@ -28,7 +27,7 @@ def write_frames(path: str, duration_s: float, targets: Mapping[Frames, str], *,
         return _write(Painter(frame, 1), [(0.0, frame)], targets, 0)
     if all(wanted.every_s for wanted in targets):  # then most frames need no decoding
         video = PyAvVideo(path, tick)
-        frames = video.sampled({wanted.every_s for wanted in targets})
+        frames = video.sampled({(wanted.every_s, wanted.from_s) for wanted in targets})
         return _write(Painter.of(video.first_frame, video.display), frames, targets, duration_s)
     with SpanReader(path, duration_s, tick) as reader:
         return _write(reader.painter, reader.between([(0, duration_s)]), targets, duration_s)
@@ -48,7 +47,7 @@ def _write(painter: Painter, frames: Iterable[Timed], targets: Mapping[Frames, s
             for file in files:
                 file.offer(time_s, frame)
         for file in files:
-            file.hold_until(duration_s)
+            file.finish(duration_s)
     return sum(file.written for file in files)
 
 
@@ -58,24 +57,27 @@ class _FrameFile:
         self._wanted = wanted
         self._file = file
         self._painter = painter
-        self._period = -math.inf
+        self._period = -1.0
         self._passed_over: VideoFrame | None = None
 
     def offer(self, time_s: float, frame: VideoFrame) -> None:
-        self.hold_until(time_s)
-        period = self._period_at(time_s)
-        self._passed_over = frame if period == self._period else None
-        if period != self._period:
+        """A screen recording may have no frame for minutes. Its last one then stands for the first empty period."""
+        every_s = self._wanted.every_s
+        period = (time_s + TOLERANCE_S - self._wanted.from_s) // every_s if every_s else self._period + 1
+        if self._passed_over and period > self._period + 1:
+            self._write(self._next_period_s, self._passed_over)
+        self._passed_over = frame if period <= self._period else None
+        if period > self._period:
             self._period = period
             self._write(time_s, frame)
 
-    def hold_until(self, time_s: float) -> None:
-        """A screen recording may have no frame for minutes. Its last one then stands for the first empty period."""
-        if self._passed_over and self._wanted.every_s and self._period_at(time_s) > self._period + 1:
-            self._write((self._period + 1) * self._wanted.every_s, self._passed_over)
+    def finish(self, duration_s: float) -> None:
+        if self._passed_over and (not self.written or self._next_period_s + self._wanted.every_s / 2 <= duration_s):
+            self._write(min(self._next_period_s, duration_s), self._passed_over)
 
-    def _period_at(self, time_s: float) -> float:
-        return (time_s + TOLERANCE_S) // self._wanted.every_s if self._wanted.every_s else time_s
+    @property
+    def _next_period_s(self) -> float:
+        return self._wanted.from_s + (self._period + 1) * self._wanted.every_s
 
     def _write(self, time_s: float, frame: VideoFrame) -> None:
         picture = Image.fromarray(self._painter.paint(frame, *self._painter.fitted(frame, self._wanted.side)))
