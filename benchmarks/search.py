@@ -19,7 +19,7 @@ from services import served
 
 from reelmill.data_catalog.store import open_store
 from reelmill.models.ranking import temporal
-from reelmill.tasks.search import index
+from reelmill.tasks.search import index, index_files
 from reelmill.tasks.search.corpus import open_corpus
 from reelmill.tasks.search.engine import Engine
 from reelmill.tasks.search.query import Query
@@ -84,11 +84,13 @@ class Bench:
         encoder = encoder_of(original.manifest().active).name
         shutil.rmtree(self.catalog, ignore_errors=True)
         shutil.copytree(original.url, self.catalog, copy_function=os.link, ignore=shutil.ignore_patterns("_index"))
-        files = index.segments(original, encoder)
+        files = index_files.segments(original, index.index_of(encoder))
         features = self.catalog / "features" / encoder
         for copy, shard in itertools.product(range(1, 9), original.shards(f"features/{encoder}")):
             os.link(features / f"{shard}.parquet", features / f"{int(shard) + 8000 * copy:06d}.parquet")
-        for name, source in zip(index.segments(open_store(self.catalog), encoder), itertools.cycle(files)):
+        for name, source in zip(
+            index_files.segments(open_store(self.catalog), index.index_of(encoder)), itertools.cycle(files)
+        ):
             (self.catalog / name).parent.mkdir(parents=True)
             shutil.copyfile(Path(original.url, source), self.catalog / name)
         os.sync()

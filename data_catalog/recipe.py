@@ -91,6 +91,11 @@ class SpeechSettings(Section):
     language: Annotated[str, AnyCase] | None = None
 
 
+class OcrSettings(Section):
+    every_s: float = Field(default=2, ge=0.1, le=60)
+    side: int = Field(default=1920, ge=320, le=4096)
+
+
 class Limits(Section):
     max_reject_share: float = Field(default=0.25, ge=0, le=1)
     rejects_always_allowed: int = Field(default=4, ge=0)
@@ -142,6 +147,7 @@ class Recipe(Section):
     previews: Annotated[PreviewSettings | None, _FalseIsOff] = None
     objects: Annotated[ObjectSettings | None, _FalseIsOff] = None
     speech: Annotated[SpeechSettings | None, _FalseIsOff] = None
+    ocr: Annotated[OcrSettings | None, _FalseIsOff] = None
     # Each step checks its own settings, so that a catalog opens where the step is not installed.
     steps: Annotated[dict[StepName, dict[str, Any]], BeforeValidator(_steps_turned_on)] = Field(default_factory=dict)
     limits: Limits = Limits()

@@ -76,6 +76,9 @@ SHARDED = {
         }
     ),
     "sidecar_files": pa.schema({**_FILE, "video_id": _TEXT, "beside": _TEXT, "missing": pa.bool_()}),
+    "screen_text": pa.schema(
+        {"video_id": _TEXT, "start_s": _SECONDS, "end_s": _SECONDS, "text": _TEXT, "confidence": pa.float32()}
+    ),
     "finished": pa.schema({"video_id": _TEXT, "step": _TEXT, "made_with": _TEXT, "note": _TEXT}),
 }
 VECTOR_TABLES = ("features", "sentences")  # each holds a folder for every encoder

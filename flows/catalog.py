@@ -20,6 +20,7 @@ from reelmill.tasks.lifecycle.preparing import prepare, reconcile
 from reelmill.tasks.lifecycle.purge import prune_if_safe
 from reelmill.tasks.lifecycle.survey import take_survey
 from reelmill.tasks.search.index import build_index
+from reelmill.tasks.search.word_index import build_word_index, has_unindexed_words
 from reelmill.tasks.steps.registry import turned_on
 from reelmill.tasks.train.preflight import check_ready
 
@@ -53,6 +54,8 @@ def catalog_flow(sources: list[str], catalog: str = "catalog", **options: Any) -
         stage("thumbnails", choose_thumbnails, writer, cluster, summary)
         if turned_on(store.manifest().active):
             stage("steps", run_steps, writer, cluster, summary)
+        if has_unindexed_words(store):
+            stage("words", build_word_index, writer)
         if given.prune:
             stage("prune", prune_if_safe, writer, survey, plan, summary)
     return summary

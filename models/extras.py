@@ -10,7 +10,7 @@ from reelmill.models.encoders.contract import ModelError
 # The modules that each extra in pyproject.toml installs.
 MODULES: dict[str | None, tuple[str, ...]] = {
     "torch": ("torch", "transformers", "tokenizers", "timm", "open_clip", "ctranslate2", "silero_vad"),
-    "ocr": ("rapidocr",),
+    "ocr": ("rapidocr", "cv2"),
 }
 
 

@@ -27,9 +27,10 @@ class Evaluating(Handle):
         save: bool = True,
     ) -> dict[str, Any]:
         from reelmill.tasks.evaluate.retrieval import evaluate_retrieval
+        from reelmill.tasks.search.recipe_features import space_of
 
         file = CaptionFile(os.fspath(captions), video_column, text_column)
-        scores = evaluate_retrieval(self._store, self._encoder(), file, by=by, frozen=frozen)
+        scores = evaluate_retrieval(self._store, space_of(self._store.manifest().active), file, by=by, frozen=frozen)
         return scores.as_json() | self._saved(captions, [scores], save)
 
     def evaluate_thumbnails(

@@ -46,7 +46,7 @@ def search(
     shots: Annotated[str | None, option("FILE", "Rank the shots of this reference.")] = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Find clips or videos. A step may hold like:VIDEO#CLIP, colour:red@top, object:dog@left and said:"words".
+    """Find clips or videos. A step may hold like:VIDEO#CLIP, colour:red@top, object:dog, said:"words" and text:"words".
 
     Filter on metadata with field:value, field:"two words", field:low..high and -field:value.
 
@@ -175,11 +175,26 @@ def _show(hits: Sequence[Mapping[str, Any]], first: list[str], as_json: bool, qu
     elif hits:
         cells = ([f"{hit[key]:.3f}" if key == "score" else hit[key] for key in first] for hit in hits)
         rows = ([*own, clock(hit["start_s"]), hit["clip"], hit["path"]] for own, hit in zip(cells, hits, strict=True))
-        print_table([*first, "at", "clip", "video"], rows)
+        if any(hit.get("words") for hit in hits):
+            worded = ([*row, _words(hit)] for row, hit in zip(rows, hits, strict=True))
+            print_table([*first, "at", "clip", "video", "words"], worded)
+        else:
+            print_table([*first, "at", "clip", "video"], rows)
+        if hits[0].get("weak"):
+            say("Even the best match is weak. The catalog may have nothing of the kind.", error=True)
     else:
         say("Nothing was found. Loosen the filters, or add videos with: reelmill run SOURCE")
         if "object:" in query:
             say("An object goes by its detector's label, such as person, car or cell_phone.")
+
+
+def _words(hit: Mapping[str, Any]) -> str:
+    """The first match, in brackets within its line."""
+    if not hit["words"]:
+        return ""
+    words = hit["words"][0]
+    line = words["text"].replace(words["matched"], f"[{words['matched']}]", 1)
+    return f"{words.get('field', words['source'])}: {' '.join(line.split())}"
 
 
 def _topics(results: list[dict[str, Any]], out: str | None, as_json: bool) -> None:

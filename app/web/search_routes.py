@@ -6,7 +6,6 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Annotated, Any
 
-import numpy as np
 from fastapi import APIRouter, Depends, Request
 from fastapi.responses import JSONResponse
 
@@ -16,7 +15,7 @@ from reelmill.tasks.search.conditions import labels_of, rows_of
 from reelmill.tasks.search.corpus import CORES, below_source
 from reelmill.tasks.search.engine import CONTEXT_CLIPS
 from reelmill.tasks.search.facets import FacetOptions, facets
-from reelmill.tasks.search.query import Query
+from reelmill.tasks.search.query import Hit, Query
 from reelmill.web.site import Visit, Visiting
 
 MAX_TOP_OVER_HTTP = 10_000
@@ -67,7 +66,7 @@ Asked = Annotated[Question, Depends(_question)]
 
 @router.api_route("/search", methods=["GET", "POST"])
 def search(visit: Visiting, asked: Asked) -> JSONResponse:
-    return JSONResponse(visit.corpus.hits(*_ranked(visit, asked), relative=visit.guest, fields=visit.engine.fields))
+    return JSONResponse(_hits(visit, asked))
 
 
 @router.api_route("/map", methods=["GET", "POST"])
@@ -77,7 +76,7 @@ def as_map(visit: Visiting, asked: Asked) -> JSONResponse:
     fields = visit.engine.fields.filterable
     steps = query.parsed(has_picture=bool(picture), operators=visit.corpus.text_columns, fields=fields)
     if visit.site.tasks.is_logging(asked.task_id) and (steps or query.feedback):
-        _ranked(visit, asked)
+        _hits(visit, asked)
     return JSONResponse(_searching.submit(visit.engine.map, query, picture).result())
 
 
@@ -91,10 +90,10 @@ def field_counts(
     return JSONResponse(_searching.submit(facets, visit.engine, query, has_picture=bool(picture), **wanted).result())
 
 
-def _ranked(visit: Visit, asked: Question) -> tuple[np.ndarray, np.ndarray]:
-    rows, scores = _searching.submit(visit.engine.rank, asked.query, asked.picture).result()
+def _hits(visit: Visit, asked: Question) -> list[Hit]:
+    rows, hits = _searching.submit(visit.engine.answer, asked.query, asked.picture).result()
     visit.site.tasks.record(asked.task_id, visit.corpus, asked.query, rows, ["picture"] if asked.picture else [])
-    return rows, scores
+    return hits
 
 
 @router.get("/prompts")

@@ -17,7 +17,7 @@ from reelmill.tasks.evaluate.scores import MEDIAN_RANK, Scores, compare, finite,
 from reelmill.tasks.evaluate.stitched import evaluate_stitched
 from reelmill.tasks.evaluate.thumbnails import evaluate_thumbnails
 from reelmill.tasks.search import topics
-from reelmill.tasks.search.recipe_features import encoder_of
+from reelmill.tasks.search.recipe_features import encoder_of, space_of
 
 FALSE_ALARMS = 0.05  # for a benchmark as a whole, so it is shared among the measures
 
@@ -50,7 +50,7 @@ def run_benchmark(store: Store, recipe: Recipe, benchmark: Benchmark) -> list[Sc
     captions = CaptionFile(benchmark.captions or "")
     match benchmark.kind:
         case "retrieval":
-            return [evaluate_retrieval(store, encoder, captions, by=benchmark.by, frozen=True)]
+            return [evaluate_retrieval(store, space_of(recipe), captions, by=benchmark.by, frozen=True)]
         case "stitched":
             return evaluate_stitched(store, recipe, captions)
         case "thumbnails":

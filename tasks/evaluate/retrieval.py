@@ -6,19 +6,20 @@ import numpy as np
 import pyarrow as pa
 
 from reelmill.data_catalog.captions import Caption, CaptionFile, read_captions
+from reelmill.data_catalog.encoder_settings import EncoderSettings
 from reelmill.data_catalog.errors import InputError
 from reelmill.data_catalog.filters import only
 from reelmill.data_catalog.names import AmbiguousNameError, VideoNames, removed_copies
 from reelmill.data_catalog.sentences import clips_of
 from reelmill.data_catalog.store import Store
 from reelmill.data_catalog.stored_features import searchable
-from reelmill.models.encoders.contract import EncoderId
 from reelmill.models.vectors import starts_of
 from reelmill.tasks.evaluate import recall
+from reelmill.tasks.evaluate.mentioned import Lifts, lift, lifts_of
 from reelmill.tasks.evaluate.scores import Exhibit, Scores, distinct_ids
 from reelmill.tasks.search.exact import Scored, rank, score
 from reelmill.tasks.search.query import By
-from reelmill.tasks.search.spaces import encode_texts
+from reelmill.tasks.search.spaces import cosine_scale, encode_texts, identity_of
 
 WORST_SHOWN = 8
 ABSENT_NAMED = 20
@@ -63,15 +64,20 @@ def absentees(names: Sequence[str]) -> dict[str, object]:
     return {"absent": len(names), "absent_videos": list(dict.fromkeys(names))[:ABSENT_NAMED]}
 
 
-def evaluate_retrieval(store: Store, encoder: EncoderId, file: CaptionFile, *, by: By, frozen: bool) -> Scores:
+def evaluate_retrieval(store: Store, space: EncoderSettings, file: CaptionFile, *, by: By, frozen: bool) -> Scores:
     """With `frozen`, only the videos that the file names compete, however the archive grows."""
+    encoder = identity_of(space)
     queries, named = captioned(store, [encoder.name], file)
     candidates = named if frozen else searchable(store, encoder.name)
     found = [row for row, (_, video_id) in enumerate(queries) if video_id]
-    vectors = encode_texts(store, encoder, [queries[row][0].text for row in found])
+    texts = [queries[row][0].text for row in found]
+    vectors = encode_texts(store, encoder, texts)
+    lifts = lifts_of(store, encoder.name, candidates, texts, vectors, by, cosine_scale(store, space))
     ranks = np.full(len(queries), np.inf)
-    ranks[found] = exact_ranks(store, encoder.name, candidates, [queries[row] for row in found], vectors, by)
-    ranks[np.array(found)[~vectors.any(axis=1)]] = np.inf  # search refuses a query of which it knows no word
+    ranks[found] = exact_ranks(store, encoder.name, candidates, [queries[row] for row in found], vectors, by, lifts)
+    is_known = vectors.any(axis=1)
+    is_known[[query for own in lifts.values() for query, *_ in own]] = True
+    ranks[np.array(found)[~is_known]] = np.inf  # search refuses a query of which it knows no word
 
     worst = np.argsort(-ranks[found], kind="stable")[: min(WORST_SHOWN, np.count_nonzero(ranks[found] > 1))]
     exhibits = []
@@ -95,16 +101,22 @@ def evaluate_retrieval(store: Store, encoder: EncoderId, file: CaptionFile, *, b
 
 
 def exact_ranks(
-    store: Store, encoder: str, candidates: pa.Table, queries: Sequence[TiedCaption], vectors: np.ndarray, by: By
+    store: Store,
+    encoder: str,
+    candidates: pa.Table,
+    queries: Sequence[TiedCaption],
+    vectors: np.ndarray,
+    by: By,
+    lifts: Lifts,
 ) -> np.ndarray:
     """Two passes, neither of which keeps a score: the first finds each right answer's, the second its rivals."""
     right = np.full(len(queries), np.inf, np.float32)
     ranks = np.ones(len(queries))
     for scored in score(store, encoder, only(candidates, "video_id", {v for _, v in queries}), vectors, by):
-        for column, rows in _right_answers(scored, queries, by):
+        for column, rows in _right_answers(lift(scored, lifts, by), queries, by):
             right[scored.queries.start + column] = scored.scores[rows, column].max()
     for scored in score(store, encoder, candidates, vectors, by):
-        for column, rows in _right_answers(scored, queries, by):
+        for column, rows in _right_answers(lift(scored, lifts, by), queries, by):
             scored.scores[rows, column] = -np.inf
         ranks[scored.queries] += recall.rivals(scored.scores, right[scored.queries])
     return np.where(np.isfinite(right), ranks, np.inf)

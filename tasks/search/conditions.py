@@ -9,14 +9,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from reelmill.data_catalog.constants import CLIP_SECONDS
 from reelmill.data_catalog.errors import InputError
 from reelmill.data_catalog.names import composed
-from reelmill.models.vectors import spans
-from reelmill.models.words import words_of
-from reelmill.tasks.search import step_words
 from reelmill.tasks.search.corpus import Corpus
 from reelmill.tasks.search.query import ObjectFilter, Query, QueryStep
+from reelmill.tasks.search.required_words import RequiredWords
 
 OVERLAP = 0.5  # of the object or of the place, whichever is smaller
 
@@ -54,7 +51,7 @@ def _files(corpus: Corpus) -> pa.Table:
     return files
 
 
-def sureness(corpus: Corpus, step: QueryStep) -> np.ndarray:
+def sureness(corpus: Corpus, step: QueryStep, words: RequiredWords) -> np.ndarray:
     """(rows,): the detector's scores multiplied, or 0 where a condition fails."""
     sure = np.ones(corpus.size, np.float32)
     for wanted, times in Counter(step.objects).items():
@@ -62,10 +59,9 @@ def sureness(corpus: Corpus, step: QueryStep) -> np.ndarray:
         best = np.zeros(corpus.size, np.float32)
         np.maximum.at(best, rows, scores)
         sure *= best * (np.bincount(rows, minlength=corpus.size) >= times)  # named twice, it must be there twice
-    if step.said:
-        sure *= np.bincount(_rows_saying(corpus, step.said), minlength=corpus.size) > 0
-    for words in step.words:
-        sure *= step_words.sureness(corpus, words)
+    if words:
+        rows, scores = words.everywhere()
+        sure = np.bincount(rows, scores * sure[rows], corpus.size).astype(np.float32)
     return sure
 
 
@@ -81,14 +77,9 @@ def rows_of(corpus: Corpus, table: str) -> pa.Table:
     return rows.append_column("video", numbers).filter(numbers.is_valid())
 
 
-def _require(corpus: Corpus, table: str) -> pa.Table:
-    if not len(rows := rows_of(corpus, table)) and not getattr(corpus.recipe, table):
-        raise InputError(f"the catalog has no {table} to search; put `{table}: true` in its recipe, and run again")
-    return rows
-
-
 def _rows_showing(corpus: Corpus, wanted: ObjectFilter) -> tuple[np.ndarray, np.ndarray]:
-    objects = _require(corpus, "objects")
+    if not len(objects := rows_of(corpus, "objects")) and not corpus.recipe.objects:
+        raise InputError("the catalog has no objects to search; put `objects: true` in its recipe, and run again")
     label = wanted.label.replace("_", " ")
     found = objects.filter(pc.equal(objects["label"], label))
     if not len(found) and (close := difflib.get_close_matches(label, labels_of(corpus), 1, 0.8)):
@@ -104,27 +95,3 @@ def _rows_showing(corpus: Corpus, wanted: ObjectFilter) -> tuple[np.ndarray, np.
     rows = corpus.first_rows[found["video"].to_numpy()] + found["clip"].to_numpy()
     inside = shared >= OVERLAP * smaller
     return rows[inside], found["score"].to_numpy()[inside]
-
-
-@functools.lru_cache(1)
-def _spoken_words(corpus: Corpus) -> pa.Array:
-    return pa.array(
-        [f" {' '.join(words_of(text))} " for text in rows_of(corpus, "speech")["text"].to_pylist()], pa.string()
-    )
-
-
-def _rows_saying(corpus: Corpus, phrase: str) -> np.ndarray:
-    """The clips of each utterance that has the first word, where it and the next have all the words."""
-    speech = _require(corpus, "speech")
-    if not (words := words_of(phrase)):
-        raise InputError(f"said:{phrase} has no word in it; give the words that were spoken")
-    videos = speech["video"].to_numpy()
-    has = [pc.match_substring(_spoken_words(corpus), f" {word} ").to_numpy(zero_copy_only=False) for word in words]
-    goes_on = videos == np.roll(videos, -1)
-    goes_on &= np.abs(np.roll(speech["start_s"].to_numpy(), -1) - speech["end_s"].to_numpy()) < 1
-    found = np.logical_and.reduce([has[0], *(here | (goes_on & np.roll(here, -1)) for here in has[1:])])
-    videos = videos[found]
-    last = corpus.clips[videos] - 1
-    firsts = np.minimum(speech["start_s"].to_numpy()[found] // CLIP_SECONDS, last).astype(int)
-    ends = np.clip(np.ceil(speech["end_s"].to_numpy()[found] / CLIP_SECONDS), firsts + 1, last + 1).astype(int)
-    return spans(corpus.first_rows[videos] + firsts, ends - firsts)

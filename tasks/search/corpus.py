@@ -20,17 +20,18 @@ from reelmill.data_catalog.stored_features import searchable
 from reelmill.models.ranking import pooling
 from reelmill.models.runtime.machine import available_memory_bytes
 from reelmill.models.vectors import evenly, spans, starts_of, widened
+from reelmill.tasks.search import index, index_files, lines
 from reelmill.tasks.search.fields import Fields
 from reelmill.tasks.search.metadata_index import MetadataIndex
-from reelmill.tasks.search import index, index_files
 from reelmill.tasks.search.query import Hit, hit
 from reelmill.tasks.search.recipe_features import encoder_of
 from reelmill.tasks.search.threads import CORES, cores
+from reelmill.tasks.search.words import Words
 
 ROWS_AT_ONCE = 512  # their float32 copy stays in cache
 ROWS_FOR_A_CORE = 1024
 SAMPLE_ROWS = 512
-WATCHED = ("videos", "files", "objects", "speech", "given_sentences", "metadata")
+WATCHED = ("videos", "files", "objects", *lines.BUILT_IN)
 
 
 class Segment:
@@ -159,6 +160,10 @@ class Corpus:
     @functools.cached_property
     def metadata(self) -> MetadataIndex:
         return MetadataIndex(read_metadata(self.store), self.video_ids, self.videos, self.clips)
+
+    @functools.cached_property
+    def words(self) -> Words:
+        return Words(self.store, self._numbers, self.clips)
 
     @functools.cached_property
     def files(self) -> pa.Table:

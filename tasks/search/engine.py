@@ -17,6 +17,7 @@ from reelmill.models.vectors import evenly
 from reelmill.tasks.search import spaces
 from reelmill.tasks.search.corpus import Corpus
 from reelmill.tasks.search.fields import EVERY_FIELD, Fields
+from reelmill.tasks.search.matched_words import words_at
 from reelmill.tasks.search.query import Hit, Query
 from reelmill.tasks.search.ranking import Ranker
 from reelmill.tasks.search.recipe_features import space_of
@@ -40,30 +41,39 @@ class Engine:
         guest: bool = False,
         fields: Sequence[str] | None = None,
         vectors: Mapping[str, np.ndarray] | None = None,
+        mentions: bool = True,
     ) -> None:
         """A `guest` sees paths below their source, and names videos by id. `vectors` replace the text model.
 
-        `fields` are the metadata that may be seen: by default, none for a guest, and otherwise all.
+        `fields` are the metadata that may be seen: by default, none for a guest, and otherwise all. Without `mentions`,
+        a sentence is matched to pictures alone.
         """
         self.corpus = corpus
         self.fields = Fields(corpus.metadata, (() if guest else EVERY_FIELD) if fields is None else fields)
         self.guest = guest
+        self._mentions = mentions
         self._encode = (
             functools.partial(_encoded, corpus.store, corpus.encoder) if vectors is None else vectors.__getitem__
         )
 
     def search(self, query: Query, picture: bytes | None = None) -> list[Hit]:
-        return self._hits(*self.rank(query, picture))
+        return self.answer(query, picture)[1]
+
+    @one_blas_thread()
+    def answer(self, query: Query, picture: bytes | None = None) -> tuple[np.ndarray, list[Hit]]:
+        """Rows of the corpus, and their hits."""
+        rows, scores = _best(ranker := self._ranker(query, picture), query)
+        hits = self._hits(rows, scores)
+        is_weak = bool(hits) and ranker.is_weak(rows[0])
+        for hit, words in zip(hits, words_at(self.corpus, rows, ranker.matches), strict=True):
+            hit["words"] = words
+            hit["weak"] = is_weak
+        return rows, hits
 
     @one_blas_thread()
     def rank(self, query: Query, picture: bytes | None = None) -> tuple[np.ndarray, np.ndarray]:
         """Rows of the corpus, and their scores."""
-        ranker = self._ranker(query, picture)
-        if not (ranker.steps or query.feedback):
-            if ranker.admitted.is_filtered:
-                return ranker.admitted.listing(query.top if "top" in query.model_fields_set else LISTED_VIDEOS)
-            raise InputError('the query is empty; describe what is on screen, as in "a dog on a beach"')
-        return ranker.best(query.top)
+        return _best(self._ranker(query, picture), query)
 
     def map(self, query: Query, picture: bytes | None = None) -> list[dict[str, Any]]:
         """The best clip of each cell that has any, with the cell's place and how many clips it stands for."""
@@ -119,10 +129,20 @@ class Engine:
         if len(picture or b"") > MAX_PICTURE_BYTES:
             raise InputError(f"the picture passes the limit of {MAX_PICTURE_BYTES >> 20} MiB; scale it down")
         vector = _seen(self.corpus.store, space_of(self.corpus.recipe), picture) if picture is not None else None
-        return Ranker(self.corpus, query, self._encode, vector, guest=self.guest, fields=self.fields)
+        return Ranker(
+            self.corpus, query, self._encode, vector, guest=self.guest, fields=self.fields, mentions=self._mentions
+        )
 
     def _hits(self, rows: np.ndarray, scores: np.ndarray) -> list[Hit]:
         return self.corpus.hits(rows, scores, relative=self.guest, fields=self.fields)
+
+
+def _best(ranker: Ranker, query: Query) -> tuple[np.ndarray, np.ndarray]:
+    if ranker.steps or query.feedback:
+        return ranker.best(query.top)
+    if ranker.admitted.is_filtered:
+        return ranker.admitted.listing(query.top if "top" in query.model_fields_set else LISTED_VIDEOS)
+    raise InputError('the query is empty; describe what is on screen, as in "a dog on a beach"')
 
 
 @functools.lru_cache(1024)

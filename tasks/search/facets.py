@@ -14,6 +14,7 @@ from reelmill.tasks.search.engine import Engine
 from reelmill.tasks.search.field_values import FieldValues, key_of
 from reelmill.tasks.search.metadata_index import Field, as_json
 from reelmill.tasks.search.query import Query
+from reelmill.tasks.search.required_words import RequiredWords
 
 
 class FacetOptions(Section):
@@ -31,7 +32,8 @@ def facets(engine: Engine, query: Query, *, has_picture: bool = False, **options
     steps = query.parsed(has_picture=has_picture, operators=corpus.text_columns, fields=fields.filterable)
     stretches = Admitted(corpus, query, steps, fields, relative=engine.guest).stretches
     if steps and steps[0].is_required and corpus.size:
-        stretches = stretches & np.logical_or.reduceat(conditions.sureness(corpus, steps[0]) > 0, index.starts)
+        sureness = conditions.sureness(corpus, steps[0], RequiredWords(corpus, steps[0]))
+        stretches = stretches & np.logical_or.reduceat(sureness > 0, index.starts)
     names = [fields.require(wanted.field)] if wanted.field else fields.filterable
     return {
         "videos": len(np.unique(index.video_of[stretches])),

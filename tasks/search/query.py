@@ -4,7 +4,7 @@ import itertools
 import re
 from collections.abc import Collection
 from datetime import datetime
-from typing import Annotated, Any, Literal, TypedDict
+from typing import Annotated, Any, Literal, NotRequired, TypedDict
 
 from pydantic import BeforeValidator, Field
 
@@ -30,6 +30,15 @@ WHOLE: Box = (0, 0, 1, 1)
 _PLACES = {"left": (0, 0), "right": (0, 2), "top": (1, 0), "bottom": (1, 2), "centre": (-1, 1), "center": (-1, 1)}
 
 
+class MatchedWords(TypedDict):
+    source: str  # speech, screen_text, sentences, metadata, or a step's name
+    field: NotRequired[str]  # of metadata
+    text: str  # the line, or as much of it as stands near
+    matched: str  # the part of `text`
+    start_s: float
+    end_s: float
+
+
 class Hit(TypedDict):
     video_id: str
     path: str
@@ -38,6 +47,8 @@ class Hit(TypedDict):
     end_s: float
     score: float
     metadata: dict[str, Any]
+    words: NotRequired[list[MatchedWords]]  # this and the next, for a hit of `search`
+    weak: NotRequired[bool]  # even the search's best match is
 
 
 def hit(video_id: str, path: str, duration_s: float, clip: int, score: float, metadata: dict[str, Any]) -> Hit:
@@ -107,7 +118,7 @@ class ColourPatch(Section):
 
 
 class QueryStep(Section):
-    """What one clip shows. Objects, speech and steps' words must be there; the rest is weighed."""
+    """What one clip shows. Objects, speech and other words must be there; the rest is weighed."""
 
     text: str = Field(default="", max_length=MAX_QUERY_CHARACTERS)
     like: Annotated[tuple[ClipName, ...], OneOrMore] = Field(default=(), max_length=16)
@@ -180,7 +191,7 @@ class Query(Section):
 
 def _step(text: str, more: QueryStep, strict: bool, of_steps: Collection[str], fields: Collection[str]) -> QueryStep:
     step = {name: list(getattr(more, name)) for name in ("like", "objects", "words", "sketch", "filters")}
-    said = [more.said]
+    said = more.said
     sentence, operators = split_operators(text, strict=strict, also=of_steps, fields=fields)
     for operator in operators:
         value = operator.value
@@ -191,8 +202,8 @@ def _step(text: str, more: QueryStep, strict: bool, of_steps: Collection[str], f
                 step["filters"].append({"field": field, "value": value, "negated": operator.negated})
             case "object":
                 step["objects"].append({"label": value, **where})
-            case "said":
-                said.append(value)
+            case "said" if not said:
+                said = f"{value} {place}".strip()
             case "like":
                 step["like"].append(f"{value}@{place}" if place else value)
             case "colour":
@@ -200,4 +211,4 @@ def _step(text: str, more: QueryStep, strict: bool, of_steps: Collection[str], f
             case name:
                 step["words"].append({"step": name, "phrase": f"{value} {place}".strip()})
     words = " ".join(f"{sentence} {more.text}".split())
-    return QueryStep.checked({**step, "text": words, "said": " ".join(said).strip()}, "the query")
+    return QueryStep.checked({**step, "text": words, "said": said}, "the query")

@@ -1,5 +1,7 @@
 """From a query to the best rows of a corpus."""
 
+import functools
+import itertools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
@@ -9,12 +11,17 @@ from PIL import ImageColor
 from reelmill.data_catalog.errors import InputError
 from reelmill.models.ranking import colour, feedback, pooling, temporal
 from reelmill.models.vectors import evenly, spans, starts_of, unit
-from reelmill.tasks.search import conditions
+from reelmill.models.weak_match import is_weak
+from reelmill.tasks.search import conditions, spaces
 from reelmill.tasks.search.admitted import Admitted
 from reelmill.tasks.search.corpus import Corpus
 from reelmill.tasks.search.fields import Fields
+from reelmill.tasks.search.mentions import Mention, Standing, best_clips, find_mentions
 from reelmill.tasks.search.query import Query, QueryStep, Round
+from reelmill.tasks.search.recipe_features import space_of
 from reelmill.tasks.search.refine import Cap, best_exactly
+from reelmill.tasks.search.required_words import RequiredWords
+from reelmill.tasks.search.top_k import TopK, best_of_each
 
 SKETCH_DEVIATIONS = 6  # a perfect sketch is worth this many of the text's standard deviations
 CLIPS_FOR_A_VIDEO = 64  # stand for it as an example
@@ -45,22 +52,33 @@ class Ranker:
         *,
         guest: bool,
         fields: Fields,
+        mentions: bool,
     ) -> None:
-        """A `guest` names videos by id alone, and filters on the paths that they are shown."""
+        """A `guest` names videos by id alone, and filters on the paths that they are shown.
+
+        Without `mentions`, a sentence is matched to pictures alone.
+        """
         self._corpus = corpus
         self._query = query
         self._guest = guest
         steps = query.parsed(has_picture=picture is not None, operators=corpus.text_columns, fields=fields.filterable)
         self.admitted = Admitted(corpus, query, steps, fields, relative=guest)
         self.steps = [] if picture is None and len(steps) == 1 and steps[0].only_filters else steps
-        encoded = {step.text: encode(step.text) for step in self.steps if step.text}
         self._barred = ~self.admitted.videos
-        self._encoded_steps = [
-            self._encoded(step, encoded.get(step.text), picture if number == 0 else None).within(
-                self.admitted.clips[number]
-            )
-            for number, step in enumerate((self.steps or [QueryStep()]) if corpus.size else [])
+        self._picture = picture
+        self._asked = (self.steps or [QueryStep()]) if corpus.size else []
+        self._required = [RequiredWords(corpus, step) for step in self._asked]
+        self._mentions = [
+            find_mentions(corpus.words, step.text, fields.names, lambda found: self.admitted.videos[found["video"]])
+            if mentions and self._is_a_sentence(number)
+            else []
+            for number, step in enumerate(self._asked)
         ]
+        self._sentences = {
+            step.text: self._sentence(step.text, encode, found)
+            for step, found in itertools.zip_longest(self.steps, self._mentions[: len(self.steps)])
+            if step.text
+        }
         self._rounds: list[tuple[np.ndarray, np.ndarray]] = []
         for given in query.feedback if corpus.size else ():
             self._rounds.append(self._round(given))
@@ -68,11 +86,15 @@ class Ranker:
     def best(self, top: int, *, capped: bool = True) -> Ranked:
         corpus = self._corpus
         query = self._query
-        caps = []
         if not corpus.size:
             return np.empty(0, int), np.empty(0, np.float32)
-        encoded_step, *later = self._encoded_steps
         by_video = capped and query.by == "video"
+        caps = [Cap(corpus.shots, query.per_shot)] if capped and query.per_shot else []
+        if by_video or (capped and query.per_video):
+            caps.append(Cap(corpus.video_of, 1 if by_video else query.per_video))
+        if self._has_only_words:
+            return self._required[0].best(top, caps, self._admits)
+        encoded_step, *later = self._encoded_steps
         slope = [sum(feedback.direction(*each, query.sigma) for each in self._rounds)] if self._rounds else []
         products = corpus.estimate(np.stack([*(each.vector for each in self._encoded_steps), *slope]))
         estimates = self._combined(products[: len(self._encoded_steps)], slice(None))
@@ -80,17 +102,107 @@ class Ranker:
             estimates = self.log_scores(estimates, with_feedback=False) + products[-1]
         if self._barred.any():
             estimates[np.repeat(self._barred, corpus.clips)] = -np.inf
+        mentioning = self._mentioning(0, estimates) if self._is_one_step else []
         if by_video and not (later or slope or encoded_step.bonus is not None or encoded_step.met is not None):
-            return self._best_videos(estimates, top)
-        if capped and query.per_shot:
-            caps.append(Cap(corpus.shots, query.per_shot))
-        if by_video or (capped and query.per_video):
-            caps.append(Cap(corpus.video_of, 1 if by_video else query.per_video))
-        return best_exactly(estimates, self._exact, top, caps)
+            rows, scores = self._best_videos(estimates, top)
+        else:
+            rows, scores = best_exactly(estimates, self._exact, top, caps)
+        if not mentioning:
+            return rows, scores
+        lifted_rows, lifted = self._lifted(mentioning, encoded_step.vector, scores[0])
+        merged = TopK(top, caps)
+        merged.add(*best_of_each(np.append(rows, lifted_rows), np.append(scores, lifted)))
+        return merged.items, merged.scores
+
+    @property
+    def matches(self) -> list[np.ndarray]:
+        """Of the first step's words, as far as ranking has looked."""
+        return [*self._required[0].matches, *(each.matches for each in self._mentions[0])] if self._asked else []
+
+    def is_weak(self, best_row: int) -> bool:
+        """Only a sentence that stands alone is judged. It is not weak where its very words were found."""
+        if not (self._is_one_step and self._is_a_sentence(0)) or self._required[0]:
+            return False
+        video = self._corpus.video_of[best_row]
+        if any(each.standing > Standing.HINT and video in each.matches["video"] for each in self._mentions[0]):
+            return False
+        cosine = self._corpus.vectors(np.array([best_row]))[0] @ self._encoded_steps[0].vector
+        return is_weak(float(cosine), self._scale, self._clips_searched)
 
     def log_scores(self, scores: np.ndarray, *, with_feedback: bool = True) -> np.ndarray:
         """SOMHunter's. After feedback, scores are these already."""
         return scores if with_feedback and self._rounds else (scores - 1) * np.float32(feedback.TEXT_SHARPNESS)
+
+    @property
+    def _is_one_step(self) -> bool:
+        return len(self.steps) == 1 and not self._query.feedback
+
+    @property
+    def _has_only_words(self) -> bool:
+        step = self._asked[0]
+        has_more = step.text or step.like or step.sketch or step.objects or self._picture is not None
+        return self._is_one_step and not has_more
+
+    def _is_a_sentence(self, number: int) -> bool:
+        """Then the step's scores are cosines to it."""
+        step = self._asked[number]
+        return bool(step.text) and not (step.like or step.sketch or (number == 0 and self._picture is not None))
+
+    def _admits(self, rows: np.ndarray) -> np.ndarray:
+        clips = self.admitted.clips[0]
+        return np.asarray(self.admitted.videos[self._corpus.video_of[rows]] & (True if clips is None else clips[rows]))
+
+    @functools.cached_property
+    def _scale(self) -> float:
+        return spaces.cosine_scale(self._corpus.store, space_of(self._corpus.recipe))
+
+    @functools.cached_property
+    def _clips_searched(self) -> int:
+        return int(self._corpus.metadata.lengths @ self.admitted.stretches)
+
+    def _sentence(self, text: str, encode: Callable[[str], np.ndarray], mentions: list[Mention] | None) -> np.ndarray:
+        try:
+            return encode(text)
+        except spaces.UnknownWordsError:
+            if not mentions:
+                raise
+            return np.zeros(self._corpus.segments[0].vectors.shape[1], np.float32)
+
+    def _mentioning(self, number: int, estimates: np.ndarray) -> list[tuple[Mention, np.ndarray]]:
+        """A step's mentions, each with the rows that it lifts."""
+        found = []
+        for mention in self._mentions[number]:
+            firsts = self._corpus.first_rows[mention.matches["video"]]
+            rows = [at + best_clips(match, estimates[at:]) for match, at in zip(mention.matches, firsts, strict=True)]
+            found.append((mention, np.unique(np.concatenate(rows))))
+        return [(mention, rows) for mention, rows in found if len(rows)]
+
+    def _lifted(self, mentioning: list[tuple[Mention, np.ndarray]], sentence: np.ndarray, best: float) -> Ranked:
+        scores = [
+            mention.lifted(self._corpus.vectors(rows) @ sentence, best, self._scale, self._clips_searched)
+            for mention, rows in mentioning
+        ]
+        return best_of_each(np.concatenate([rows for _, rows in mentioning]), np.concatenate(scores))
+
+    @functools.cached_property
+    def _encoded_steps(self) -> list[_EncodedStep]:
+        steps = [self._encoded(number).within(self.admitted.clips[number]) for number in range(len(self._asked))]
+        return steps if self._is_one_step else list(itertools.starmap(self._with_mentions, enumerate(steps)))
+
+    def _with_mentions(self, number: int, step: _EncodedStep) -> _EncodedStep:
+        """As a bonus, which a chain of steps and feedback then build on."""
+        corpus = self._corpus
+        if not self._mentions[number]:
+            return step
+        estimates = corpus.estimate(step.vector[None])[0]
+        estimates[np.repeat(self._barred, corpus.clips) | (False if step.met is None else ~step.met)] = -np.inf
+        if not (mentioning := self._mentioning(number, estimates)):
+            return step
+        best = best_exactly(estimates, lambda rows: corpus.vectors(rows) @ step.vector, 1, [])[1][0]
+        rows, scores = self._lifted(mentioning, step.vector, best)
+        bonus = np.zeros(corpus.size, np.float32)
+        bonus[rows] = scores - corpus.vectors(rows) @ step.vector
+        return replace(step, bonus=bonus)
 
     def _combined(self, products: np.ndarray, rows: slice | np.ndarray) -> np.ndarray:
         """(steps, rows) -> (rows,): the relevance for one step, and the temporal score for several."""
@@ -151,8 +263,11 @@ class Ranker:
         )
         return best_rows[windows], scores
 
-    def _encoded(self, step: QueryStep, text: np.ndarray | None, picture: np.ndarray | None) -> _EncodedStep:
+    def _encoded(self, number: int) -> _EncodedStep:
         corpus = self._corpus
+        step = self._asked[number]
+        text = self._sentences.get(step.text)
+        picture = self._picture if number == 0 else None
         examples = [corpus.vectors(self._rows([name])).mean(axis=0) for name in step.like]
         examples += [picture] if picture is not None else []
         vectors = [*([text] if text is not None else []), *([unit(np.mean(examples, axis=0))] if examples else [])]
@@ -166,7 +281,7 @@ class Ranker:
         )
         if not step.is_required:
             return _EncodedStep(vector, bonus, None)
-        sureness = conditions.sureness(corpus, step)  # it ranks only where nothing else does
+        sureness = conditions.sureness(corpus, step, self._required[number])  # it ranks only where nothing else does
         return _EncodedStep(vector, sureness if bonus is None and not vectors else bonus, sureness > 0)
 
     def _sketched(self, step: QueryStep) -> np.ndarray:

@@ -21,7 +21,12 @@ from reelmill.tasks.search.model_requirements import of_trained_model
 
 MAX_QUERY_CHARACTERS = 10_000
 CACHED_FROM = 64  # sentences at once: a file of captions, not a person's query
+W2VV_SCALE = 4  # its cosines spread about this much wider than SigLIP's
 BIAS_SAMPLE = CACHED_FROM + 16
+
+
+class UnknownWordsError(InputError):
+    """The model knows no word of a query."""
 
 
 def identity_of(settings: EncoderSettings) -> EncoderId:
@@ -40,6 +45,14 @@ def trained(store: Store, model: EncoderId) -> tuple[Card, Any]:
     from reelmill.models.guided_dvtg.picker import Picker
 
     return card, Picker(card.settings["variant"], read_weights(store, card))
+
+
+def cosine_scale(store: Store, space: EncoderSettings) -> float:
+    """How widely a sentence's cosines spread there, as a multiple of SigLIP's. It reads a trained model's weights."""
+    if space.cosine_scale:
+        return space.cosine_scale
+    card, model = trained(store, identity_of(space))
+    return cosine_scale(store, card.features[0]) if model.keeps_scale else W2VV_SCALE
 
 
 def space_from(store: Store, card: Card, weights: dict[str, np.ndarray]) -> W2vvSpace:
@@ -96,7 +109,7 @@ def encode_queries(store: Store, encoder: EncoderId, queries: Sequence[str]) -> 
     vectors = encode_texts(store, encoder, queries)
     for query, vector in zip(queries, vectors, strict=True):
         if not vector.any():
-            raise InputError(
+            raise UnknownWordsError(
                 f"model {encoder.model} knows no word of {query[:80]!r}; use words like those of its training captions"
             )
     return vectors

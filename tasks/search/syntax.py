@@ -7,7 +7,13 @@ from dataclasses import dataclass
 from reelmill.data_catalog.errors import InputError
 from reelmill.data_catalog.metadata import PREFIX, closest_field, find_field
 
-EXAMPLES = {"like": "like:a.mp4#12", "colour": "colour:red@top", "object": "object:dog", "said": 'said:"good morning"'}
+EXAMPLES = {
+    "like": "like:a.mp4#12",
+    "colour": "colour:red@top",
+    "object": "object:dog",
+    "said": 'said:"good morning"',
+    "text": 'text:"route 5187"',
+}
 SPELLINGS = {"color": "colour"}
 FIELDS_LISTED = 30
 

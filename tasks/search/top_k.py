@@ -88,3 +88,10 @@ def _places(groups: np.ndarray) -> np.ndarray:
     places = np.empty(len(groups), int)
     places[order] = np.arange(len(groups)) - np.searchsorted(groups[order], groups[order])
     return places
+
+
+def best_of_each(items: np.ndarray, scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each item once and in ascending order, with its highest score."""
+    order = np.argsort(items, kind="stable")
+    firsts = np.flatnonzero(np.diff(items[order], prepend=-1))
+    return items[order[firsts]], np.maximum.reduceat(scores[order], firsts)

@@ -23,7 +23,9 @@ LEAST_SCORE = 1e-6  # a row that is there counts, whatever its score
 def word_indexes(store: Store) -> dict[str, IndexKind]:
     """By table. No encoder's folder has an underscore in its name."""
     return {
-        table: IndexKind(f"words_{table}", table, (VERSION, column), functools.partial(_built, table, column), _is_large)
+        table: IndexKind(
+            f"words_{table}", table, (VERSION, column), functools.partial(_built, table, column), _is_large
+        )
         for table, column in text_columns(store.manifest()).items()
     }
 

@@ -3,7 +3,6 @@
 import functools
 import threading
 from collections.abc import Collection, Iterator, Mapping
-from typing import NotRequired, TypedDict
 
 import numpy as np
 
@@ -12,6 +11,7 @@ from reelmill.data_catalog.store import Store
 from reelmill.tasks.search import index_files
 from reelmill.tasks.search.lines import METADATA, SENTENCES
 from reelmill.tasks.search.postings import Phrase, Postings
+from reelmill.tasks.search.query import MatchedWords
 from reelmill.tasks.search.tokens import token_spans
 from reelmill.tasks.search.word_index import word_indexes
 
@@ -19,19 +19,13 @@ CONTEXT_CHARACTERS = 80  # on each side of what matched
 
 # An array of these is what "matches" means here. A match's clips run from `first_clip` up to `end_clip`.
 MATCH = np.dtype(
-    [(name, np.int64) for name in ("segment", "line", "last_line", "place", "length", "video", "first_clip", "end_clip")]
+    [
+        (name, np.int64)
+        for name in ("segment", "line", "last_line", "place", "length", "video", "first_clip", "end_clip")
+    ]
     + [("start_s", np.float64), ("end_s", np.float64), ("score", np.float32)]
 )
 NO_MATCHES = np.zeros(0, MATCH)
-
-
-class MatchedWords(TypedDict):
-    source: str  # speech, screen_text, sentences, metadata, or a step's name
-    field: NotRequired[str]  # of metadata
-    text: str  # the line, or as much of it as stands near
-    matched: str  # the part of `text`
-    start_s: float
-    end_s: float
 
 
 class WordSegment:

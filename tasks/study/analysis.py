@@ -114,7 +114,7 @@ class Analysis:
         vectors = (
             dict(zip(sentences, encode_texts(corpus.store, corpus.encoder, sentences), strict=True)) if chosen else {}
         )
-        engine = Engine(corpus, vectors=vectors)
+        engine = Engine(corpus, vectors=vectors, mentions=False)
         ranks = defaultdict(list)
         for scene, texts in chosen:
             for name, (context, filtered) in RANKINGS.items():

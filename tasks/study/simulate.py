@@ -91,7 +91,7 @@ def plan_batches(
 def simulate_batch(study: Study, batch: SimulationBatch) -> None:
     store = open_store(study.catalog)
     log = Log()
-    engine = Engine(corpus := open_corpus(store), vectors=batch.vectors)
+    engine = Engine(corpus := open_corpus(store), vectors=batch.vectors, mentions=False)  # or a caption finds itself
     likeness = _world(corpus, study.captions)[1]
     for task in batch.tasks:
         user = _User(engine, likeness, batch.strategy, study, task)

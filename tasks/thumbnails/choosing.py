@@ -22,7 +22,6 @@ from reelmill.tasks.search.recipe_features import encoder_of, space_of
 
 ZERO_SHOT = "zero-shot"
 SLIVER_S = 0.5  # a shorter last clip only flickers in a preview
-W2VV_SCALE = 4  # its cosines spread about this much wider than SigLIP's
 
 
 @dataclass(frozen=True)
@@ -117,10 +116,7 @@ class _CosineScale:
     space: EncoderSettings
 
     def __float__(self) -> float:
-        if self.space.cosine_scale:
-            return float(self.space.cosine_scale)
-        card, model = spaces.trained(self.store, spaces.identity_of(self.space))
-        return float(_CosineScale(self.store, card.features[0]) if model.keeps_scale else W2VV_SCALE)
+        return spaces.cosine_scale(self.store, self.space)
 
 
 def clip_sequences(
