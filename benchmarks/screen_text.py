@@ -45,7 +45,9 @@ def compare(work: Path, part: str, captioned: dict[Path, int], bare: list[Path])
             found = [(wanted, rows_showing(wanted, rows)) for wanted in truth]
             total.update(seconds=seconds, read=sum(bool(own) for _, own in found), texts=len(truth))
             strays = "" if truth else f", stray: {[row['text'] for row in rows]}"
-            print(f"{path.name}, {read.__name__}: {seconds:.1f} s, {sum(bool(own) for _, own in found)} of {len(truth)}{strays}")
+            print(
+                f"{path.name}, {read.__name__}: {seconds:.1f} s, {sum(bool(own) for _, own in found)} of {len(truth)}{strays}"
+            )
             for wanted, own in found if read is ours else ():
                 off_s = max((abs(own[0][edge] - wanted[edge]) for edge in ("start_s",) if own), default=0)
                 if len(own) != 1 or off_s > 1.1:
@@ -67,7 +69,7 @@ def overlap(one: dict, other: dict) -> bool:
 
 def ours(path: Path, work: Path) -> tuple[list[dict], float]:
     step = loaded_step()
-    duration_s = float(PyAvVideo(str(path)).timeline.duration_s)
+    duration_s = float(PyAvVideo(str(path)).timeline.end_s)
     began = time.process_time()
     write_frames(str(path), duration_s, {step.needs[0]: f"{work}/frames"}, tick=lambda: None)
     rows = list(step.process(SimpleNamespace(duration_s=duration_s, frames=lambda _: read_frames(f"{work}/frames"))))

@@ -25,7 +25,7 @@ BUILT_IN = {
     "objects": ("objects", "reelmill.tasks.steps.objects:Objects"),
     "speech": ("speech", "reelmill.tasks.steps.speech:Speech"),
 }
-_FOLDERS = [*SIDE_FOLDERS, *"analysis metadata reports screen_text".split()]
+_FOLDERS = [*SIDE_FOLDERS, *"analysis metadata reports".split()]
 _WORDS = "captured duration extract frames ocr steps subtitles text".split()
 RESERVED = {*SCHEMAS, *VECTOR_TABLES, *INPUTS, *EXAMPLES, *SPELLINGS, *_FOLDERS, *_WORDS}
 FILLABLE = ("thumbnails.preview",)
