@@ -21,6 +21,7 @@ from reelmill.tasks.search.matched_words import words_at
 from reelmill.tasks.search.query import Hit, Query
 from reelmill.tasks.search.ranking import Ranker
 from reelmill.tasks.search.recipe_features import space_of
+from reelmill.tasks.search.seeing import encode_frames
 from reelmill.tasks.search.threads import one_blas_thread
 
 LISTED_VIDEOS = 1000
@@ -152,21 +153,11 @@ def _encoded(store: Store, encoder: EncoderId, text: str) -> np.ndarray:
 
 @functools.lru_cache(2)
 def _seen(store: Store, space: EncoderSettings, picture: bytes) -> np.ndarray:
-    from reelmill.models.encoders.batcher import shared_batcher
     from reelmill.tasks.decode.contract import UnusableError
-    from reelmill.tasks.decode.picture import Painter
     from reelmill.tasks.decode.still import read_still
 
-    sources = [source for source in spaces.with_sources(store, space) if not source.is_trained]
-    if any(source.is_imported for source in sources):
-        raise InputError("the catalog's features were imported, so it has no model that can look at a picture")
     try:
         frame, _ = read_still(io.BytesIO(picture), MAX_PICTURE_PIXELS)
     except UnusableError as error:
         raise InputError(f"the picture cannot be used: {error.message}") from error
-    vectors = {}
-    for source in map(spaces.identity_of, sources):
-        model = shared_batcher(source, threads=1, device="cpu", exact=False)
-        shown = Painter(frame, 1).show(frame, model.view).repeat(model.view.frames, axis=0)
-        vectors[source] = model.submit(shown).result().astype(np.float32)[None]
-    return np.asarray(spaces.projected(store, spaces.identity_of(space), vectors)[0])
+    return np.asarray(encode_frames(store, space, [frame])[0])
