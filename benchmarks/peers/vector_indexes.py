@@ -11,7 +11,7 @@ PROBES = [64, 128, 256, 320, 384, 448, 512, 768]
 
 def each(folder, corpus):
     def pieces():
-        return (corpus.vectors(rows) for rows in np.array_split(np.arange(corpus.size), corpus.size // 30_000 + 1))
+        return map(corpus.vectors, _pieces(corpus))
 
     dim = corpus.sample.shape[1]
     path = folder / "ivf.faiss"
@@ -36,20 +36,41 @@ def each(folder, corpus):
     yield "faiss flat", [""], lambda query, top, _: index.search(query[None], top)[1][0]
     index.reset()
 
-    database = lancedb.connect(folder / "lance")
-    if not (folder / "lance" / "clips.lance").exists():
-        tables = (pa.record_batch({"vector": pa.FixedSizeListArray.from_arrays(p.ravel(), dim)}) for p in pieces())
-        schema = pa.schema({"vector": pa.list_(pa.float32(), dim)})
-        table = database.create_table("clips", pa.RecordBatchReader.from_batches(schema, tables))
+    settings = [(probes, refine) for probes in PROBES[2:] for refine in (0, 1)]
+    yield "LanceDB IVF_SQ, (probes, refine)", settings, lance(folder / "lance", corpus)
+
+
+def lance(folder, corpus, columns=None):
+    """A search, which may prefilter on `columns`. That table has a row for each clip."""
+    database = lancedb.connect(folder)
+    if not (folder / "built").exists():
+
+        def batches():
+            for rows in _pieces(corpus):
+                vectors = pa.FixedSizeListArray.from_arrays(corpus.vectors(rows).ravel(), corpus.sample.shape[1])
+                more = {name: columns[name].take(rows).combine_chunks() for name in names}
+                yield pa.record_batch({"vector": vectors, **more})
+
+        names = columns.column_names if columns else []
+        reader = pa.RecordBatchReader.from_batches(next(batches()).schema, batches())
+        table = database.create_table("clips", reader, mode="overwrite")
         table.create_index(
             metric="cosine", index_type="IVF_SQ", num_partitions=LISTS // 2, sample_rate=40, max_iterations=10
         )
+        for name in names:
+            table.create_scalar_index(name)
+        (folder / "built").touch()
     table = database.open_table("clips")
     every_row = table.search().with_row_id(True).select([]).limit(corpus.size).to_arrow()["_rowid"].to_numpy()
 
-    def ask(query, top, setting):
+    def ask(query, top, setting, where=None):
         found = table.search(query).distance_type("cosine").nprobes(setting[0]).limit(top).with_row_id(True)
         found = found.refine_factor(setting[1]) if setting[1] else found
+        found = found.where(where, prefilter=True) if where else found
         return np.searchsorted(every_row, found.select(["_distance"]).to_arrow()["_rowid"].to_numpy())
 
-    yield "LanceDB IVF_SQ, (probes, refine)", [(probes, refine) for probes in PROBES[2:] for refine in (0, 1)], ask
+    return ask
+
+
+def _pieces(corpus):
+    return np.array_split(np.arange(corpus.size), corpus.size // 30_000 + 1)
