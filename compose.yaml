@@ -75,6 +75,7 @@ services:
         exec reelmill serve --catalog /catalog --host 0.0.0.0
     environment:
       REELMILL_TOKEN: ${REELMILL_TOKEN:?set it to a secret, such as the output of `openssl rand -hex 24`}
+      REELMILL_FIELDS: ${REELMILL_FIELDS:-}  # the metadata that the page shows, as in programme,rights
     ports: ["127.0.0.1:8765:8765"]
     volumes: [*videos, "catalog:/catalog", "cache:/cache"]
     healthcheck:

@@ -96,9 +96,10 @@ class Filters(Bench):
         plain = np.median(found[""][8:], axis=0)
         for term, figures in found.items():
             wall_s, cpu_s, _ = np.median(figures[8:], axis=0)
+            recall = np.mean(figures[8:], axis=0)[2]
             print(
                 f"top {top}, {term or 'no filter'}: median {1000 * wall_s:.1f} ms ({wall_s / plain[0]:.2f}x), "
-                f"CPU {1000 * cpu_s:.1f} ms ({cpu_s / plain[1]:.2f}x), recall@100 {np.mean(figures[8:], axis=0)[2]:.4f}",
+                f"CPU {1000 * cpu_s:.1f} ms ({cpu_s / plain[1]:.2f}x), recall@100 {recall:.4f}",
                 flush=True,
             )
 

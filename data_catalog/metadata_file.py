@@ -79,8 +79,8 @@ def read_metadata_file(
             )
     if not columns:
         raise InputError(f"{path}: it has no column but the video's and its segment's; add the fields")
-    for place, (line, values) in enumerate(sheet.lines):
-        row = Row(path, line, {key: cell_text(values[column]) for key, column in keys.items()})
+    for place, (line, given) in enumerate(sheet.lines):
+        row = Row(path, line, {key: cell_text(given[column]) for key, column in keys.items()})
         video_name = _storable(row.file_name("video"))
         result.records.append(Record(line, video_name, *segment_of(row), {n: c[place] for n, c in columns.items()}))
     return result

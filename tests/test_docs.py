@@ -87,6 +87,16 @@ def test_the_first_recipe_renders_previews_and_encodes_nothing_again(home, monke
     assert reelmill.Catalog("catalog").status()["runs"][0]["processed"] == 0
 
 
+def test_the_metadata_commands_run(home, monkeypatch, tmp_path):
+    shutil.copytree("catalog", tmp_path / "catalog")
+    shutil.copy("tv21.avs.txt", tmp_path)
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(uvicorn.Server, "run", lambda *_: None)
+    (tmp_path / "assets.csv").write_text(blocks_in("docs/metadata.md", "text")[0].replace(".webm", ".mp4"))
+    run_all(commands_in("docs/metadata.md"))
+    assert [hit["clip"] for hit in reelmill.Catalog("catalog").search("rights:restricted")] == [2]
+
+
 def test_the_evaluation_commands_run(home):
     for name in ("default", "large"):
         (file := home / f"{name}.yaml").write_text("benchmarks: [{name: own, captions: captions.csv}]")

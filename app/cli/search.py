@@ -136,7 +136,9 @@ def serve(
     ] = False,
     fields: Annotated[
         list[str] | None,
-        option("A,B", "Only this metadata is shown and filtered on. Default: all, but none to guests."),
+        typer.Option(
+            metavar="A,B", envvar="REELMILL_FIELDS", description="Show only this metadata. Default: none to guests."
+        ),
     ] = None,
     tasks: Annotated[str | None, option("FILE", "Captions, as hints for known-item tasks.")] = None,
     log_searches: Annotated[bool, typer.Option("--log-searches", description="Log ordinary searches too.")] = False,
@@ -154,6 +156,8 @@ def serve(
             say(f"Serving at {address['url']} (Ctrl-C stops it)")
             if token:
                 say("The page asks for the token that you gave.")
+            if "note" in address:
+                say(address["note"])
         sys.stdout.flush()
 
     reelmill.Catalog(catalog).serve(

@@ -69,7 +69,10 @@ def serve(
             threading.Thread(target=warm_up, daemon=True).start()
         # The link is printed, and may end in a log. Whoever gave a token knows it already.
         link = f"http://{shown}:{port}/" + (f"?token={required}" if required and not token else "")
-        ready({"url": link, "token": required} if required else {"url": link})
+        told = {"url": link, "token": required} if required else {"url": link}
+        if fields is None and (hide_paths or not is_loopback(address)) and site.corpus().metadata.names:
+            told["note"] = "Guests see no metadata. Choose the fields that they may see with --fields."
+        ready(told)
         # An access log would hold every query and the token. The guard itself reads a proxy's headers.
         config = uvicorn.Config(
             app,

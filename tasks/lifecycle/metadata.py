@@ -41,7 +41,7 @@ GIVEN_SCHEMA = pa.schema(
         ("cells", pa.string()),  # a JSON object
     ]
 )
-TAKEN = {*EXAMPLES, *SPELLINGS, *BUILT_IN, *KEYS, "text", "shard"}
+TAKEN = {*EXAMPLES, *SPELLINGS, *BUILT_IN, *KEYS, "shard"}
 
 
 @dataclass

@@ -44,6 +44,7 @@ def test_a_local_user_filters_and_counts_as_python_does(client, store):
     assert local.get("/api/search?q=contract:zanzibar").json() == catalog.search("contract:zanzibar")
     assert [hit["video_id"] for hit in local.post("/api/search", json={"q": "dog -programme:news"}).json()] == ["b"] * 3
     assert local.get("/api/fields?q=programme:news&values=1").json() == catalog.fields("programme:news", values=1)
+    assert local.get("/api/search?q=Yucatan").json()[0]["words"][0]["field"] == "contract"
     assert local.get("/api/fields?values=many").status_code == 400
 
 
@@ -59,7 +60,7 @@ def test_no_answer_tells_of_a_hidden_field(client, fields, guest):
         assert answer.status_code == 200, path
         assert not [secret for secret in SECRETS if secret in answer.text.lower()], path
     assert "contract" not in visitor.get("/api/search?q=contrct:x").text
-    assert visitor.get("/api/search?q=zanzibar").json() == visitor.get("/api/search?q=timbuktu").json()
+    assert visitor.get("/api/search?q=Yucatan").json() == visitor.get("/api/search?q=Timbuktu").json()
     for ask in (
         lambda name: visitor.get(f"/api/search?q={name}:zanzibar"),
         lambda name: visitor.get(f"/api/map?q=-{name}:*x"),

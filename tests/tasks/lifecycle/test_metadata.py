@@ -11,6 +11,8 @@ from support.made_catalog import add_videos
 from support.media import write_video
 
 import reelmill
+from reelmill.data_catalog import changes
+from reelmill.data_catalog.location import Folder
 from reelmill.data_catalog.runs import RunSummary
 from reelmill.data_catalog.writer import open_writer
 from reelmill.tasks.lifecycle import metadata
@@ -82,6 +84,19 @@ def test_the_table_is_written_only_for_news_or_after_a_crash(store, monkeypatch)
             give(store, "video,x\na,2\n")
     night(store)
     assert table(store) == [{"video_id": "a", "x": 2}]
+
+
+def test_a_file_that_is_given_every_night_marks_only_what_it_changed(store):
+    def changed_by(export):
+        with open_writer(store) as writer:
+            before = changes.seal(Folder(store.url), writer._lock)
+        give(store, export)
+        return {video_id for _, video_id in changes.changed_after(Folder(store.url), before)}
+
+    give(store, "video,x\na,1\nb,2\n")
+    assert changed_by("video,x\nb,2\na,1\n") == set()
+    assert changed_by("video,x,y\na,1,\nb,2,new\n") == {"b"}
+    assert changed_by("video,x\nb,007\n") == {"a", "b"}  # the 1 has become text
 
 
 def test_a_header_that_is_an_operator_or_a_step_gets_the_prefix(store):

@@ -66,6 +66,7 @@ def is_cleared(video, clip):
         ("programme:road", ""),
         ("programme:road*", "b c"),
         ('programme:"road*"', ""),
+        ('programme:*"d wa"*', "b c"),
         ('programme:filler|"road watch"', "b big c"),
         ("rights:cleared,", "a c"),
         ("-rights:restricted", "a b c"),
