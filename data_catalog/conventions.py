@@ -6,8 +6,9 @@ Cells are rewritten in one form before they join those of other files, which may
 import re
 from collections.abc import Collection
 from dataclasses import dataclass, field
+from datetime import time
 
-from reelmill.data_catalog.dates import DAY, DAY_FIRST, MONTH_FIRST, Period, readings
+from reelmill.data_catalog.dates import DAY_FIRST, MONTH_FIRST, Period, readings
 from reelmill.data_catalog.field_types import PLACEHOLDERS
 from reelmill.data_catalog.numbers import stored_number
 
@@ -65,7 +66,7 @@ def _of_dates(texts: list[str], wanted: str | None, earlier: str | None) -> Rewr
 
 
 def _iso(period: Period) -> str:
-    return (period.start.date() if period.end - period.start == DAY else period.start).isoformat()
+    return (period.start.date() if period.start.time() == time() else period.start).isoformat()
 
 
 def _of_numbers(texts: list[str]) -> Rewriting:

@@ -22,7 +22,7 @@ _DATE_AND_TIME = re.compile(
     re.VERBOSE | re.IGNORECASE | re.ASCII,
 )
 _YEAR_FIRST = re.compile(r"([1-9]\d{3})(?:-(\d\d)|[-/.:](\d\d?)[-/.:](\d\d?))?", re.ASCII)
-_YEAR_LAST = re.compile(r"(\d\d?)[-/.](\d\d?)[-/.]([12]\d{3})", re.ASCII)
+_YEAR_LAST = re.compile(r"(\d\d?)[-/.](\d\d?)[-/.]([12]\d{3}|9999)", re.ASCII)
 _SHORT_YEAR_LAST = re.compile(r"(\d\d?)/(\d\d?)/(\d\d)", re.ASCII)  # with dots or dashes, it may well be a code
 _DAY = r"(?P<day>\d\d?)(?:st|nd|rd|th|\.)?"
 _NAMED_MONTH = [
@@ -96,11 +96,15 @@ def _period(parts: Sequence[int], time: re.Match[str]) -> Period:
         months = month if len(parts) == 2 else 12
         return Period(start, datetime(year + months // 12, months % 12 + 1, 1, tzinfo=UTC))
     if not time["hour"]:
-        return Period(start, start + DAY)
+        return _lasting(start, DAY)
     hour = int(time["hour"])
     if time["half"]:
         hour = hour % 12 + 12 * (time["half"].lower() == "p")
     zone = (time["zone"] or "").upper().removeprefix("UTC").removeprefix("GMT") or "Z"
     start = datetime.fromisoformat(f"{start:%Y-%m-%d}T{hour:02d}:{time['minute']}{time['second'] or ''}{zone}")
-    start = start.astimezone(UTC)
-    return Period(start, start + timedelta(seconds=1 if time["second"] else 60))
+    return _lasting(start.astimezone(UTC), timedelta(seconds=1 if time["second"] else 60))
+
+
+def _lasting(start: datetime, length: timedelta) -> Period:
+    """Rights that never expire do so on 31 December 9999, which has no next day."""
+    return Period(start, start + min(length, datetime.max.replace(tzinfo=UTC) - start))

@@ -1,5 +1,6 @@
 """The fields, and how many videos have each value, among those that a query can find."""
 
+import re
 from typing import Any
 
 import numpy as np
@@ -56,6 +57,8 @@ def _facet(field: Field, stretches: np.ndarray, video_of: np.ndarray, wanted: Fa
     group_of = groups.indices.to_numpy().astype(np.int64)
     kinds = len(groups.dictionary)
     counts = np.bincount(np.unique(videos * kinds + group_of[codes]) % max(kinds, 1), minlength=kinds)
+    if values.type == "text":  # no filter can ask for a ditto mark
+        counts *= pc.not_equal(groups.dictionary, "").to_numpy(zero_copy_only=False)
     if start := key_of(wanted.start):
         words = pc.binary_join_element_wise("", groups.dictionary.cast(pa.string()), " ")
         counts *= pc.match_substring(words, f" {start}").to_numpy(zero_copy_only=False)
@@ -87,6 +90,8 @@ def _commonest_spellings(group_of: np.ndarray, codes: np.ndarray, kinds: int) ->
 
 def _term(field: str, value: str | float) -> str:
     """What to add to a query to find those videos."""
+    name = field.replace(">>", "_")
     if isinstance(value, str):
-        return f'{field}:"{" ".join(value.translate(dict.fromkeys(map(ord, '"“”'))).split())}"'
-    return f"{field}:{np.format_float_positional(value, trim='-') if isinstance(value, float) else str(value).lower()}"
+        words = re.sub('["“”]', "", value).split()
+        return f'{name}:"{" ".join(words)}"'
+    return f"{name}:{np.format_float_positional(value, trim='-') if isinstance(value, float) else str(value).lower()}"
