@@ -12,6 +12,7 @@ import typer
 import reelmill
 from reelmill.cli import commands, evaluate, export, fields, operate, run, search, study, train
 from reelmill.cli.output import fail, say
+from reelmill.cli.query_command import QueryCommand
 from reelmill.data_catalog.errors import InputError
 
 app = typer.Typer(
@@ -45,7 +46,7 @@ for command in (
     study.simulate,
     study.analyse,
 ):
-    app.command()(command)
+    app.command(cls=QueryCommand if command in (search.search, fields.fields) else None)(command)
 app.add_typer(train.train, name="train")
 app.add_typer(evaluate.app, name="evaluate")
 

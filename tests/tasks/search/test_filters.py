@@ -1,12 +1,16 @@
 """Filters on metadata, against what is written out here."""
 
+import json
+
 import numpy as np
 import pytest
 from support.given_metadata import give
 from support.made_catalog import add_videos, unit
+from typer.testing import CliRunner
 
 import reelmill
 from reelmill import InputError
+from reelmill.cli import app
 from reelmill.tasks.search import exact, index, topics
 from reelmill.tasks.search.corpus import open_corpus
 from reelmill.tasks.search.engine import Engine
@@ -162,6 +166,12 @@ def test_every_kind_of_query_is_filtered(engine, options):
     for hits in (engine.search(query), engine.map(query)):
         assert {hit["video_id"] for hit in hits} == {"a", "c"}
         assert all(is_cleared(*clip) for clip in clips(hits))
+
+
+@pytest.mark.parametrize("command", ["search", "fields"])
+def test_a_query_in_the_terminal_may_begin_with_a_minus(catalog, engine, command):
+    result = CliRunner().invoke(app, [command, "-rights:cleared", "--catalog", engine.corpus.store.url, "--json"])
+    assert json.loads(result.stdout) == getattr(catalog, command)("-rights:cleared")
 
 
 def test_a_map_of_a_filter_alone_has_just_its_clips(engine):
