@@ -5,8 +5,10 @@ the scale, so only its model files are used.
 """
 
 import importlib.metadata
+import re
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import cv2
 import numpy as np
@@ -18,9 +20,17 @@ RECOGNISER = "rapidocr/models/PP-OCRv6_rec_small.onnx"
 STRIDE = 32  # of the detector
 IS_TEXT = 0.2
 GROWTH = 1.6  # the detector marks the core of a line, and this grows it back
+WORD_GAP = 0.6  # of a box's height
 LINE_HEIGHT = 48
 LONGEST_LINE = 3200
 UPRIGHT_RATIO = 2  # a box that is this much taller than wide holds a column of characters
+
+_KATAKANA = dict(zip("力工夕卜二八口一-", "カエタトニハロ\u30fc\u30fc", strict=True))
+_KANA = "[\u30a1-\u30fc]"
+_LOOKALIKE = re.compile(
+    f"(?<={_KANA})[{re.escape(''.join(_KATAKANA))}](?={_KANA})"
+    f"|(?<![\u4e00-\u9fff])[力工夕卜二八口](?={_KANA}{{2}})|[力工夕卜二八口](?=[ャュョッ\u30fc])"
+)
 
 Area = tuple[int, int, int, int]  # left, top, right and bottom
 
@@ -42,6 +52,24 @@ class Box:
 
     def share_in(self, other: "Box") -> float:
         return float(cv2.intersectConvexConvex(self.corners, other.corners)[0] / cv2.contourArea(self.corners))
+
+    def goes_on_in(self, other: "Box") -> bool:
+        """Whether that is the next piece of the same line."""
+        (width, height), other_height = self.size, other.size[1]
+        along, down = (self.corners[[1, 3]] - self.corners[0]) / [[width], [height]]
+        gap = (other.corners[0] + other.corners[3] - self.corners[1] - self.corners[2]) / 2
+        is_level = abs(gap @ down) < 0.3 * height and 0.7 < other_height / height < 1.4
+        return bool(is_level and -min(1.5 * height, width) < gap @ along < WORD_GAP * height)
+
+    def joined(self, other: "Box") -> "Box":
+        rectangle = cv2.minAreaRect(np.concatenate([self.corners, other.corners]))
+        return Box(_corners(rectangle, 0).astype(np.float32), max(self.score, other.score))
+
+    def slice(self, top: float, bottom: float) -> "Box":
+        """Between these shares of its height."""
+        upper, lower = self.corners[:2], self.corners[:1:-1]
+        edges = [upper + (lower - upper) * share for share in (top, bottom)]
+        return Box(np.concatenate([edges[0], edges[1][::-1]], dtype=np.float32), self.score)
 
     def cut_from(self, picture: np.ndarray) -> np.ndarray:
         width, height = (max(1, round(side)) for side in self.size)
@@ -80,7 +108,7 @@ class Networks:
             left, top, width, height = cv2.boundingRect(outline)
             if min(width, height) >= 2 and max(width, height) >= 4:
                 own = chances[top : top + height, left : left + width]
-                corners = _grown(outline) * size / scaled + area[:2]
+                corners = _corners(cv2.minAreaRect(outline), GROWTH) * size / scaled + area[:2]
                 boxes.append(Box(corners.astype(np.float32), float(own[own > IS_TEXT].mean())))
         return boxes
 
@@ -96,16 +124,21 @@ class Networks:
         peaks = np.maximum.reduceat(chances[np.arange(len(best)), best], firsts)
         characters = [self._characters[number] for number in best[firsts]]
         sure = [float(peak) for peak, character in zip(peaks, characters, strict=True) if character.isalnum()] or [0]
-        return Reading(" ".join("".join(characters).split()), sum(sure) / len(sure), min(sure))
+        return Reading(_as_katakana(" ".join("".join(characters).split())), sum(sure) / len(sure), min(sure))
+
+
+def _as_katakana(text: str) -> str:
+    """Some look just like a kanji or a dash, and only their neighbours tell."""
+    return _LOOKALIKE.sub(lambda found: _KATAKANA[found[0]], text)
 
 
 def _as_input(picture: np.ndarray) -> np.ndarray:
     return cv2.dnn.blobFromImage(picture, 1 / 127.5, mean=(127.5,) * 3)
 
 
-def _grown(outline: np.ndarray) -> np.ndarray:
-    centre, (width, height), angle = cv2.minAreaRect(outline)
-    margin = 2 * GROWTH * width * height / (2 * (width + height) or 1) + 1
+def _corners(rectangle: Any, growth: float) -> np.ndarray:
+    centre, (width, height), angle = rectangle
+    margin = growth and growth * width * height / (width + height) + 1
     quarters = round(angle / 90)
     width, height = (height, width) if quarters % 2 else (width, height)
     turn = np.radians(angle - 90 * quarters)

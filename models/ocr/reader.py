@@ -6,6 +6,7 @@ looked at again, larger. A line is read at the frame's full size, and not again 
 
 from dataclasses import dataclass, replace
 
+import cv2
 import numpy as np
 
 from reelmill.models.ocr import change
@@ -13,12 +14,14 @@ from reelmill.models.ocr.networks import Area, Box, Networks, Reading
 
 FIRST_LOOK = 0.4  # of the frame's size
 FIRST_LOOK_SIDES = (512, 768)  # the least and the most for its longer side
-SMALL_PRINT = 12  # a box's height at the first look
-SECOND_LOOK_HEIGHT = 24
+SMALL_PRINT = 24  # a box's height at the first look
+SECOND_LOOK_HEIGHT = 32
+SECOND_LOOK_ZOOM = (1.6, 2.5)
+REACH = (4, 0.5)  # of a strip around a box, in its heights: sideways, and up and down
 LEAST_HEIGHT = 7  # of a box, in the frame's pixels
 IS_A_LINE = 0.45
 MOST_LINES = 150
-CONFIDENCE = 0.8
+CONFIDENCE = 0.85
 CONFIDENCE_IF_SHORT = 0.95  # leaves and gravel pass for a character or two
 SHORT = 3
 PLAIN_GROUND = 12  # levels of grey, around a single character
@@ -49,8 +52,9 @@ class Reader:
         self._shape: tuple[int, ...] = ()
         self._lines: list[Line] = []  # also what proved to be no text, so that it is not read again
 
-    def read(self, picture: np.ndarray) -> list[Line]:
-        """`picture` is the next frame, as (height, width, 3) uint8 in BGR."""
+    def read(self, frame: np.ndarray) -> list[Line]:
+        """`frame` is the next one, as (height, width, 3) uint8."""
+        picture = cv2.cvtColor(frame, cv2.COLOR_RGB2BGR)
         if picture.shape != self._shape:
             self._shape = picture.shape
             self._scale = float(np.clip(FIRST_LOOK * max(self._shape), *FIRST_LOOK_SIDES)) / max(self._shape)
@@ -61,12 +65,12 @@ class Reader:
         areas = self._tiles.areas(picture, known, [line.box.area for line in changed])
         boxes = [box for area in areas for box in self._networks.find(picture, area, self._scale)]
         boxes = self._looked_at_closely(picture, [box for box in boxes if not _is_among(box, kept)])
-        boxes = [box for box in boxes if box.score >= IS_A_LINE and min(box.size) >= LEAST_HEIGHT]
+        boxes = _whole_lines([box for box in boxes if box.score >= IS_A_LINE and min(box.size) >= LEAST_HEIGHT])
         boxes = sorted((box for box in boxes if not _is_among(box, kept)), key=lambda box: -box.size[0])
         new: list[Line] = []
         for box in boxes[:MOST_LINES]:
             if not _is_among(box, new):
-                new.append(self._line(picture, box))
+                new += self._split_if_two(picture, self._line(picture, box))
         texts = [line for line in new if line.is_text]
         for line in changed:  # the detector may miss what it found a moment ago
             is_missed = line.is_text and not any(line.box.share_in(other.box) > 0.3 for other in texts)
@@ -97,7 +101,7 @@ class Reader:
         ]
         found = [box for box in boxes if not any(box is other for other in small)]
         for strip, height in _strips(small, picture.shape):
-            scale = float(np.clip(SECOND_LOOK_HEIGHT / height, 1.5 * self._scale, 2.5 * self._scale))
+            scale = float(np.clip(SECOND_LOOK_HEIGHT / height, *np.multiply(SECOND_LOOK_ZOOM, self._scale)))
             closer = self._networks.find(picture, strip, scale)
             found += [
                 box
@@ -106,9 +110,29 @@ class Reader:
             ]
         return found
 
+    def _split_if_two(self, picture: np.ndarray, line: Line) -> list[Line]:
+        """The detector takes lines that are set close for one, which then reads as nonsense."""
+        height = len(line.grey)
+        if line.reading.least >= CONFIDENCE or line.box.score < 0.7 or height < 5 * LEAST_HEIGHT:
+            return [line]
+        ink = np.abs(np.diff(line.grey, axis=1)).sum(axis=1)[height // 3 : 2 * height // 3]
+        if ink.min() > 0.7 * ink.mean():
+            return [line]
+        cut = (height // 3 + int(ink.argmin())) / height
+        halves = [self._line(picture, line.box.slice(*shares)) for shares in ((0, cut + 0.04), (cut - 0.04, 1))]
+        return halves if all(half.is_text and half.reading.least > line.reading.least for half in halves) else [line]
+
     def _line(self, picture: np.ndarray, box: Box) -> Line:
         cut = box.cut_from(picture)
         return Line(box, self._networks.read(cut), change.grey_line(cut))
+
+
+def _whole_lines(pieces: list[Box]) -> list[Box]:
+    lines: list[Box] = []
+    for piece in sorted(pieces, key=lambda box: box.area[0]):
+        before = next((number for number, line in enumerate(lines) if line.goes_on_in(piece)), None)
+        lines.append(piece if before is None else lines.pop(before).joined(piece))
+    return lines
 
 
 def _is_among(box: Box, lines: list[Line]) -> bool:
@@ -129,7 +153,7 @@ def _strips(boxes: list[Box], shape: tuple[int, ...]) -> list[tuple[Area, float]
     strips: list[tuple[Area, float]] = []
     for box in boxes:
         height = min(box.size)
-        reach = np.array([-8, -1, 8, 1]) * max(height, 16)
+        reach = np.outer([-1, 1], REACH).ravel() * max(height, 24)
         edges = np.clip(box.area + reach, 0, [shape[1], shape[0]] * 2).astype(int)
         while touching := [each for each in strips if _overlap(each[0], edges)]:
             strips = [each for each in strips if each not in touching]

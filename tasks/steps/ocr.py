@@ -38,7 +38,7 @@ class Ocr(Step):
         reader = Reader(self._networks)
         every_s = self._frames.every_s
         frames = (
-            (time_s // every_s * every_s, reader.read(np.ascontiguousarray(np.asarray(picture)[..., ::-1])))
+            (time_s // every_s * every_s, reader.read(np.asarray(picture)))
             for time_s, picture in video.frames(self._frames)
         )
         for each in appearances(frames, video.duration_s):
