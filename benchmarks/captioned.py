@@ -49,7 +49,7 @@ def make_captioned(source: Path, target: Path, part: str, seconds: float) -> lis
     chance = random.Random(f"{part} {source.name}")
     with av.open(source) as given:
         stream = given.streams.video[0]
-        size = stream.width, stream.height
+        size = stream.codec_context.width, stream.codec_context.height
         captions = []
         start_s = 1.0
         while (end_s := start_s + chance.uniform(2, 6)) < seconds:
@@ -124,7 +124,7 @@ def _caption(chance: random.Random, part: str, size: tuple[int, int]) -> tuple[I
 def _encode(pictures, target: Path, size: tuple[int, int], rate) -> None:
     with av.open(target, "w") as out:
         stream = out.add_stream("libx264", rate, {"preset": "veryfast", "crf": "23"})
-        stream.width, stream.height = size
+        stream.codec_context.width, stream.codec_context.height = size
         for picture in pictures:
             out.mux(stream.encode(av.VideoFrame.from_image(picture)))
         out.mux(stream.encode())

@@ -113,12 +113,11 @@ class Reader:
     def _split_if_two(self, picture: np.ndarray, line: Line) -> list[Line]:
         """The detector takes lines that are set close for one, which then reads as nonsense."""
         height = len(line.grey)
-        if line.reading.least >= CONFIDENCE or line.box.score < 0.7 or height < 5 * LEAST_HEIGHT:
+        if line.reading.least >= CONFIDENCE or line.box.score < 0.8 or height < 5 * LEAST_HEIGHT:
             return [line]
-        ink = np.abs(np.diff(line.grey, axis=1)).sum(axis=1)[height // 3 : 2 * height // 3]
-        if ink.min() > 0.7 * ink.mean():
-            return [line]
-        cut = (height // 3 + int(ink.argmin())) / height
+        ink = np.abs(np.diff(line.grey, axis=1)).sum(axis=1)
+        shares = np.linspace(0, 1, height)
+        cut = float(shares[(ink * (1 + 2 * np.abs(shares - 0.5)))[height // 3 : -height // 3].argmin() + height // 3])
         halves = [self._line(picture, line.box.slice(*shares)) for shares in ((0, cut + 0.04), (cut - 0.04, 1))]
         return halves if all(half.is_text and half.reading.least > line.reading.least for half in halves) else [line]
 

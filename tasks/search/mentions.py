@@ -164,8 +164,10 @@ class _Sentence:
         capitals = [
             is_capital for is_capital, size in zip(self._is_capital[part], self._sizes[part], strict=True) if size
         ]
-        if not all(capitals) or "".join(self.tokens[part]).isdecimal():
-            return self.tokens[part][0].isdecimal() and len(capitals) == 1 and len(self.tokens[part][0]) > 4
+        if (number := "".join(self.tokens[part])).isdecimal():  # a code, and not a count or a year in passing
+            return len(number) > 4 or (len(number) > 2 and self.share_of(part) == 1)
+        if not all(capitals):
+            return False
         if len(capitals) > 1 or self.share_of(part) == 1:
             return not self.describes or not all(self._is_capital)
         neighbours = self._is_capital[max(1, part.start - 1) : part.start] + self._is_capital[part.stop :][:1]
