@@ -16,6 +16,7 @@ LINE_CHANGE = 0.22
 NEAR_INK = 0.15
 FAR_FROM_INK = 0.45
 BACKGROUND_MOVED = 0.3  # of a line's length
+MUCH_ALIKE = 0.4  # the correlation of its edges
 
 
 class Tiles:
@@ -85,7 +86,8 @@ def ink_stays(before: np.ndarray, after: np.ndarray) -> bool:
 
 
 def is_much_alike(before: np.ndarray, after: np.ndarray) -> bool:
-    return bool(cv2.matchTemplate(cv2.Laplacian(before, -1), cv2.Laplacian(after, -1), cv2.TM_CCOEFF_NORMED) > 0.4)
+    was, now = (cv2.Laplacian(line, -1).ravel() for line in (before, after))
+    return bool(was @ now > MUCH_ALIKE * max(was @ was, now @ now))
 
 
 def _differing(before: np.ndarray, after: np.ndarray) -> np.ndarray:

@@ -54,7 +54,7 @@ def encode(run: np.ndarray, vocabulary: Sequence[str]) -> dict[str, np.ndarray]:
         )
         for first in range(0, len(run) // BLOCK, BLOCKS_AT_ONCE):
             words = run[first * BLOCK :][: BLOCKS_AT_ONCE * BLOCK]
-            following = np.append(run[first * BLOCK + 1 :][: len(words)], BREAK)[: len(words)]
+            following = run.take(np.arange(len(words)) + first * BLOCK + 1, mode="clip")
             pairs = _pair_term(words.astype(np.int64), following, len(vocabulary), len(counts))
             terms = np.stack([words, pairs * (is_common[words] & is_common[following])], axis=1).ravel()
             counts += np.bincount(terms, minlength=len(counts))

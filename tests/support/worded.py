@@ -1,7 +1,5 @@
 """Putting words into a catalog of one shard."""
 
-import pyarrow as pa
-
 from reelmill.data_catalog import schemas
 from reelmill.data_catalog.writer import open_writer
 
@@ -23,12 +21,6 @@ def put_lines(store, table, lines):
 def put_sentences(store, sentences):
     rows = ({"name": name, "video_id": name, "sentence": text, "given_at": 0} for name, text in sentences.items())
     _put(store, "given_sentences", schemas.rows("given_sentences", rows))
-
-
-def put_metadata(store, fields):
-    table = schemas.rows("metadata", ({"video_id": name} for name in fields))
-    given = pa.Table.from_pylist(list(fields.values()))
-    _put(store, "metadata", pa.table([*table.columns, *given.columns], table.column_names + given.column_names))
 
 
 def _put(store, table, rows):

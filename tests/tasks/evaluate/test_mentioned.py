@@ -2,8 +2,9 @@
 
 import numpy as np
 import pytest
+from support.given_metadata import give
 from support.made_catalog import add_videos
-from support.worded import put_lines, put_metadata, put_sentences
+from support.worded import put_lines, put_sentences
 
 import reelmill
 from reelmill.tasks.evaluate import retrieval
@@ -24,7 +25,7 @@ def first_places(folder, tiny, tmp_path, monkeypatch):
 def test_captions_do_not_find_themselves_or_one_another(first_places):
     store, count = first_places
     put_sentences(store, CAPTIONS)
-    put_metadata(store, {name: {"title": f"{text.upper()} (take 2)"} for name, text in CAPTIONS.items()})
+    give(store, "video,title\n" + "".join(f"{name},{text.upper()} (take 2)\n" for name, text in CAPTIONS.items()))
     for table in ("speech", "screen_text"):
         put_lines(store, table, [(name, 0, 2, text) for name, text in CAPTIONS.items()])
     assert count() == count("clip") == 0
@@ -33,5 +34,5 @@ def test_captions_do_not_find_themselves_or_one_another(first_places):
 def test_other_words_count_as_they_do_in_a_search(first_places):
     store, count = first_places
     put_lines(store, "speech", [("b", 2, 4, "We cross the Kestrel Viaduct now")])
-    put_metadata(store, {"c": {"place": "Ordsall"}})
+    give(store, "video,place\nc,Ordsall\n")
     assert count() == count("clip") == 2

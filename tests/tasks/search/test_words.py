@@ -5,8 +5,9 @@ import shutil
 
 import numpy as np
 import pytest
+from support.given_metadata import give
 from support.made_catalog import add_videos
-from support.worded import put_lines, put_metadata, put_sentences, timed
+from support.worded import put_lines, put_sentences, timed
 from typer.testing import CliRunner
 
 import reelmill
@@ -39,7 +40,7 @@ def fill(folder, tiny):
     put_lines(store, "speech", SPEECH)
     put_lines(store, "screen_text", SCREEN)
     put_sentences(store, {"film": "a man visits a barber"})
-    put_metadata(store, {"news": {"client": "Network Rail", "tags": ["flange inspection"]}})
+    give(store, 'video,client,tags\nnews,Network Rail,"[""flange inspection"", ""depot""]"\n')
     with open_writer(store) as writer:
         word_index.build_word_index(writer)
     return store
@@ -193,7 +194,7 @@ def test_an_index_that_is_missing_damaged_or_outdated_is_made_by_the_reader(fold
 def test_only_what_changed_is_indexed_again_and_a_removed_video_leaves_no_word(folder, tiny):
     store = fill(folder, tiny)
     before = set(folder.glob("_index/*/*/*"))
-    put_metadata(store, {"talk": {"client": "Kestrel"}})
+    give(store, "video,client\ntalk,Kestrel\n")
     with open_writer(store) as writer:
         word_index.build_word_index(writer)
     assert {path.parts[-3] for path in before ^ set(folder.glob("_index/*/*/*"))} == {"words_metadata"}
@@ -204,7 +205,9 @@ def test_only_what_changed_is_indexed_again_and_a_removed_video_leaves_no_word(f
 
 
 def test_a_catalog_in_a_bucket_is_searched_with_the_index_that_it_has(bucket, tiny, monkeypatch):
-    fill(f"{bucket}/catalog", tiny)
+    put_lines(store := add_videos(f"{bucket}/catalog", tiny, VIDEOS), "screen_text", SCREEN)
+    with open_writer(store) as writer:
+        word_index.build_word_index(writer)
     monkeypatch.delattr(word_index, "read_lines")
     assert places(search(Store(f"{bucket}/catalog"), "text:5188")) == [("news", 4)]
 
