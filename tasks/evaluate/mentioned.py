@@ -59,7 +59,7 @@ def lifts_of(
             for match in mention.matches:
                 by_video[ids[match["video"]]].append((column, mention, match))
     best = np.full(len(asked), -np.inf)
-    seen = []
+    seen: dict[tuple[int, Mention], dict[tuple[str, int], float]] = defaultdict(dict)  # each clip's cosine
     for scored in score(store, encoder, videos, vectors[asked], by):
         some = scored.queries
         best[some] = np.maximum(best[some], scored.scores.max(axis=0))
@@ -67,12 +67,13 @@ def lifts_of(
             for column, mention, match in by_video.get(video_id, ()):
                 if some.start <= column < some.stop:
                     cosines = scored.clip_scores[rows, column - some.start]
-                    seen.append((video_id, column, mention, clips := best_clips(match, cosines), cosines[clips]))
+                    seen[column, mention] |= {(video_id, clip): cosines[clip] for clip in best_clips(match, cosines)}
     lifts: Lifts = defaultdict(list)
     searched = int(videos["clips"].to_numpy().sum())
-    for video_id, column, mention, clips, cosines in seen:
-        scores = mention.lifted(cosines, best[column], scale, searched)
-        lifts[video_id] += [(asked[column], clip, value) for clip, value in zip(clips, scores, strict=True)]
+    for (column, mention), clips in seen.items():
+        scores = mention.lifted(np.array(list(clips.values())), best[column], scale, searched)
+        for (video_id, clip), value in zip(clips, scores, strict=True):
+            lifts[video_id].append((asked[column], clip, value))
     return lifts
 
 

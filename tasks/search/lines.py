@@ -48,7 +48,7 @@ def read_lines(store: Store, table: str, column: str, shards: Sequence[str]) -> 
     """
     pieces = [LINE.empty_table()]
     for shard in shards:
-        rows = store.read_shard(table, shard)
+        rows = store.read_shard(table, shard, None if table in BUILT_IN else [*_OF_ANY_TABLE, *_OF_A_STEP, column])
         pieces += _of_fields(rows) if table == METADATA else [_of_column(rows, table, column)]
     lines = pa.concat_tables(conformed(piece, LINE) for piece in pieces)
     lines = lines.filter(pc.and_(lines["video_id"].is_valid(), lines["text"].is_valid())).combine_chunks()

@@ -25,6 +25,7 @@ RARE_SHARE = 0.01  # of the videos
 QUOTATION_WORDS = 3  # that tell something. So many in a row, in what is said or shown, are no accident.
 SPELLINGS_READ = 8
 CLIPS_OF_A_MATCH = 2  # or a title, or a logo that stays up, would fill the list with one video
+MOST_RIVALS = 3  # clips next to the best picture
 # In SigLIP's cosines.
 LEAD = 0.01
 BONUS = 0.04
@@ -43,20 +44,20 @@ class Standing(enum.IntEnum):
     ANSWER = 2  # a name or a quotation: ahead of every picture
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Mention:
     matches: np.ndarray
     standing: Standing
     share: float  # of the sentence's words
 
     def lifted(self, cosines: np.ndarray, best: float, scale: float, clips: int) -> np.ndarray:
-        """The scores of clips that have it. `best` is the best picture's, among that many `clips`."""
+        """The scores of all the clips that have it. `best` is the best picture's, among that many `clips`."""
         if self._leads(best, scale, clips):
             scores = best + scale * LEAD * (1 + self.standing + self.share + cosines.clip(-1, 1))
-        elif self.standing == Standing.RIVAL:
-            scores = best - scale * BEHIND * (2 - self.share + best - cosines)
         else:
             scores = np.minimum(cosines + scale * BONUS * self.share, best - scale * BEHIND * (3 + best - cosines))
+            rivals = np.argsort(-cosines, kind="stable")[: MOST_RIVALS * (self.standing == Standing.RIVAL)]
+            scores[rivals] = best - scale * BEHIND * (2 - self.share + best - cosines[rivals])
         return np.maximum(scores, cosines).astype(np.float32)
 
     def _leads(self, best: float, scale: float, clips: int) -> bool:
@@ -102,7 +103,7 @@ def _standing(
     is_several = sentence.size_of(part) > 1 or len(sentence.tokens[part]) > 1
     if sentence.is_quoted(part) or (sentence.is_name(part) and (is_rare or is_several)):
         return Standing.ANSWER
-    if is_whole and is_several and not sentence.describes:
+    if is_whole and is_several and is_rare and not sentence.describes:
         return Standing.ANSWER
     if not (is_rare or is_whole):
         return None
@@ -110,7 +111,7 @@ def _standing(
     if 2 * sum(spellings) > len(spellings):
         return Standing.ANSWER if is_whole and not sentence.describes else Standing.RIVAL
     if not is_rare:
-        return None
+        return Standing.HINT if is_several and not sentence.describes else None
     is_heard_or_seen = all(words.table_of(match) in (SPEECH, SCREEN_TEXT) for match in matches[:SPELLINGS_READ])
     if is_heard_or_seen and sentence.size_of(part) >= QUOTATION_WORDS:
         return Standing.ANSWER if is_whole else Standing.RIVAL
