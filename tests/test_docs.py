@@ -71,7 +71,13 @@ def run_all(commands):
 
 @pytest.mark.parametrize(
     "page",
-    ["README.md", *(f"docs/{name}.md" for name in ("nightly", "monitoring", "search", "page", "thumbnails", "logs"))],
+    [
+        "README.md",
+        *(
+            f"docs/{name}.md"
+            for name in ("nightly", "monitoring", "search", "page", "thumbnails", "logs", "editing", "export")
+        ),
+    ],
 )
 def test_the_commands_run(home, page, monkeypatch):
     monkeypatch.setattr(uvicorn.Server, "run", lambda *_: None)  # or it would never end

@@ -17,9 +17,30 @@ if TYPE_CHECKING:
 
 
 class Searching(Handle):
-    def search(self, query: str = "", *, image: Location | bytes | None = None, **options: Any) -> list["Hit"]:
-        """`options` are the keys of a query, such as `by`, `top` and `feedback`: see docs/search.md."""
-        return self._engine().search(*self._question(query, image, options))
+    def search(
+        self,
+        query: str = "",
+        *,
+        image: Location | bytes | None = None,
+        out: Location | None = None,
+        handles: float = 0,
+        **options: Any,
+    ) -> list["Hit"]:
+        """`options` are the keys of a query, such as `by`, `top` and `feedback`: see docs/search.md.
+
+        With `out`, the hits are merged into spans, cut at their shots' boundaries, and written as an edit list.
+        """
+        if out is None:
+            if handles:
+                raise InputError("handles are for an edit list; name its file with --out")
+            return self._engine().search(*self._question(query, image, options))
+        from reelmill.tasks.export.edit_list import check_edit_list, write_hits
+
+        file = Path(out).expanduser()
+        self._store.check_exists()
+        check_edit_list(self._store, file, handles)
+        hits = self._engine().search(*self._question(query, image, {**options, "spans": False}))
+        return write_hits(self._store, hits, file, handles)
 
     def map(self, query: str = "", *, image: Location | bytes | None = None, **options: Any) -> list[dict[str, Any]]:
         """The best clips, arranged by likeness on an 8 x 8 grid."""

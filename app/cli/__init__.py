@@ -28,6 +28,7 @@ for command in (
     search.search,
     search.serve,
     commands.thumbnail,
+    export.cut,
     export.export,
     commands.status,
     commands.verify,

@@ -31,6 +31,7 @@ def search(
     diverse: Annotated[bool, typer.Option("--diverse", description="Short for --per-video 3 --per-shot 1.")] = False,
     per_video: Annotated[int | None, option("N", "At most this many clips of a video.")] = None,
     per_shot: Annotated[int | None, option("N", "At most this many clips of a shot.")] = None,
+    spans: Annotated[bool, typer.Option("--spans", description="Merge hits that are neighbours.")] = False,
     context: Annotated[
         int | None, option("N", "Each step of a >> b follows within this many clips. Default: 10.")
     ] = None,
@@ -42,7 +43,13 @@ def search(
     shown: Annotated[list[str] | None, option("VIDEO#CLIP", "What else was seen. Default: the top 64.")] = None,
     as_map: Annotated[bool, typer.Option("--map", description="Arrange the best clips by likeness, 8 by 8.")] = False,
     queries: Annotated[str | None, option("FILE", "Rank a file of `<id> sentence` topics.")] = None,
-    out: Annotated[str | None, option("FILE", "Write their run: .parquet, .trec or .xml.")] = None,
+    out: Annotated[
+        str | None,
+        option(
+            "FILE", "Write an edit list: .otio, .edl, .xml or .csv. With --queries, a run: .parquet, .trec or .xml."
+        ),
+    ] = None,
+    handles: Annotated[float, option("SECONDS", "Lengthen each span of the edit list by this at both ends.")] = 0,
     shots: Annotated[str | None, option("FILE", "Rank the shots of this reference.")] = None,
     as_json: JsonOption = False,
 ) -> None:
@@ -57,14 +64,24 @@ def search(
         "per_shot": int(diverse) if per_shot is None else per_shot,
     }
     feedback = [{"liked": liked, "shown": shown}] if liked else []
-    options = {**limits, "context": context, "path": path, "since": since, "until": until, "feedback": feedback}
+    options: dict[str, Any] = {
+        **limits,
+        "context": context,
+        "path": path,
+        "since": since,
+        "until": until,
+        "feedback": feedback,
+    }
+    options["spans"] = spans
     asks = query is not None or image or liked or as_map
-    if (queries and (image or liked or as_map or any(options.values()))) or (
-        not queries and (out or shots or not asks)
+    if (queries and (image or liked or as_map or handles or any(options.values()))) or (
+        not queries and (shots or not asks)
     ):
         raise InputError(
             "give a query in quotes, or else --queries FILE, which goes with --by, --top, --out and --shots"
         )
+    if as_map and (out or handles or spans):
+        raise InputError("a map has neither spans nor an edit list; leave out --map")
     if queries:
         _topics(
             reelmill.Catalog(catalog).search_topics(
@@ -81,12 +98,11 @@ def search(
             query or "",
         )
     else:
-        _show(
-            reelmill.Catalog(catalog).search(query or "", image=image, by=by.value, top=top, **options),
-            ["score"],
-            as_json,
-            query or "",
-        )
+        options |= {"by": by.value, "top": top, "out": out, "handles": handles}
+        hits = reelmill.Catalog(catalog).search(query or "", image=image, **options)
+        _show(hits, ["score"], as_json, query or "")
+        if out and not as_json:
+            say(f"Wrote {counted(len(hits), 'span')} to {out}")
 
 
 def browse(
@@ -177,13 +193,13 @@ def _show(hits: Sequence[Mapping[str, Any]], first: list[str], as_json: bool, qu
     if as_json:
         print_json(hits)
     elif hits:
-        cells = ([f"{hit[key]:.3f}" if key == "score" else hit[key] for key in first] for hit in hits)
-        rows = ([*own, clock(hit["start_s"]), hit["clip"], hit["path"]] for own, hit in zip(cells, hits, strict=True))
-        if any(hit.get("words") for hit in hits):
-            worded = ([*row, _words(hit)] for row, hit in zip(rows, hits, strict=True))
-            print_table([*first, "at", "clip", "video", "words"], worded)
-        else:
-            print_table([*first, "at", "clip", "video"], rows)
+        optional = {
+            "to": "clips" in hits[0],
+            "timecode": any(map(_has_own_timecode, hits)),
+            "words": any(hit.get("words") for hit in hits),
+        }
+        header = [key for key in (*first, "at", "to", "timecode", "clip", "video", "words") if optional.get(key, True)]
+        print_table(header, ([cells[key] for key in header] for cells in map(_cells, hits)))
         if hits[0].get("weak"):
             say("Even the best match is weak. The catalog may have nothing of the kind.", error=True)
     else:
@@ -192,9 +208,19 @@ def _show(hits: Sequence[Mapping[str, Any]], first: list[str], as_json: bool, qu
             say("An object goes by its detector's label, such as person, car or cell_phone.")
 
 
+def _cells(hit: Mapping[str, Any]) -> dict[str, Any]:
+    times = {"at": clock(hit["start_s"]), "to": clock(hit["end_s"]), "timecode": hit["timecode"] or "-"}
+    return {**hit, **times, "score": f"{hit['score']:.3f}", "video": hit["path"], "words": _words(hit)}
+
+
+def _has_own_timecode(hit: Mapping[str, Any]) -> bool:
+    """One that does not only repeat its time."""
+    return bool(hit["timecode"]) and hit["timecode"][:8] != clock(hit["start_s"] // 1).zfill(8)
+
+
 def _words(hit: Mapping[str, Any]) -> str:
     """The first match, in brackets within its line."""
-    if not hit["words"]:
+    if not hit.get("words"):
         return ""
     words = hit["words"][0]
     line = words["text"].replace(words["matched"], f"[{words['matched']}]", 1)

@@ -84,7 +84,7 @@ class Painter:
 
     def paint_yuv(self, frame: VideoFrame, width: int, height: int) -> VideoFrame:
         """For an H.264 encoder. Ordinary video is scaled as it is, which takes a quarter of the time."""
-        visible = self._visible(frame)
+        visible = self.visible(frame)
         is_plain = self._orientation == Orientation() and visible.color_trc not in TONE_MAPS
         space = KEPT_SPACES.get(visible.colorspace) if is_plain and visible.format.name.startswith("yuv") else None
         if not space:
@@ -102,7 +102,7 @@ class Painter:
         turn = Orientation() if self.frames_are_upright else self._orientation
         size = (height, width) if turn.transpose else (width, height)
         kernel = Interpolation.BICUBIC if bicubic else Interpolation.BILINEAR
-        picture = self._rgb(self._visible(frame), size, kernel)
+        picture = self._rgb(self.visible(frame), size, kernel)
         if turn.transpose:
             picture = picture.transpose(1, 0, 2)
         return np.ascontiguousarray(picture[:: -1 if turn.flip_y else 1, :: -1 if turn.flip_x else 1])
@@ -115,7 +115,7 @@ class Painter:
         size = max(1, round((frame.width - left - right) * aspect)), frame.height - top - bottom
         return size[::-1] if self._orientation.transpose else size
 
-    def _visible(self, frame: VideoFrame) -> VideoFrame:
+    def visible(self, frame: VideoFrame) -> VideoFrame:
         """Cropped, and opaque."""
         if not self._last_visible or self._last_visible[0] is not frame:
             visible = _cropped(frame, self._crop) if self.crops(frame) else frame

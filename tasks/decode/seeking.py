@@ -13,7 +13,7 @@ from reelmill.tasks.decode.decoder import Decoder
 from reelmill.tasks.decode.display import Display
 from reelmill.tasks.decode.frames import SKIPS_SAFELY, PyAvVideo, Timed
 from reelmill.tasks.decode.picture import Painter
-from reelmill.tasks.decode.timeline import TOLERANCE_S
+from reelmill.tasks.decode.timeline import TOLERANCE_S, Timeline
 
 Span = tuple[float, float]
 
@@ -34,7 +34,7 @@ class SpanReader(ExitStack):
         self._path = path
         self._tick = tick
         self._scanned: PyAvVideo | None = None
-        self._container, self._stream = container, stream = self.enter_context(open_video(path))
+        self.container, self.stream = container, stream = self.enter_context(open_video(path))
         stream.codec_context.thread_count = 0
         stream.codec_context.thread_type = "AUTO"
         self._decoder = Decoder(stream)
@@ -42,10 +42,15 @@ class SpanReader(ExitStack):
         may_jump = container.format.flags & cast(int, Flags.ts_discont.value)
         jumps = may_jump and abs((stream.duration or 0) * float(stream.time_base or 0) - duration_s) > CLOCK_AGREES_S
         seekable = container.format.name.split(",")[0] in SEEKABLE and not jumps
-        first = next(self._decoded(None), None) if seekable else None
-        if first is None or first.pts is None:
+        first = next(self._decoded(None), None)
+        stamp = None if first is None or container.format.name == "avi" else first.pts
+        self.zero_s = float(((stream.start_time or 0) if stamp is None else stamp) * (stream.time_base or 0))
+        self.timeline: Timeline | None = None  # only where the file's own stamps cannot be sought by
+        if not seekable or first is None or first.pts is None:
             self._scanned = PyAvVideo(path, tick)
+            self.timeline = self._scanned.timeline
             first = self._scanned.first_frame
+        self.first_frame = first
         self._zero = first.pts or 0
         display.refuse_dolby_only(first)
         self.painter = Painter.of(first, display)
@@ -65,10 +70,10 @@ class SpanReader(ExitStack):
             yield from (timed for timed in self._scanned.between(left) if timed[0] > last_s)
 
     def _sought(self, start_s: float, end_s: float) -> Iterator[Timed]:
-        tick_s = float(self._stream.time_base or 1)
+        tick_s = float(self.stream.time_base or 1)
         for back_s in STEPS_BACK_S:
             try:
-                self._container.seek(self._zero + int((start_s - back_s) / tick_s), stream=self._stream)
+                self.container.seek(self._zero + int((start_s - back_s) / tick_s), stream=self.stream)
             except av.FFmpegError as error:
                 raise _CannotSeekError from error
             self._decoder.codec.flush_buffers()
@@ -98,7 +103,7 @@ class SpanReader(ExitStack):
         """From where the container stands. Frames before `skip_before` that nothing leans on are left out."""
         codec = self._decoder.codec
         steady = codec.codec.canonical_name in SKIPS_SAFELY and skip_before is not None
-        for packet in packets(self._container, self._stream):
+        for packet in packets(self.container, self.stream):
             self._tick()
             if steady:
                 ends = (packet.pts or 0) + (packet.duration or float("inf"))

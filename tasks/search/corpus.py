@@ -10,6 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from reelmill.data_catalog.constants import CLIP_SECONDS
 from reelmill.data_catalog.errors import InputError
 from reelmill.data_catalog.filters import only, present
 from reelmill.data_catalog.metadata import read_metadata
@@ -17,6 +18,7 @@ from reelmill.data_catalog.names import VideoNames
 from reelmill.data_catalog.schemas import IMPORTED
 from reelmill.data_catalog.store import Store
 from reelmill.data_catalog.stored_features import searchable
+from reelmill.data_catalog.timecode import timecodes_at
 from reelmill.models.ranking import pooling
 from reelmill.models.runtime.machine import available_memory_bytes
 from reelmill.models.vectors import evenly, spans, starts_of, widened
@@ -87,7 +89,7 @@ class Corpus:
         self.clips = np.concatenate([np.zeros(0, int), *(segment.clips for segment in self.segments)])
         self.first_rows = starts_of(self.clips)
         # A video that is missing, or not yet committed, keeps its rows in the index and is null here.
-        facts = live.select(["path", "duration_s", "shard", "captured_at"])
+        facts = live.select(["path", "duration_s", "shard", "captured_at", "timecode", "fps"])
         self.videos = facts.take(pc.index_in(self.video_ids, live["video_id"]))
         self.is_imported = bool(len(only(live.select(["decoder"]), "decoder", [IMPORTED])))
         self.is_live = self.videos["shard"].is_valid().to_numpy()
@@ -234,8 +236,10 @@ class Corpus:
         videos = self.video_of[rows]
         columns: Sequence[pa.Array] = self.video_ids, self.paths(relative=relative), self.videos["duration_s"]
         facts = (column.take(videos).to_numpy(zero_copy_only=False).tolist() for column in columns)
-        clips = (rows - self.first_rows[videos]).tolist()
-        return list(map(hit, *facts, clips, scores.astype(float).round(6).tolist(), fields.at(rows)))
+        clips = rows - self.first_rows[videos]
+        timecodes = timecodes_at(self.videos.select(["timecode", "fps"]).take(videos), clips * CLIP_SECONDS)
+        rounded = scores.astype(float).round(6).tolist()
+        return list(map(hit, *facts, clips.tolist(), rounded, timecodes, fields.at(rows)))
 
 
 def below_source(source: str, path: str) -> str:

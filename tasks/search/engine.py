@@ -22,6 +22,7 @@ from reelmill.tasks.search.query import Hit, Query
 from reelmill.tasks.search.ranking import Ranker
 from reelmill.tasks.search.recipe_features import space_of
 from reelmill.tasks.search.seeing import encode_frames
+from reelmill.tasks.search.spans import merged
 from reelmill.tasks.search.threads import one_blas_thread
 
 LISTED_VIDEOS = 1000
@@ -62,14 +63,14 @@ class Engine:
 
     @one_blas_thread()
     def answer(self, query: Query, picture: bytes | None = None) -> tuple[np.ndarray, list[Hit]]:
-        """Rows of the corpus, and their hits."""
+        """Rows of the corpus, and their hits, or the spans that those make."""
         rows, scores = _best(ranker := self._ranker(query, picture), query)
         hits = self._hits(rows, scores)
         is_weak = bool(hits) and ranker.is_weak(rows[0])
         for hit, words in zip(hits, words_at(self.corpus, rows, ranker.matches), strict=True):
             hit["words"] = words
             hit["weak"] = is_weak
-        return rows, hits
+        return rows, merged(hits) if query.spans else hits
 
     @one_blas_thread()
     def rank(self, query: Query, picture: bytes | None = None) -> tuple[np.ndarray, np.ndarray]:

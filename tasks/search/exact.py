@@ -6,10 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
-from reelmill.data_catalog.constants import MAX_HOURS
+from reelmill.data_catalog.constants import CLIP_SECONDS, MAX_HOURS
 from reelmill.data_catalog.errors import InputError
 from reelmill.data_catalog.store import Store
 from reelmill.data_catalog.stored_features import Block, blocks, searchable
+from reelmill.data_catalog.timecode import timecodes_at
 from reelmill.models.encoders.contract import EncoderId
 from reelmill.models.ranking.pooling import video_scores
 from reelmill.models.vectors import starts_of
@@ -19,6 +20,7 @@ from reelmill.tasks.search.query import By, Hit, hit
 from reelmill.tasks.search.spaces import encode_texts
 from reelmill.tasks.search.top_k import TopK, check_top
 
+FACTS = ("video_id", "path", "duration_s")  # of a hit's video
 QUERIES_AT_ONCE = 512
 CLIP_STRIDE = MAX_HOURS * 3600  # more than any video has, so that a video and a clip make one number
 
@@ -93,7 +95,7 @@ def rank(
                 video = np.searchsorted(starts, rows, side="right") - 1
                 clip = rows - starts[video]
             best.add((first_video + video) * CLIP_STRIDE + clip, scored.scores[rows, column])
-    table = pa.concat_tables(met or [videos]).select(["video_id", "path", "duration_s"]).combine_chunks()
+    table = pa.concat_tables(met or [videos]).select([*FACTS, "timecode", "fps"]).combine_chunks()
     return [_hits(table, best.ranked(), filters) for best in tops]
 
 
@@ -101,7 +103,6 @@ def _hits(videos: pa.Table, ranked: list[tuple[float, int]], filters: BatchFilte
     numbers, clips = np.divmod(np.array([number for _, number in ranked], np.int64), CLIP_STRIDE)
     chosen = videos.take(numbers)
     metadata = filters.metadata_at(chosen["video_id"], clips) if filters else [{} for _ in ranked]
-    return [
-        hit(**video, clip=clip, score=value, metadata=own)
-        for video, clip, (value, _), own in zip(chosen.to_pylist(), clips.tolist(), ranked, metadata, strict=True)
-    ]
+    facts = (chosen[name].to_pylist() for name in FACTS)
+    scores = [value for value, _ in ranked]
+    return list(map(hit, *facts, clips.tolist(), scores, timecodes_at(chosen, clips * CLIP_SECONDS), metadata))

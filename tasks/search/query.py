@@ -46,12 +46,16 @@ class Hit(TypedDict):
     start_s: float
     end_s: float
     score: float
+    timecode: str | None  # of its first frame
     metadata: dict[str, Any]
     words: NotRequired[list[MatchedWords]]  # this and the next, for a hit of `search`
     weak: NotRequired[bool]  # even the search's best match is
+    clips: NotRequired[list[int]]  # of a span
 
 
-def hit(video_id: str, path: str, duration_s: float, clip: int, score: float, metadata: dict[str, Any]) -> Hit:
+def hit(
+    video_id: str, path: str, duration_s: float, clip: int, score: float, timecode: str | None, metadata: dict[str, Any]
+) -> Hit:
     start_s = float(clip * CLIP_SECONDS)
     end_s = min(start_s + CLIP_SECONDS, duration_s)
     return {
@@ -61,6 +65,7 @@ def hit(video_id: str, path: str, duration_s: float, clip: int, score: float, me
         "start_s": start_s,
         "end_s": end_s,
         "score": score,
+        "timecode": timecode,
         "metadata": metadata,
     }
 
@@ -152,6 +157,7 @@ class Query(Section):
     context: Context = temporal.CONTEXT
     per_video: int = Field(default=0, ge=0, le=MAX_TOP)  # 0 sets no limit
     per_shot: int = Field(default=0, ge=0, le=MAX_TOP)
+    spans: bool = False  # neighbours among the hits are merged
     path: str = Field(default="", max_length=1000)
     since: Annotated[datetime | None, BeforeValidator(moment)] = None
     until: Annotated[datetime | None, BeforeValidator(moment)] = None

@@ -24,8 +24,11 @@ def unit(vectors):
     return (vectors / np.linalg.norm(vectors, axis=-1, keepdims=True)).astype(np.float32)
 
 
-def add_videos(folder, recipe_file, videos, clips_in_a_shot=1):
-    """`videos` maps an id to its vectors. The n-th is modified n days after 1 January 1970."""
+def add_videos(folder, recipe_file, videos, clips_in_a_shot=1, real=None):
+    """`videos` maps an id to its vectors. The n-th is modified n days after 1 January 1970.
+
+    `real` maps some ids to a `SourceFile` and its `VideoFacts`.
+    """
     store = open_store(folder)
     outcomes = []
     jpeg = io.BytesIO()
@@ -45,6 +48,7 @@ def add_videos(folder, recipe_file, videos, clips_in_a_shot=1):
         }
         file = SourceFile("/archive", f"/archive/{video_id}.mp4", 1, number * DAY_NS + DAY_NS // 2)
         facts = VideoFacts(2.0 * len(clips), len(clips), 8, 8, "h264", False, None)
+        file, facts = (real or {}).get(video_id, (file, facts))
         outcomes.append(Extracted(file, video_id, facts, "pyav", {encoder: ("cpu", "fp32")}, [], pa.table(rows)))
     with open_writer(store, create_with=recipe) as writer:
         commit(writer, outcomes)

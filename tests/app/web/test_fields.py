@@ -45,6 +45,7 @@ def test_a_local_user_filters_and_counts_as_python_does(client, store):
     assert [hit["video_id"] for hit in local.post("/api/search", json={"q": "dog -programme:news"}).json()] == ["b"] * 3
     assert local.get("/api/fields?q=programme:news&values=1").json() == catalog.fields("programme:news", values=1)
     assert local.get("/api/search?q=Yucatan").json()[0]["words"][0]["field"] == "contract"
+    assert [span["clips"] for span in local.get("/api/search?q=dog&spans=true").json()] == [[0, 1, 2]] * 2
     assert local.get("/api/fields?values=many").status_code == 400
 
 
