@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from reelmill.models.encoders.contract import ModelError
     from reelmill.scoring import compare_runs, evaluate_avs, evaluate_thumbnails
     from reelmill.tasks.steps.context import StepContext
-    from reelmill.tasks.steps.contract import Frames, Step
+    from reelmill.tasks.steps.contract import Frames, Sidecars, Step
     from reelmill.tasks.steps.video import Video
 
 __all__ = [
@@ -22,6 +22,7 @@ __all__ = [
     "InputError",
     "ModelError",
     "RunFailedError",
+    "Sidecars",
     "Step",
     "StepContext",
     "SurroundingsError",
@@ -41,6 +42,7 @@ _HOMES = {
     "InputError": "data_catalog.errors",
     "ModelError": "models.encoders.contract",
     "RunFailedError": "data_catalog.runs",
+    "Sidecars": "tasks.steps.contract",
     "Step": "tasks.steps.contract",
     "StepContext": "tasks.steps.context",
     "SurroundingsError": "data_catalog.errors",

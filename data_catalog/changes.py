@@ -21,7 +21,7 @@ OPEN = f"{CHANGES}/open"
 SUFFIX = ".json.gz"
 
 # These say how the catalog came by its rows, and nothing of a video. So they are neither compared nor exported.
-BOOKKEEPING_TABLES = ("finished", "removed", "_given_metadata")
+BOOKKEEPING_TABLES = ("finished", "removed", "sidecar_files", "_given_metadata")
 BOOKKEEPING = {"given_sentences": ("given_at", "paths")}
 
 Change = tuple[str, str]  # the shard, and the video's id

@@ -146,6 +146,7 @@ class Recipe(Section):
     shots: Annotated[Section | None, _FalseIsOff] = None
     previews: Annotated[PreviewSettings | None, _FalseIsOff] = None
     objects: Annotated[ObjectSettings | None, _FalseIsOff] = None
+    subtitles: StrictBool = True
     speech: Annotated[SpeechSettings | None, _FalseIsOff] = None
     ocr: Annotated[OcrSettings | None, _FalseIsOff] = None
     # Each step checks its own settings, so that a catalog opens where the step is not installed.

@@ -21,7 +21,7 @@ from reelmill.tasks.lifecycle.purge import prune_if_safe
 from reelmill.tasks.lifecycle.survey import take_survey
 from reelmill.tasks.search.index import build_index
 from reelmill.tasks.search.word_index import build_word_index, has_unindexed_words
-from reelmill.tasks.steps.registry import turned_on
+from reelmill.tasks.steps.runner import may_have_work
 from reelmill.tasks.train.preflight import check_ready
 
 
@@ -52,8 +52,8 @@ def catalog_flow(sources: list[str], catalog: str = "catalog", **options: Any) -
         stage.recorder.results.update(results or {})
         stage("go live", go_live, writer, recipe, results, summary, accept_losses=given.accept_losses)
         stage("thumbnails", choose_thumbnails, writer, cluster, summary)
-        if turned_on(store.manifest().active):
-            stage("steps", run_steps, writer, cluster, summary)
+        if may_have_work(store):
+            stage("steps", run_steps, writer, cluster, summary, (file.path for file in survey.at_hand()))
         if has_unindexed_words(store):
             stage("words", build_word_index, writer)
         if given.prune:

@@ -1,6 +1,7 @@
 """Handing what follows extraction to the workers: choosing thumbnails, and the recipe's steps."""
 
 from collections import Counter
+from collections.abc import Iterable
 
 from reelmill.data_catalog.runs import RunSummary
 from reelmill.data_catalog.tally import start_tally
@@ -22,8 +23,8 @@ def choose_thumbnails(writer: Writer, cluster: LazyCluster, summary: RunSummary)
                 tally.advance(video_id)
 
 
-def run_steps(writer: Writer, cluster: LazyCluster, summary: RunSummary) -> None:
-    runner = StepRunner(writer, summary)
+def run_steps(writer: Writer, cluster: LazyCluster, summary: RunSummary, at_hand: Iterable[str]) -> None:
+    runner = StepRunner(writer, summary, at_hand)
     if not runner.videos:
         return
     topic = runner.config.scratch + worker.PACE

@@ -1,13 +1,13 @@
 """Opening a video file safely, and reading its packets."""
 
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import IO, cast
 
 import av
 from av.container import InputContainer
-from av.stream import Stream
+from av.stream import Discard, Stream
 from av.video.stream import VideoStream
 
 from reelmill.tasks.decode.contract import MAX_PIXELS, UnusableError
@@ -75,6 +75,18 @@ def packets(container: InputContainer, *streams: Stream) -> Iterator[av.Packet]:
         yield from _in_file_order(filled) if container.format.name == "mpegts" else filled
     except (av.FFmpegError, IndexError):  # after the last packet, PyAV trips over tracks that appeared mid-file
         return
+
+
+def only_packets_of(container: InputContainer, streams: Sequence[Stream]) -> Iterator[av.Packet]:
+    """Where the format has an index, the other streams' bytes are not even read."""
+    for stream in container.streams:
+        if all(stream.index != wanted.index for wanted in streams):
+            stream.discard = Discard.all
+    return packets(container, *streams) if streams else iter(())
+
+
+def start_s(stream: Stream) -> float:
+    return float((stream.start_time or 0) * (stream.time_base or 0))
 
 
 def open_container(file: IO[bytes], options: dict[str, str]) -> InputContainer:

@@ -1,17 +1,17 @@
 """For catalogs made by the first decoder: the facts that it did not store, and whether it read a file wrongly."""
 
 import io
-from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager
+from collections.abc import Callable
+from contextlib import closing
 from dataclasses import dataclass
 from itertools import islice
-from typing import IO, Any, cast
+from typing import IO
 
 from av.video.frame import VideoFrame
 
 from reelmill.tasks.decode import alpha, captured, matrices, still
 from reelmill.tasks.decode.container import FOLLOW_TRACKS, open_container, open_file, open_tracks, packets
-from reelmill.tasks.decode.contract import OfflineError, UnusableError, is_image
+from reelmill.tasks.decode.contract import UnusableError, is_image
 from reelmill.tasks.decode.decoder import Decoder
 from reelmill.tasks.decode.display import Display
 from reelmill.tasks.decode.endings import is_cut_short
@@ -19,6 +19,7 @@ from reelmill.tasks.decode.frames import NO_FRAME, PyAvVideo
 from reelmill.tasks.decode.picture import Painter
 from reelmill.tasks.decode.timeline import frame_rate
 from reelmill.tasks.decode.tracks import candidates, prominence
+from reelmill.tasks.decode.watched import offline, watched_file
 
 RANGE_BYTES = 64 * 1024
 SMALL_IMAGE_BYTES = 512 * 1024  # such as a logo: only its pixels tell whether it was lost on white
@@ -37,14 +38,14 @@ class Header:
 
 def read_header(path: str, *, tick: Callable[[], None] = lambda: None) -> Header:
     """Reads the headers and the first frame. Raises OSError if the file is offline, UnusableError if it is damaged."""
-    with _watched(path, tick) as file:
+    with watched_file(path, tick, RANGE_BYTES) as file:
         return _image_header(file) if is_image(path) else _video_header(file)
 
 
 def is_misread(path: str, *, tick: Callable[[], None] = lambda: None) -> bool:
     """As `Header.was_misread`, but from every clip's frame. It may read the whole file."""
     if is_image(path):
-        with _watched(path, tick) as file:
+        with watched_file(path, tick, RANGE_BYTES) as file:
             return still.melts_into_white(file)
     if read_header(path, tick=tick).was_misread:
         return True
@@ -56,7 +57,7 @@ def is_misread(path: str, *, tick: Callable[[], None] = lambda: None) -> bool:
         with closing(video.one_a_clip()) as frames:
             return any(_was_painted_wrongly(painter, frame) for _, frame in frames)
     except OSError as error:
-        raise _offline(path, error) from error
+        raise offline(path, error) from error
 
 
 def _image_header(file: IO[bytes]) -> Header:
@@ -100,51 +101,3 @@ def _lost_a_moved_track(path: str, video: PyAvVideo, tick: Callable[[], None]) -
 def _was_painted_wrongly(painter: Painter, frame: VideoFrame) -> bool:
     is_reshaped = painter.crops(frame) or painter.size_of(frame) != (painter.width, painter.height)
     return is_reshaped or matrices.is_refused(frame) or alpha.is_transparent(frame)
-
-
-class _WatchedFile(io.RawIOBase):
-    """Keeps the store's failure, which FFmpeg and Pillow would report as damage, or as the file's end."""
-
-    def __init__(self, file: IO[bytes], tick: Callable[[], None]) -> None:
-        self._file = file
-        self._tick = tick
-        self.name = getattr(file, "name", "")  # FFmpeg's probe weighs the suffix
-        self.failure: Exception | None = None
-
-    def readable(self) -> bool:
-        return True
-
-    def seekable(self) -> bool:
-        return True
-
-    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
-        return self._file.seek(offset, whence)
-
-    def readinto(self, buffer: Any) -> int:
-        self._tick()
-        try:
-            data = b"" if self.failure else self._file.read(len(buffer))
-        except Exception as error:  # botocore's and aiohttp's errors are no OSError
-            self.failure = error
-            return 0
-        buffer[: len(data)] = data
-        return len(data)
-
-
-@contextmanager
-def _watched(path: str, tick: Callable[[], None]) -> Iterator[IO[bytes]]:
-    try:
-        file = open_file(path, RANGE_BYTES)
-    except Exception as error:
-        raise _offline(path, error) from error
-    with file:
-        watched = _WatchedFile(file, tick)
-        try:
-            yield cast(IO[bytes], watched)
-        finally:
-            if watched.failure:
-                raise _offline(path, watched.failure) from watched.failure
-
-
-def _offline(path: str, error: Exception) -> OfflineError:
-    return OfflineError(f"{path}: it cannot be read now ({type(error).__name__}: {error}); bring it back online")

@@ -57,6 +57,9 @@ class SourceFile:
 class Listing:
     source: str
     files: list[SourceFile] = field(default_factory=list)
+    sidecars: list[SourceFile] = field(default_factory=list)  # every file with such a suffix as a step asks for
+    knows_sidecars: bool = True
+    namesakes: list[str] = field(default_factory=list)  # videos beside a lone file, whose sidecars are their own
     unreadable: list[str] = field(default_factory=list)  # nothing is known of what lies under these
     archived: set[str] = field(default_factory=set)  # of `files`, those in cold storage
     passed_over: Counter[str] = field(default_factory=Counter)  # large files of other kinds, by suffix
@@ -108,12 +111,14 @@ def wants_images(store: Store, source: str) -> bool:
     return any(map(is_image, files["path"].to_pylist()))
 
 
-def discover(source: str, images: bool = False) -> Listing:
+def discover(source: str, images: bool = False, sidecars: frozenset[str] = frozenset()) -> Listing:
     suffixes = VIDEO_SUFFIXES.union(IMAGE_SUFFIXES if images else ())
     lister = _list_remote if is_url(source) else _list_local
-    listing = lister(source, suffixes)
+    listing = lister(source, suffixes, sidecars)
+    if sidecars and [file.path for file in listing.files] == [source]:
+        _list_neighbours(listing, sidecars)
     if not listing.files:
-        if not images and not listing.unreadable and lister(source, frozenset(IMAGE_SUFFIXES)).files:
+        if not images and not listing.unreadable and lister(source, frozenset(IMAGE_SUFFIXES), frozenset()).files:
             raise InputError(f"{source}: no video files here, only images; add --images to take each as one clip")
         if listing.passed_over and not listing.unreadable:
             kinds = ", ".join(f"{count:,} {suffix}" for suffix, count in listing.passed_over.most_common(5))
@@ -147,12 +152,12 @@ def first_bytes(file: SourceFile, count: int) -> bytes:
         return b""
 
 
-def _list_local(source: str, suffixes: frozenset[str]) -> Listing:
+def _list_local(source: str, suffixes: frozenset[str], sidecars: frozenset[str]) -> Listing:
     found = start_tally("files", {})
-    return with_stall_timeout(source, lambda tick: _walk(source, suffixes, tick, found))
+    return with_stall_timeout(source, lambda tick: _walk(source, suffixes, sidecars, tick, found))
 
 
-def _walk(source: str, suffixes: frozenset[str], tick: Tick, found: Tally) -> Listing:
+def _walk(source: str, suffixes: frozenset[str], sidecars: frozenset[str], tick: Tick, found: Tally) -> Listing:
     listing = Listing(source)
     if os.path.isfile(source):
         listing.files.append(_local_file(source, source))
@@ -185,7 +190,9 @@ def _walk(source: str, suffixes: frozenset[str], tick: Tick, found: Tally) -> Li
                 if entry.is_dir():
                     # Links wait their turn, so that a folder is known by its real path where it has one.
                     (waiting.append if entry.is_symlink() else waiting.appendleft)(entry.path)
-                elif (suffix := _suffix(entry.name)) not in suffixes:
+                elif (suffix := _suffix(entry.name)) in sidecars and suffix not in suffixes and entry.is_file():
+                    listing.sidecars.append(_local_file(source, entry.path))
+                elif suffix not in suffixes:
                     listing.pass_over(suffix, functools.partial(_size, entry))
                 elif entry.is_file():
                     listing.files.append(_local_file(source, entry.path))
@@ -195,7 +202,7 @@ def _walk(source: str, suffixes: frozenset[str], tick: Tick, found: Tally) -> Li
     return listing
 
 
-def _list_remote(source: str, suffixes: frozenset[str]) -> Listing:
+def _list_remote(source: str, suffixes: frozenset[str], sidecars: frozenset[str]) -> Listing:
     fs, root = filesystem(source)
     if "abfs" in fs.protocol:
         _list_azure_tiers()
@@ -212,12 +219,40 @@ def _list_remote(source: str, suffixes: frozenset[str]) -> Listing:
         if below and (path.startswith(catalogs) or any(map(HIDDEN.fullmatch, below.split("/")))):
             continue
         if below and (suffix := _suffix(below.rpartition("/")[2])) not in suffixes:
-            listing.pass_over(suffix, functools.partial(int, info["size"] or 0))
+            if suffix in sidecars:
+                listing.sidecars.append(_remote_file(source, source + below, info))
+            else:
+                listing.pass_over(suffix, functools.partial(int, info["size"] or 0))
             continue
         listing.files.append(_remote_file(source, source + below, info))
         if _is_archived(info):
             listing.archived.add(source + below)
     return listing
+
+
+def _list_neighbours(listing: Listing, sidecars: frozenset[str]) -> None:
+    """For a source that is one file. Whoever may read it need not be allowed to list its folder."""
+    source = listing.source
+    folder, _, name = source.rpartition("/")
+    try:
+        if is_url(source):
+            fs, path = filesystem(folder)
+            found = {info["name"].rpartition("/")[2]: info for info in fs.ls(path, detail=True)}
+        else:
+            found = dict.fromkeys(with_stall_timeout(source, lambda _: os.listdir(folder or "/")))
+    except Exception:  # each store's client has errors of its own
+        listing.knows_sidecars = False
+        return
+    start = f"{_folded(os.path.splitext(name)[0])}."
+    for other, info in found.items():
+        if other == name or not _folded(other).startswith(start):
+            continue
+        path = f"{folder}/{other}"
+        if _suffix(other) in VIDEO_SUFFIXES:
+            listing.namesakes.append(path)
+        elif _suffix(other) in sidecars:
+            with suppress(OSError):
+                listing.sidecars.append(_remote_file(source, path, info) if info else _local_file(source, path))
 
 
 @functools.cache

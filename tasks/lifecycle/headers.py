@@ -41,12 +41,7 @@ def read_headers(writer: Writer, survey: Survey, limits: Limits, summary: RunSum
     """With `recheck`, the files are read in full, and with no limit on time."""
     videos = older_videos(writer.store, recheck=recheck)
     copies = live_copies(writer.store.read("files"), videos)
-    at_hand = {
-        (file.path, file.size, file.mtime)
-        for listing in survey.listings
-        for file in listing.files
-        if survey.selection.admits(file) and file.path not in listing.archived
-    }
+    at_hand = {(file.path, file.size, file.mtime) for file in survey.at_hand()}
     stamps = zip(file_stamps(copies), copies["video_id"].to_pylist(), strict=True)
     paths = {video_id: stamp[0] for stamp, video_id in stamps if stamp in at_hand}
     deadline = float("inf") if recheck else time.monotonic() + SECONDS_A_RUN

@@ -11,6 +11,7 @@ from reelmill.tasks.lifecycle import metadata, missing, sentences
 from reelmill.tasks.lifecycle.survey import Survey
 from reelmill.tasks.lifecycle.verify import settle_strays
 from reelmill.tasks.search.recipe_features import features_needed, to_extract
+from reelmill.tasks.steps.sidecar_files import follow_sidecars
 
 
 def prepare(writer: Writer, survey: Survey, recipe: Recipe, options: RunOptions, summary: RunSummary) -> Plan:
@@ -42,6 +43,8 @@ def reconcile(writer: Writer, survey: Survey, plan: Plan, options: RunOptions, s
     if survey.selection.is_everything:
         missing.mark_missing(writer, survey.listings, survey.known_paths, summary, confirmed=options.allow_missing)
     missing.follow_moves(writer, survey.listings, summary)
+    if survey.sidecar_suffixes:
+        follow_sidecars(writer, survey.listings)
     unread = unread_sizes(writer.store, plan)
     sentences.match(writer, unread, summary)
     metadata.match(writer, unread, summary)

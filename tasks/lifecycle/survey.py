@@ -1,6 +1,6 @@
 """What a run finds out before it changes anything."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import pyarrow as pa
@@ -13,11 +13,13 @@ from reelmill.data_catalog.recipe import Recipe
 from reelmill.data_catalog.run_options import RunOptions
 from reelmill.data_catalog.store import Manifest, Store
 from reelmill.models import extras
-from reelmill.tasks.ingest.discover import Listing, Selection, discover, distinct_sources, wants_images
+from reelmill.tasks.ingest.discover import Listing, Selection, SourceFile, discover, distinct_sources, wants_images
 from reelmill.tasks.ingest.sniff import text_files
 from reelmill.tasks.lifecycle.metadata import read_given
 from reelmill.tasks.lifecycle.recipes import choose_recipe
 from reelmill.tasks.lifecycle.requirements import requirements_of
+from reelmill.tasks.steps.contract import sidecar_suffixes
+from reelmill.tasks.steps.registry import steps_of
 
 
 @dataclass(frozen=True)
@@ -29,6 +31,12 @@ class Survey:
     listings: list[Listing]
     selection: Selection
     metadata: MetadataFile
+    sidecar_suffixes: frozenset[str]  # that were listed
+
+    def at_hand(self) -> Iterator[SourceFile]:
+        """The listed files that this run may read."""
+        for listing in self.listings:
+            yield from (f for f in listing.files if self.selection.admits(f) and f.path not in listing.archived)
 
 
 def selection_of(options: RunOptions) -> Selection:
@@ -56,11 +64,14 @@ def take_survey(store: Store, sources: Sequence[str], options: RunOptions) -> Su
     if options.sentences:
         captions = read_captions(CaptionFile(options.sentences, options.video_column, options.text_column))
     known_paths = present(store.read("files"))["path"]
+    suffixes = sidecar_suffixes(steps_of(store, recipe))
     listings = [
-        _videos_only(discover(source, options.images or wants_images(store, source)), known_paths)
+        _videos_only(discover(source, options.images or wants_images(store, source), suffixes), known_paths)
         for source in distinct_sources(store, sources, needed=options.needs_sources)
     ]
-    return Survey(manifest, recipe, captions, known_paths, listings, selection, read_given(store, options, listings))
+    return Survey(
+        manifest, recipe, captions, known_paths, listings, selection, read_given(store, options, listings), suffixes
+    )
 
 
 def _videos_only(listing: Listing, known_paths: pa.ChunkedArray) -> Listing:

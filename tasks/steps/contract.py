@@ -16,7 +16,9 @@ if TYPE_CHECKING:
     from reelmill.tasks.steps.video import Video
 
 Row = Mapping[str, Any]
-INPUTS = ("keyframes", "vectors", "thumbnails", "sound", "source")  # any other name among `needs` is a step's
+# Any other name among `needs` is that of a step's table.
+INPUTS = ("keyframes", "vectors", "thumbnails", "sound", "sound_tracks", "text_tracks", "source")
+SHARED_TABLES = ("speech",)  # a row's `origin` names the step that made it
 
 
 @dataclass(frozen=True)
@@ -28,6 +30,16 @@ class Frames:
     from_s: float = 0  # when the first of those periods begins
 
 
+@dataclass(frozen=True)
+class Sidecars:
+    """Among a step's `needs`: the files that lie beside a video, are named after it, and end in one of these."""
+
+    suffixes: tuple[str, ...]  # in lower case: (".srt",)
+
+
+Need = str | Frames | Sidecars
+
+
 class Step(ABC):
     """Turns one video into rows."""
 
@@ -35,7 +47,8 @@ class Step(ABC):
     version: ClassVar[int] = 1  # raise it to have every video done again
     Settings: ClassVar[Any] = Section  # a pydantic model, derived from this one
     schema: ClassVar["pa.Schema | None"] = None  # `video_id` is added
-    needs: Sequence[str | Frames] = ()
+    table: ClassVar[str | None] = None  # "speech", to add its rows there in place of a table of its own
+    needs: Sequence[Need] = ()
     text_column: ClassVar[str | None] = None
     wants_gpu: ClassVar[bool] = False
     extra: ClassVar[str | None] = None  # of reelmill, such as "torch", without which it cannot run
@@ -63,8 +76,25 @@ class Step(ABC):
         return [hashlib.sha256(settings.encode()).hexdigest()[:12]]
 
 
-def steps_needed(step: Step) -> list[str]:
+def table_of(step: Step) -> str:
+    return step.table or step.name
+
+
+def tables_needed(step: Step) -> list[str]:
+    """Those that steps make."""
     return [need for need in step.needs if isinstance(need, str) and need not in INPUTS]
+
+
+def steps_needed(step: Step, steps: Iterable[Step]) -> list[str]:
+    """Those that make these tables. A step that reads a table which it shares comes after the others."""
+    makers = [other.name for other in steps if table_of(other) in tables_needed(step)]
+    return [name for name in makers if name != step.name or table_of(step) not in SHARED_TABLES]
+
+
+def sidecar_suffixes(steps: Iterable[Step]) -> frozenset[str]:
+    return frozenset(
+        suffix for s in steps for need in s.needs if isinstance(need, Sidecars) for suffix in need.suffixes
+    )
 
 
 def _as_json(value: object) -> object:

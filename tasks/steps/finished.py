@@ -19,8 +19,9 @@ from reelmill.data_catalog.stored_features import by_shard
 from reelmill.data_catalog.writer import Edit, Writer
 from reelmill.models.encoders.contract import EncoderId
 from reelmill.tasks.ingest.batches import in_batches
-from reelmill.tasks.steps.contract import Step, steps_needed
+from reelmill.tasks.steps.contract import Step, sidecar_suffixes, steps_needed, table_of, tables_needed
 
+SIDECAR_FILES = "sidecar_files"
 FEWEST_BATCHES = 8
 COLUMNS = ["video_id", "path", "duration_s", "clips", "shard"]
 
@@ -29,38 +30,53 @@ COLUMNS = ["video_id", "path", "duration_s", "clips", "shard"]
 class StepJob:
     video: dict[str, Any]  # some of its row of `videos`
     steps: list[str]  # that are due, in order
+    is_backlog: bool = False  # it can wait for a later run
 
 
 def marks_of(step: Step, space: EncoderId | None) -> list[str]:
     """Any of these will do, and new work gets the last."""
-    tables = _tables_needed(step)
+    tables = sorted([*tables_needed(step), *({"thumbnails"} & set(step.needs))])
+    tables += [SIDECAR_FILES] if sidecar_suffixes([step]) else []
     inputs = [space.name, *tables] if space and "vectors" in step.needs else tables
     ending = f" v{step.version}" * (step.version != 1) + "".join(f" <{name}>" for name in inputs)
     return [name + ending for name in step.made_with()]
 
 
 def due_videos(store: Store, steps: Sequence[Step], space: EncoderId | None) -> pa.Table:
-    """The videos that are new or outdated for any step. The column `due <step>` says whether it is for that one."""
+    """The videos that are new or outdated for any step. The column `due <step>` says whether it is for that one.
+
+    `backlog` marks those that are due only because an older release did not count their text tracks.
+    """
     videos = present(store.read("videos"))
     finished = store.read("finished")
     has_file = ~among(videos, "decoder", [IMPORTED]).to_numpy()
+    is_uncounted = videos["text_tracks"].is_null().to_numpy()
+    is_pressing = np.zeros(len(videos), bool)
     due: dict[str, np.ndarray] = {}
     able: dict[str, np.ndarray] = {}
     for step in steps:
-        current = only(only(finished, "step", [step.name]), "made_with", marks_of(step, space))
-        is_outdated = ~among(videos, "video_id", current["video_id"]).to_numpy()
         has_inputs = np.ones(len(videos), bool)
-        if set(step.needs) - {"vectors", *_tables_needed(step)}:
+        if set(step.needs) - {"vectors", "thumbnails", *tables_needed(step)}:
             has_inputs &= has_file
         if "vectors" in step.needs:
             has_inputs &= has_encoder(videos, space.name) if space else False
-        for other in steps_needed(step):
-            has_inputs &= able[other]
-            is_outdated |= due[other]
+        if "text_tracks" in step.needs:
+            has_inputs &= videos["text_tracks"].fill_null(1).to_numpy() > 0
+        if sidecar_suffixes([step]):
+            has_inputs &= among(videos, "video_id", store.read(SIDECAR_FILES)["video_id"]).to_numpy()
+        for table in set(tables_needed(step)) - {table_of(step)}:
+            has_inputs &= np.any([able[other.name] for other in steps if table_of(other) == table], axis=0)
         able[step.name] = has_inputs
+        is_outdated = has_inputs.copy()
+        if has_inputs.any():
+            current = only(only(finished, "step", [step.name]), "made_with", marks_of(step, space))
+            is_outdated &= ~among(videos, "video_id", current["video_id"]).to_numpy()
+        is_pressing |= is_outdated & ~is_uncounted if "text_tracks" in step.needs else is_outdated
+        for other in steps_needed(step, steps):
+            is_outdated |= due[other]
         due[step.name] = has_inputs & is_outdated
     columns = {name: videos[name] for name in COLUMNS} | {f"due {name}": flags for name, flags in due.items()}
-    return pa.table(columns).filter(np.any(list(due.values()), axis=0))
+    return pa.table(columns | {"backlog": ~is_pressing}).filter(np.any([is_pressing, *due.values()], axis=0))
 
 
 def batches_of(due: pa.Table, steps: Sequence[Step]) -> Iterator[list[StepJob]]:
@@ -69,27 +85,26 @@ def batches_of(due: pa.Table, steps: Sequence[Step]) -> Iterator[list[StepJob]]:
     for _, here in by_shard(due):
         most_clips = min(share, *(s.clips_in_a_batch for s in steps if pc.any(here[f"due {s.name}"]).as_py()))
         jobs = (
-            StepJob({name: row[name] for name in COLUMNS}, [step.name for step in steps if row[f"due {step.name}"]])
+            StepJob({c: row[c] for c in COLUMNS}, [s.name for s in steps if row[f"due {s.name}"]], row["backlog"])
             for row in here.to_pylist()
         )
         yield from in_batches(jobs, lambda job: job.video["clips"], most_clips)
 
 
-def unmark(writer: Writer, shard: str, changing: Mapping[str, Collection[str]]) -> None:
-    """Before these videos' rows are replaced, by step or table, so that no crash leaves a mark on other rows."""
+def unmark(writer: Writer, shard: str, changing: Mapping[str, Collection[str]], tables: Mapping[str, str] = {}) -> None:
+    """Before these videos' rows are replaced, by step or table, so that no crash leaves a mark on other rows.
+
+    `tables` has those of the steps whose table has another name.
+    """
     marks = stored = writer.store.read_shard("finished", shard)
     for name, video_ids in changing.items():
-        concerned = pc.or_(pc.equal(marks["step"], name), pc.match_substring(marks["made_with"], f" <{name}>"))
+        reads_it = pc.match_substring(marks["made_with"], f" <{tables.get(name, name)}>")
+        concerned = pc.or_(pc.equal(marks["step"], name), reads_it)
         marks = marks.filter(pc.invert(pc.and_(concerned, among(marks, "video_id", video_ids))))
     if len(marks) < len(stored):
         writer.put_rows("finished", [marks], shard)
 
 
-def mark(writer: Writer, shard: str, done: Mapping[str, Collection[str]], made_with: Mapping[str, str]) -> None:
-    marks = [{"video_id": v, "step": step, "made_with": made_with[step]} for step, ids in done.items() for v in ids]
+def mark(writer: Writer, shard: str, marks: Sequence[Mapping[str, str | None]]) -> None:
     if marks:
         writer.edit("finished", Edit(add=[rows("finished", marks)]), shard)
-
-
-def _tables_needed(step: Step) -> list[str]:
-    return sorted([*steps_needed(step), *({"thumbnails"} & set(step.needs))])

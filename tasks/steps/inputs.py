@@ -2,20 +2,26 @@
 
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from functools import cache, cached_property, partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pyarrow as pa
 
 from reelmill.data_catalog.filters import only
+from reelmill.data_catalog.languages import language_code
 from reelmill.data_catalog.recipe import Limits
 from reelmill.data_catalog.side_files import PREVIEWS
 from reelmill.data_catalog.store import Store
+from reelmill.models.voice.sound_track import SoundTrack
 from reelmill.tasks.ingest.fetch import local_copy
 from reelmill.tasks.ingest.originals import from_file, original
-from reelmill.tasks.steps.contract import Frames
+from reelmill.tasks.steps.contract import Frames, Need, Step, table_of
+from reelmill.tasks.steps.tables import but_for
+
+if TYPE_CHECKING:
+    from reelmill.tasks.decode.text_tracks import TextTrack
 
 SOUND_RATE = 16_000
 
@@ -25,6 +31,7 @@ class ShardReader:
 
     def __init__(self, store: Store, shard: str) -> None:
         self.store = store
+        self.whole = cache(partial(store.read_shard, shard=shard))  # for a small table
         self._open = cache(partial(store.open_shard, shard=shard))
 
     def pieces(self, table: str, video_id: str) -> Iterator[pa.Table]:
@@ -35,22 +42,35 @@ class ShardReader:
 
 
 class Inputs(ExitStack):
-    def __init__(self, reader: ShardReader, video: dict[str, Any], needs: Sequence[str | Frames], limits: Limits):
+    def __init__(self, reader: ShardReader, video: dict[str, Any], needs: Sequence[Need], limits: Limits):
         """`video` is its row of `videos`, and `needs` are those of all its steps."""
         super().__init__()
         self.store = reader.store
         self.video = video
         self.folder = f"{PREVIEWS}/{video['video_id']}"
-        self.fresh_rows: dict[str, pa.Table] = {}  # by step: made a moment ago, and not yet in the catalog
+        self.fresh_rows: dict[str, tuple[Step, pa.Table]] = {}  # by step: not yet in the catalog
         self._reader = reader
         self._limits = limits
         self._frames = {need for need in needs if isinstance(need, Frames)}
-        self._has_several_readers = needs.count("source") + ("sound" in needs) + bool(self._frames) > 1
+        readers = needs.count("source") + len({"sound", "sound_tracks", "text_tracks"} & set(needs))
+        self._has_several_readers = readers + bool(self._frames) > 1
 
     def pieces(self, table: str) -> Iterator[pa.Table]:
-        if table in self.fresh_rows:
-            return iter([self.fresh_rows[table]])
         return self._reader.pieces(table, self.video["video_id"])
+
+    def few_rows(self, table: str) -> list[dict[str, Any]]:
+        """Of a table that is small enough to read whole."""
+        return list(only(self._reader.whole(table), "video_id", [self.video["video_id"]]).to_pylist())
+
+    def rows(self, table: str) -> list[dict[str, Any]]:
+        """As they will be once the steps so far are published."""
+        pieces = []
+        with suppress(FileNotFoundError):  # no video of its shard has any
+            pieces = list(self.pieces(table))
+        for step, fresh in self.fresh_rows.values():
+            if table_of(step) == table:
+                pieces = [*(but_for(piece, step, [self.video["video_id"]]) for piece in pieces), fresh]
+        return [row for piece in pieces for row in piece.to_pylist()]
 
     def decode[T](self, function: Callable[..., T], *arguments: Any) -> T:
         """A lone reader is left to fetch only the parts of a remote file that it seeks to."""
@@ -72,6 +92,22 @@ class Inputs(ExitStack):
         target = f"{self._temporary}/sound"
         has_sound = self.decode(write_sound, self.video["duration_s"], target, SOUND_RATE)
         return np.memmap(target, np.int16, "r") if has_sound else np.zeros(0, np.int16)
+
+    @cached_property
+    def sound_tracks(self) -> list[SoundTrack]:
+        from reelmill.tasks.decode.sound import write_sound_tracks
+
+        files = self.decode(write_sound_tracks, self.video["duration_s"], f"{self._temporary}/track", SOUND_RATE)
+        return [
+            SoundTrack(f.track, language_code(f.language), np.memmap(f.path, np.int16, "r").reshape(-1, f.channels))
+            for f in files
+        ]
+
+    @cached_property
+    def text_tracks(self) -> "list[TextTrack]":
+        from reelmill.tasks.decode.text_tracks import read_text_tracks
+
+        return self.decode(read_text_tracks)
 
     @cached_property
     def frame_files(self) -> dict[Frames, str]:

@@ -9,7 +9,7 @@ from reelmill.data_catalog.schemas import rows
 from reelmill.data_catalog.side_files import PREVIEWS
 from reelmill.data_catalog.writer import Edit, Writer
 from reelmill.tasks.steps import finished
-from reelmill.tasks.steps.contract import Step
+from reelmill.tasks.steps.contract import Step, table_of
 from reelmill.tasks.steps.work import Made, Merged
 
 
@@ -23,10 +23,10 @@ def publish(writer: Writer, merged: Merged, steps: Sequence[Step], made_with: Ma
     if is_replaced or (merged.files and merged.video_ids != given & committed):
         return None
     made = [each for results in merged.results for each in results.made if each.video_id in committed]
-    finished.unmark(writer, shard, _by_step(made))
+    finished.unmark(writer, shard, _by_step(made), {step.name: table_of(step) for step in steps})
     for table, file in merged.files.items():
         writer.adopt(file, table, shard, merged.video_ids)
-    counts = Counter(each.step for each in made)
+    counts = Counter(each.step for each in made if each.is_whole)
     for step in steps:
         if step.fills:
             counts[step.name], overtaken = _fill(writer, shard, step.fills, [m for m in made if m.step == step.name])
@@ -35,7 +35,12 @@ def publish(writer: Writer, merged: Merged, steps: Sequence[Step], made_with: Ma
         store.side_files.delete(name)
     for removed in given - committed:
         store.side_files.delete_tree(f"{PREVIEWS}/{removed}")
-    finished.mark(writer, shard, _by_step(made), made_with)
+    marks = [
+        {"video_id": each.video_id, "step": each.step, "made_with": made_with[each.step], "note": each.note}
+        for each in made
+        if each.is_whole
+    ]
+    finished.mark(writer, shard, marks)
     return counts
 
 

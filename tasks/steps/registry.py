@@ -14,7 +14,7 @@ from reelmill.data_catalog.section import Section
 from reelmill.data_catalog.side_files import SIDE_FOLDERS
 from reelmill.data_catalog.store import Store
 from reelmill.tasks.search.syntax import EXAMPLES, SPELLINGS
-from reelmill.tasks.steps.contract import INPUTS, Step, steps_needed
+from reelmill.tasks.steps.contract import INPUTS, SHARED_TABLES, Step, steps_needed, table_of, tables_needed
 
 GROUP = "reelmill.steps"
 # Each with the recipe's key that turns it on.
@@ -23,6 +23,8 @@ BUILT_IN = {
     "previews": ("previews", "reelmill.tasks.thumbnails.previews:Previews"),
     "sprites": ("previews", "reelmill.tasks.thumbnails.sprites:Sprites"),
     "objects": ("objects", "reelmill.tasks.steps.objects:Objects"),
+    "sidecar_subtitles": ("subtitles", "reelmill.tasks.steps.subtitles:SidecarSubtitles"),
+    "embedded_subtitles": ("subtitles", "reelmill.tasks.steps.subtitles:EmbeddedSubtitles"),
     "speech": ("speech", "reelmill.tasks.steps.speech:Speech"),
 }
 _FOLDERS = [*SIDE_FOLDERS, *"analysis metadata reports".split()]
@@ -36,7 +38,9 @@ def turned_on(recipe: Recipe) -> dict[str, Any]:
     built_in = {name: getattr(recipe, key) for name, (key, _) in BUILT_IN.items() if getattr(recipe, key)}
     if recipe.previews and not recipe.previews.sprites:
         del built_in["sprites"]
-    return {name: settings.model_dump() for name, settings in built_in.items()} | recipe.steps
+    return {
+        name: {} if settings is True else settings.model_dump() for name, settings in built_in.items()
+    } | recipe.steps
 
 
 def steps_of(store: Store, recipe: Recipe) -> list[Step]:
@@ -45,10 +49,11 @@ def steps_of(store: Store, recipe: Recipe) -> list[Step]:
         if name in BUILT_IN:
             raise InputError(f"recipe {recipe.name}: {name} is built in; set `{BUILT_IN[name][0]}:` outside `steps:`")
     steps = {name: make_step(store, name, settings) for name, settings in turned_on(recipe).items()}
-    needed = {name: steps_needed(step) for name, step in steps.items()}
-    for name, others in needed.items():
-        for other in others:
-            if other not in steps or steps[other].schema is None:
+    needed = {name: steps_needed(step, steps.values()) for name, step in steps.items()}
+    tables = {table_of(step) for step in steps.values() if step.schema is not None}
+    for name, step in steps.items():
+        for other in tables_needed(step):
+            if other not in tables:
                 raise InputError(
                     f"step {name} needs the rows of {other}, and recipe {recipe.name} makes none; turn that step on"
                 )
@@ -113,6 +118,8 @@ def _fault_of(kind: Any, name: str) -> str | None:
         return f'its `needs` is one string; write ("{kind.needs}",)'
     if kind.schema is not None and not isinstance(kind.schema, pa.Schema):
         return "its `schema` is not Arrow's; make it with pyarrow.schema"
+    if name not in BUILT_IN and kind.table and (kind.table not in SHARED_TABLES or kind.schema != SCHEMAS[kind.table]):
+        return f"it cannot add rows to {kind.table}; a step may add to {', '.join(SHARED_TABLES)}, with its `schema`"
     if kind.fills and (kind.fills not in FILLABLE or kind.schema is not None):
         return f"it cannot fill {kind.fills}; a step with no `schema` may fill {', '.join(FILLABLE)}"
     if kind.text_column and kind.text_column not in [f.name for f in kind.schema or () if f.type == pa.string()]:

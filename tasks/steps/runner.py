@@ -2,12 +2,16 @@
 
 import time
 from collections import Counter, deque
+from collections.abc import Iterable
 from dataclasses import replace
+from itertools import chain
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from reelmill.data_catalog.filters import only
 from reelmill.data_catalog.runs import RunSummary
+from reelmill.data_catalog.store import Store
 from reelmill.data_catalog.tally import start_tally
 from reelmill.data_catalog.writer import Writer
 from reelmill.tasks.search.recipe_features import search_space
@@ -16,17 +20,27 @@ from reelmill.tasks.steps import finished
 from reelmill.tasks.steps.contract import steps_needed
 from reelmill.tasks.steps.finished import StepJob
 from reelmill.tasks.steps.publish import publish
-from reelmill.tasks.steps.registry import steps_of
+from reelmill.tasks.steps.registry import BUILT_IN, steps_of
 from reelmill.tasks.steps.tables import register
 from reelmill.tasks.steps.work import Merged, StepConfig, StepResults
 
+BACKLOG_S = 600  # of each run
 PUBLISH_EVERY_S = 30  # a shard that takes longer is published in parts, so that a crash loses little
+
+
+def may_have_work(store: Store) -> bool:
+    """Subtitles are on by default, and should not cost a quiet night a stage of its own."""
+    steps = steps_of(store, store.manifest().active)
+    if any(step.name not in BUILT_IN or BUILT_IN[step.name][0] != "subtitles" for step in steps):
+        return True
+    return len(finished.due_videos(store, steps, None)) > 0
 
 
 class StepRunner:
     """Workers process batches of videos, then merge each shard's new rows. This publishes the merged files."""
 
-    def __init__(self, writer: Writer, summary: RunSummary) -> None:
+    def __init__(self, writer: Writer, summary: RunSummary, at_hand: Iterable[str] = ()) -> None:
+        """`at_hand` are the paths that this run listed and can read. Only those of the backlog are looked into."""
         store = writer.store
         recipe = store.manifest().active
         self._writer = writer
@@ -37,11 +51,16 @@ class StepRunner:
         self._records = store.manifest().steps
         space = identity_of(settings) if (settings := search_space(recipe)) else None
         made_with = {step.name: finished.marks_of(step, space)[-1] for step in self._steps}
-        self.config = StepConfig(store.url, recipe, space, made_with, writer.scratch)
+        needed = {step.name: steps_needed(step, self._steps) for step in self._steps}
+        self.config = StepConfig(store.url, recipe, space, made_with, writer.scratch, needed)
         due = finished.due_videos(store, self._steps, space)
+        pressing = due.filter(pc.invert(due["backlog"]))
+        backlog = only(due.filter(due["backlog"]), "path", at_hand if len(pressing) < len(due) else ())
+        due = pa.concat_tables([pressing, backlog])
         self.videos = len(due)
         self._tallies = {name: start_tally(f"videos for {name}", _clips_due(due, name)) for name in made_with}
-        self._batches = finished.batches_of(due, self._steps)
+        self._batches = chain(*(finished.batches_of(part, self._steps) for part in (pressing, backlog)))
+        self._backlog_ends: float | None = None
         self._left = Counter({step.name: pc.sum(due[f"due {step.name}"]).as_py() or 0 for step in self._steps})
         self._left_in_shard = Counter(due["shard"].to_pylist())
         self._stopped: set[str] = set()
@@ -50,7 +69,8 @@ class StepRunner:
 
     def next_batch(self) -> list[StepJob] | None:
         for batch in self._batches:
-            jobs = [replace(job, steps=[name for name in job.steps if name not in self._stopped]) for job in batch]
+            barred = self.config.made_with if batch[0].is_backlog and self._is_backlog_over() else self._stopped
+            jobs = [replace(job, steps=[name for name in job.steps if name not in barred]) for job in batch]
             self._left_in_shard[batch[0].video["shard"]] -= sum(not job.steps for job in jobs)
             if jobs := [job for job in jobs if job.steps]:
                 return jobs
@@ -79,6 +99,8 @@ class StepRunner:
         self._summary.note_once(outcome.notes)
         for name, problem in outcome.problems:
             self._summary.give_example(f"without_{name}", problem)
+        for name, warning in outcome.warnings:
+            self._summary.give_example(f"left_out_of_{name}", warning)
         for name, cause in outcome.broken.items():
             self._stop(name, cause)
         self._left_in_shard[outcome.shard] -= len(outcome.video_ids)
@@ -102,13 +124,20 @@ class StepRunner:
         for name, left in self._left.items():
             self._summary.count_step(name, waiting=left)
 
+    def _is_backlog_over(self) -> bool:
+        """Its first batch is always done, and starts the clock."""
+        if self._backlog_ends is None:
+            self._backlog_ends = time.monotonic() + BACKLOG_S
+            return False
+        return time.monotonic() > self._backlog_ends
+
     def _stop(self, name: str, cause: str) -> None:
         """The other steps go on, but for those that need it."""
         if name not in self._stopped:
             self._summary.failures.append(f"step {name} cannot run: {cause}")
         self._stopped.add(name)
         for step in self._steps:
-            if self._stopped.intersection(steps_needed(step)):
+            if self._stopped.intersection(self.config.needed[step.name]):
                 self._stopped.add(step.name)
 
     def _publish(self, merged: Merged) -> None:
@@ -120,7 +149,7 @@ class StepRunner:
         spent = list(merged.files.values()) if counts is None else []
         if counts is not None:
             spent += [part for results in merged.results for part in results.parts.values()]
-            self._left.subtract(made.step for results in merged.results for made in results.made)
+            self._left.subtract(made.step for results in merged.results for made in results.made if made.is_whole)
             for name, count in counts.items():
                 self._summary.count_step(name, made=count)
         elif is_wanted:

@@ -1,16 +1,18 @@
 """A step's table: the catalog's record of it, and one schema across its files."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from reelmill.data_catalog.errors import InputError
+from reelmill.data_catalog.filters import among
 from reelmill.data_catalog.schemas import conformed
 from reelmill.data_catalog.store import FIRST_SHARD, StepRecord, Store
 from reelmill.data_catalog.writer import ROWS_AT_ONCE, Writer
 from reelmill.tasks.steps import finished
-from reelmill.tasks.steps.contract import Row, Step
+from reelmill.tasks.steps.contract import SHARED_TABLES, Row, Step, table_of
 from reelmill.tasks.steps.registry import BUILT_IN, package_of
 
 
@@ -21,10 +23,19 @@ def schema_of(step: Step) -> pa.Schema:
 
 def as_table(step: Step, video_id: str, rows: Iterable[Row]) -> pa.Table:
     schema = schema_of(step)
-    records = [{**row, "video_id": video_id} for row in rows]
+    own = {"video_id": video_id} | ({"origin": step.name} if table_of(step) in SHARED_TABLES else {})
+    records = [{**row, **own} for row in rows]
     if unknown := set[str]().union(*records).difference(schema.names):
         raise InputError(f"{step.name} gives a column {min(unknown)!r}; add that to its `schema`")
     return pa.Table.from_pylist(records, schema)
+
+
+def but_for(rows: pa.Table, step: Step, video_ids: Collection[str]) -> pa.Table:
+    """Without those that this step made of these videos."""
+    replaced = among(rows, "video_id", video_ids)
+    if table_of(step) in SHARED_TABLES:
+        replaced = pc.and_(replaced, among(rows, "origin", [step.name]))
+    return rows.filter(pc.invert(replaced))
 
 
 def stored_rows(store: Store, step: Step, shard: str) -> Iterator[pa.Table]:
@@ -32,7 +43,7 @@ def stored_rows(store: Store, step: Step, shard: str) -> Iterator[pa.Table]:
     schema = schema_of(step)
     yield schema.empty_table()
     with suppress(FileNotFoundError):
-        for piece in store.open_shard(step.name, shard).iter_batches(ROWS_AT_ONCE, use_threads=False):
+        for piece in store.open_shard(table_of(step), shard).iter_batches(ROWS_AT_ONCE, use_threads=False):
             yield conformed(pa.table(piece), schema)
 
 
@@ -49,7 +60,7 @@ def register(writer: Writer, step: Step) -> None:
     before = store.manifest().steps.get(step.name)
     if before is None and store.names_in(step.name):
         raise InputError(f"{store.url}/{step.name}: step {step.name} needs this folder; move what is in it elsewhere")
-    if before is None or before.columns != columns:
+    if not step.table and (before is None or before.columns != columns):
         _put_record(writer, step.name, record.model_copy(update={"columns": None}))
         for shard in store.shards(step.name) or [FIRST_SHARD] * (step.schema is not None):
             with writer.transaction():

@@ -14,7 +14,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from reelmill.data_catalog.errors import InputError
-from reelmill.data_catalog.filters import only, without
+from reelmill.data_catalog.filters import only
 from reelmill.data_catalog.recipe import Recipe
 from reelmill.data_catalog.schemas import conformed, rows
 from reelmill.data_catalog.store import Store, again_if_replaced, open_store
@@ -24,12 +24,12 @@ from reelmill.models.loading import loaded_once
 from reelmill.models.runtime import devices
 from reelmill.models.runtime.devices import Placement
 from reelmill.tasks.steps.context import StepContext
-from reelmill.tasks.steps.contract import Step, steps_needed
+from reelmill.tasks.steps.contract import Step, table_of
 from reelmill.tasks.steps.finished import StepJob, marks_of
 from reelmill.tasks.steps.inputs import Inputs, ShardReader
 from reelmill.tasks.steps.pace import paced_rows
 from reelmill.tasks.steps.registry import make_step, turned_on
-from reelmill.tasks.steps.tables import as_table, schema_of, stored_rows
+from reelmill.tasks.steps.tables import as_table, but_for, schema_of, stored_rows
 from reelmill.tasks.steps.video import Video
 
 
@@ -40,6 +40,7 @@ class StepConfig:
     space: EncoderId | None
     made_with: dict[str, str]  # the mark that each step's new work gets
     scratch: str
+    needed: dict[str, list[str]]  # by step: those whose rows it reads
 
 
 @dataclass(frozen=True)
@@ -50,6 +51,8 @@ class Made:
     video_id: str
     stale_files: list[str]
     filled: list[tuple[dict[str, Any], Any]]  # for a step that `fills`: each row as it was read, and its value
+    note: str | None = None  # what the step wants to remember, as JSON
+    is_whole: bool = True  # or else its rows are stored, and the next run tries again
 
 
 @dataclass
@@ -57,8 +60,9 @@ class StepResults:
     shard: str
     video_ids: list[str]
     made: list[Made] = field(default_factory=list)
-    parts: dict[str, str] = field(default_factory=dict)  # by step: the file that holds its new rows
+    parts: dict[str, str] = field(default_factory=dict)  # by table: the file that holds its new rows
     problems: list[tuple[str, str]] = field(default_factory=list)  # a step, and why a video must wait for it
+    warnings: list[tuple[str, str]] = field(default_factory=list)  # a step, and what it had to leave out
     broken: dict[str, str] = field(default_factory=dict)  # by step: why it can do no video at all
     notes: list[str] = field(default_factory=list)  # on the devices that did the work
 
@@ -94,8 +98,8 @@ def run_steps(jobs: Sequence[StepJob], config: StepConfig, gpu: bool, is_cancell
             for placement in due:
                 with placement.least_busy() as step:
                     _attempt(step, job, inputs, config, results)
-        for name, table in inputs.fresh_rows.items():
-            new_rows[name].append(table)
+        for step, table in inputs.fresh_rows.values():
+            new_rows[table_of(step)].append(table)
     results.parts = {name: _stage(store, config, name, [pa.concat_tables(each)]) for name, each in new_rows.items()}
     return results
 
@@ -109,13 +113,22 @@ def merge(results: Sequence[StepResults], config: StepConfig) -> Merged:
     names = {name for each in results for name in each.parts}
     replaces = {name: store.stamp(name, shard) for name in names}
 
+    done = defaultdict(list)
+    for made in (made for each in results for made in each.made):
+        done[made.step].append(made.video_id)
+    steps = [make_step(store, name, turned_on(config.recipe)[name]) for name in done]
+
     def merged_file(name: str) -> str:
-        step = make_step(store, name, turned_on(config.recipe)[name])
-        done = [made.video_id for each in results for made in each.made if made.step == name]
-        kept = (without(piece, "video_id", done) for piece in stored_rows(store, step, shard))
+        makers = [step for step in steps if table_of(step) == name]
+
+        def kept(piece: pa.Table) -> pa.Table:
+            for step in makers:
+                piece = but_for(piece, step, done[step.name])
+            return piece
+
         parts = (pq.read_table(store.map(each.parts[name])) for each in results if name in each.parts)
-        new = (only(conformed(part, schema_of(step)), "video_id", video_ids) for part in parts)
-        return _stage(store, config, name, chain(kept, new))
+        new = (only(conformed(part, schema_of(makers[0])), "video_id", video_ids) for part in parts)
+        return _stage(store, config, name, chain(map(kept, stored_rows(store, makers[0], shard)), new))
 
     files = {name: again_if_replaced(partial(merged_file, name)) for name in names}
     return Merged(list(results), files, replaces, video_ids)
@@ -123,19 +136,20 @@ def merge(results: Sequence[StepResults], config: StepConfig) -> Merged:
 
 def _attempt(step: Step, job: StepJob, inputs: Inputs, config: StepConfig, results: StepResults) -> None:
     path = job.video["path"]
-    if lacking := [name for name in steps_needed(step) if name in job.steps and name not in inputs.fresh_rows]:
+    if lacking := [name for name in config.needed[step.name] if name in job.steps and name not in inputs.fresh_rows]:
         results.problems.append((step.name, f"{path}: it waits for {lacking[0]}"))
         return
+    video = Video(inputs, step, config.space, config.scratch)
     try:
-        results.made.append(_process(step, inputs, config))
+        results.made.append(_process(step, video, inputs))
+        results.warnings += [(step.name, warning) for warning in video.warnings]
     except ModelError as error:
         results.broken[step.name] = str(error)
     except (Exception, SystemExit) as error:
         results.problems.append((step.name, f"{path}: {_explained(error).removeprefix(f'{path}: ')}"))
 
 
-def _process(step: Step, inputs: Inputs, config: StepConfig) -> Made:
-    video = Video(inputs, step, config.space, config.scratch)
+def _process(step: Step, video: Video, inputs: Inputs) -> Made:
     given = list(paced_rows(step, video))
     own_files = [name for name in inputs.stored_files if fnmatchcase(name, step.files)] if step.files else []
     stale_files = [f"{inputs.folder}/{name}" for name in own_files if name not in video.files]
@@ -144,10 +158,10 @@ def _process(step: Step, inputs: Inputs, config: StepConfig) -> Made:
         table, column = step.fills.split(".")
         filled = list(zip(video.rows(table), rows(table, given)[column].to_pylist(), strict=True))
     elif step.schema is not None:
-        inputs.fresh_rows[step.name] = as_table(step, video.id, given)
+        inputs.fresh_rows[step.name] = step, as_table(step, video.id, given)
     elif given:
         raise InputError(f"{step.name} gives rows, and has no table for them; give it a `schema`")
-    return Made(step.name, video.id, stale_files, filled)
+    return Made(step.name, video.id, stale_files, filled, video.note, video.is_whole)
 
 
 def loaded_on(step: Step, catalog: str, space: EncoderId | None, device: str, *, is_trial: bool = False) -> Step:

@@ -26,12 +26,14 @@ def test_windows_of_several_recordings_are_heard_together_as_they_are_alone(monk
     model = "openai/whisper-tiny"
     whisper = in_torch.TorchWhisper(model, hub.model_folder(model, None, window.FILES), "cuda:0")
     sounds = [said("Good morning."), np.zeros(window.RATE, np.float32), said("The museum opens at nine every day.")]
-    with ThreadPoolExecutor(3) as pool:
-        together = list(pool.map(whisper.transcribe_window, sounds, ["en", None, None]))
-    alone = [whisper._transcripts([in_torch._Window(whisper._mel(sound), None)])[0] for sound in sounds]
-    assert [each.utterances for each in together] == [each.utterances for each in alone]
-    assert [each.log_probability for each in together] == pytest.approx([a.log_probability for a in alone], abs=1e-3)
-    assert "museum" in together[2].utterances[0][2]
+    recordings = [window.Windows(sounds[:1], "en"), window.Windows(sounds[1:])]
+    with ThreadPoolExecutor(2) as pool:
+        together = [each.words for transcripts in pool.map(whisper.transcribe, recordings) for each in transcripts]
+    alone = [each.words for windows in recordings for each in whisper._transcripts([windows])[0]]
+    assert [[word[:3] for word in words] for words in together] == [[word[:3] for word in words] for words in alone]
+    sureness = [[word.log_probability for words in heard for word in words] for heard in (together, alone)]
+    assert sureness[0] == pytest.approx(sureness[1], abs=1e-3)
+    assert " museum" in [word.text for word in together[2]]
 
 
 def test_pictures_of_several_shapes_keep_their_own_objects(monkeypatch):

@@ -78,8 +78,10 @@ def test_whisper_stays_on_its_gpu(unchecked, monkeypatch):
     folder = hub.model_folder(model, hub.current_revision(model), window.FILES)
     with fake_cuda():
         whisper = in_torch.TorchWhisper(model, folder, str(GPU))
-        windows = [in_torch._Window(whisper._mel(np.zeros(window.RATE, np.float32)), None)] * 2
-        assert len(whisper._transcripts(windows)) == 2
+        sound = np.zeros(window.RATE, np.float32)
+        assert len(whisper._transcripts([window.Windows([sound])] * 2)) == 2
+        (word,) = whisper._words(whisper._encoded([sound]), len(sound), "en", [2425])
+        assert word.text == " Hello"
 
 
 @pytest.mark.parametrize(

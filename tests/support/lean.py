@@ -4,7 +4,8 @@ import os
 
 HIDE = """
 import sys
-sys.modules.update(dict.fromkeys("torch torchvision transformers tokenizers timm open_clip ctranslate2".split()))
+hidden = "torch torchvision transformers tokenizers timm open_clip ctranslate2 silero_vad".split()
+sys.modules.update(dict.fromkeys(hidden))
 """
 ONE_GPU = """
 import pynvml

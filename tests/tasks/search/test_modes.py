@@ -8,11 +8,6 @@ from support.media import aged, ffmpeg, needs_ffmpeg, write_video
 from support.tables import read
 
 import reelmill
-from reelmill.models.encoders.contract import EncoderId
-from reelmill.models.runtime import hub
-from reelmill.models.whisper.on_cpu import CpuWhisper
-from reelmill.models.whisper.transcriber import FILES, Transcriber
-from reelmill.models.words import words_of
 from reelmill.tasks.decode.sound import write_sound
 
 RED = (210, 30, 30)
@@ -75,24 +70,6 @@ def test_objects_and_speech_are_found_where_they_are_and_made_once(catalog, fold
 
     catalog.remove("talk")
     assert len(read(folder, "speech")) == len(read(folder, "objects").query("label == 'person'")) == 0
-
-
-@needs_ffmpeg
-def test_both_runtimes_of_whisper_hear_the_same_and_check_the_language():
-    voice = "flite=text='Good morning and welcome to the museum.':voice=slt"
-    sound = np.frombuffer(ffmpeg("-f", "lavfi", "-i", voice, "-ar", 16_000, "-f", "s16le", "-"), np.int16)
-    identity = EncoderId("", "openai/whisper-tiny", hub.current_revision("openai/whisper-tiny"))
-    for exact in (False, True):
-        whisper = Transcriber(identity, device="cpu", exact=exact)
-        ((start_s, end_s, text),) = whisper.transcribe(sound, "english")
-        assert (start_s, words_of(text)) == (0, "good morning and welcome to the museum".split())
-        assert 1.5 < end_s <= len(sound) / 16_000
-        with pytest.raises(reelmill.ModelError, match="does not know the language klingon"):
-            list(whisper.transcribe(sound, "klingon"))
-    samples = sound / np.float32(32768)
-    theirs = hub.quiet_transformers().WhisperFeatureExtractor()(samples, sampling_rate=16_000).input_features
-    ours = CpuWhisper(identity, hub.model_folder(identity.model, identity.revision, FILES)).log_mel(samples)
-    np.testing.assert_allclose(ours, theirs, atol=1e-3)
 
 
 @needs_ffmpeg
