@@ -185,9 +185,12 @@ def _unpacked(pack: Sequence[Voice], transcript: Transcript) -> list[Heard]:
 
 def _with_sound(transcript: Transcript) -> Iterator[Word]:
     """When Whisper repeats itself, no sound is left to time the words by."""
-    for has_time, run in groupby(transcript.words, lambda word: word.end_s > word.start_s):
-        if (len(words := list(run)) <= MOST_WITHOUT_TIME or has_time) and not transcript.is_repetitive:
+    heard = [] if transcript.is_repetitive else transcript.words
+    for has_time, run in groupby(heard, lambda word: word.end_s > word.start_s):
+        if len(words := list(run)) <= MOST_WITHOUT_TIME or has_time:
             yield from words
+        elif heard[-1].end_s - words[-1].end_s < LONGEST_WORD_S:  # the last of them got the silence at the end
+            return
 
 
 def _is_continuous(voices: Sequence[Voice]) -> bool:
