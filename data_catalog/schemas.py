@@ -60,7 +60,9 @@ SHARDED = {
             "transition": _TEXT,
         }
     ),
-    "thumbnails": pa.schema({**_SEGMENT, "clips": pa.list_(_COUNT), "model": _TEXT, "preview": _TEXT}),
+    "thumbnails": pa.schema(
+        {**_SEGMENT, "clips": pa.list_(_COUNT), "model": _TEXT, "preview": _TEXT, "matched": pa.bool_()}
+    ),
     "objects": pa.schema(
         {**_CLIP, "label": _TEXT, **dict.fromkeys(("score", "left", "top", "right", "bottom"), pa.float32())}
     ),
@@ -79,7 +81,7 @@ SHARDED = {
     "screen_text": pa.schema(
         {"video_id": _TEXT, "start_s": _SECONDS, "end_s": _SECONDS, "text": _TEXT, "confidence": pa.float32()}
     ),
-    "finished": pa.schema({"video_id": _TEXT, "step": _TEXT, "made_with": _TEXT, "note": _TEXT}),
+    "finished": pa.schema({"video_id": _TEXT, "step": _TEXT, "made_with": _TEXT, "note": _TEXT, "files": _COUNT}),
 }
 VECTOR_TABLES = ("features", "sentences")  # each holds a folder for every encoder
 

@@ -4,8 +4,10 @@ A mark names the step's settings, its version and its inputs, as in `3f9a v2 <si
 replaces a video's rows first drops the marks that name their table.
 """
 
+from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from fnmatch import fnmatchcase
 from typing import Any
 
 import numpy as np
@@ -14,6 +16,7 @@ import pyarrow.compute as pc
 
 from reelmill.data_catalog.filters import among, has_encoder, only, present
 from reelmill.data_catalog.schemas import IMPORTED, rows
+from reelmill.data_catalog.side_files import PREVIEWS
 from reelmill.data_catalog.store import Store
 from reelmill.data_catalog.stored_features import by_shard
 from reelmill.data_catalog.writer import Edit, Writer
@@ -70,6 +73,7 @@ def due_videos(store: Store, steps: Sequence[Step], space: EncoderId | None) -> 
         is_outdated = has_inputs.copy()
         if has_inputs.any():
             current = only(only(finished, "step", [step.name]), "made_with", marks_of(step, space))
+            current = _with_all_files(store, step, current) if step.files else current
             is_outdated &= ~among(videos, "video_id", current["video_id"]).to_numpy()
         is_pressing |= is_outdated & ~is_uncounted if "text_tracks" in step.needs else is_outdated
         for other in steps_needed(step, steps):
@@ -77,6 +81,14 @@ def due_videos(store: Store, steps: Sequence[Step], space: EncoderId | None) -> 
         due[step.name] = has_inputs & is_outdated
     columns = {name: videos[name] for name in COLUMNS} | {f"due {name}": flags for name, flags in due.items()}
     return pa.table(columns | {"backlog": ~is_pressing}).filter(np.any([is_pressing, *due.values()], axis=0))
+
+
+def _with_all_files(store: Store, step: Step, marks: pa.Table) -> pa.Table:
+    """Less the marks of the videos of which a file has been deleted."""
+    paths = (path.rsplit("/", 2) for path in store.side_files.fs.find(store.side_files.path(PREVIEWS)))
+    found = Counter(video_id for _, video_id, name in paths if fnmatchcase(name, step.files))
+    counts = np.array([found[video_id] for video_id in marks["video_id"].to_pylist()], int)
+    return marks.filter(counts >= marks["files"].fill_null(0).to_numpy())
 
 
 def batches_of(due: pa.Table, steps: Sequence[Step]) -> Iterator[list[StepJob]]:
@@ -105,6 +117,6 @@ def unmark(writer: Writer, shard: str, changing: Mapping[str, Collection[str]], 
         writer.put_rows("finished", [marks], shard)
 
 
-def mark(writer: Writer, shard: str, marks: Sequence[Mapping[str, str | None]]) -> None:
+def mark(writer: Writer, shard: str, marks: Sequence[Mapping[str, object]]) -> None:
     if marks:
         writer.edit("finished", Edit(add=[rows("finished", marks)]), shard)

@@ -36,7 +36,13 @@ def publish(writer: Writer, merged: Merged, steps: Sequence[Step], made_with: Ma
     for removed in given - committed:
         store.side_files.delete_tree(f"{PREVIEWS}/{removed}")
     marks = [
-        {"video_id": each.video_id, "step": each.step, "made_with": made_with[each.step], "note": each.note}
+        {
+            "video_id": each.video_id,
+            "step": each.step,
+            "made_with": made_with[each.step],
+            "note": each.note,
+            "files": each.files,
+        }
         for each in made
         if each.is_whole
     ]

@@ -53,6 +53,7 @@ class Made:
     filled: list[tuple[dict[str, Any], Any]]  # for a step that `fills`: each row as it was read, and its value
     note: str | None = None  # what the step wants to remember, as JSON
     is_whole: bool = True  # or else its rows are stored, and the next run tries again
+    files: int = 0  # that it saved or kept
 
 
 @dataclass
@@ -161,7 +162,7 @@ def _process(step: Step, video: Video, inputs: Inputs) -> Made:
         inputs.fresh_rows[step.name] = step, as_table(step, video.id, given)
     elif given:
         raise InputError(f"{step.name} gives rows, and has no table for them; give it a `schema`")
-    return Made(step.name, video.id, stale_files, filled, video.note, video.is_whole)
+    return Made(step.name, video.id, stale_files, filled, video.note, video.is_whole, len(video.files))
 
 
 def loaded_on(step: Step, catalog: str, space: EncoderId | None, device: str, *, is_trial: bool = False) -> Step:
