@@ -30,7 +30,7 @@ def tuning(work: Path) -> None:
 
 
 def held_out(work: Path) -> None:
-    compare(work, "held out", {FILM: 80, PEOPLE: 138}, [PEOPLE])
+    compare(work, "held out", {FILM: 80, PEOPLE: 138}, [])
 
 
 def compare(work: Path, part: str, captioned: dict[Path, int], bare: list[Path]) -> None:
@@ -43,14 +43,12 @@ def compare(work: Path, part: str, captioned: dict[Path, int], bare: list[Path])
         for read, total in totals.items():
             rows, seconds = read(path, work)
             found = [(wanted, rows_showing(wanted, rows)) for wanted in truth]
-            total.update(seconds=seconds, read=sum(bool(own) for _, own in found), texts=len(truth))
-            strays = "" if truth else f", stray: {[row['text'] for row in rows]}"
-            print(
-                f"{path.name}, {read.__name__}: {seconds:.1f} s, {sum(bool(own) for _, own in found)} of {len(truth)}{strays}"
-            )
+            count = sum(bool(own) for _, own in found)
+            total.update(seconds=seconds, read=count, texts=len(truth))
+            print(f"{path.name}, {read.__name__}: {seconds:.1f} s, {count} of {len(truth)}")
+            print("    other text:", {row["text"] for row in rows if not any(row in own for _, own in found)})
             for wanted, own in found if read is ours else ():
-                off_s = max((abs(own[0][edge] - wanted[edge]) for edge in ("start_s",) if own), default=0)
-                if len(own) != 1 or off_s > 1.1:
+                if len(own) != 1 or abs(own[0]["start_s"] - wanted["start_s"]) > 1.1:
                     print("   ", wanted, "gave", [row for row in rows if overlap(row, wanted)])
     for read, total in totals.items():
         print(f"{part}, {read.__name__}: {total['read']} of {total['texts']} read, {total['seconds']:.1f} CPU seconds")

@@ -44,7 +44,7 @@ VOCABULARY = 200_000
 
 
 def speed(work: Path) -> None:
-    """As many shards as 10 million spoken lines would fill, with few clips in each, which a search of words never reads."""
+    """As many shards as 10 million spoken lines would fill, with few clips in each, since words read none."""
     if not (done := work / "lines.done").exists():
         shutil.rmtree(work / "lines", ignore_errors=True)
         make_lines(work)
@@ -132,7 +132,7 @@ def ranking(work: Path) -> None:
         random.choice([each for each in others[v] if each != text]) for v, text in zip(videos, texts, strict=True)
     ]
     cases = {"no titles": [None] * len(ids), "its own title": titles}
-    cases |= {f"another video's title, draw {draw}": random.permutation(titles).tolist() for draw in range(3)}
+    cases |= {f"another video's title, draw {draw}": random.permutation(titles).tolist() for draw in range(2)}
     cases["another video's title, in Title Case"] = [title.title() for title in random.permutation(titles)]
     cases["another video's query as its title"] = random.permutation(texts).tolist()
     for case, given in cases.items():

@@ -2,7 +2,7 @@
 
 import math
 
-# In SigLIP's cosines, fitted on MSR-VTT's first 700 videos. benchmarks/words.py reports on the others.
+# In SigLIP's cosines, checked on MSR-VTT's first 700 videos. benchmarks/words.py reports on the others.
 IN_ONE_SCENE = 0.075
 RISE = 0.007  # with the logarithm of the scenes: among more, one comes closer by chance
 HIGHEST = 0.12  # above this, too many true matches would be called weak

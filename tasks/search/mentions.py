@@ -51,14 +51,14 @@ class Mention:
     share: float  # of the sentence's words
 
     def lifted(self, cosines: np.ndarray, best: float, scale: float, clips: int) -> np.ndarray:
-        """The scores of all the clips that have it. `best` is the best picture's, among that many `clips`."""
+        """The least scores of all the clips that have it. `best` is the best picture's, among that many `clips`."""
         if self._leads(best, scale, clips):
             scores = best + scale * LEAD * (1 + self.standing + self.share + cosines.clip(-1, 1))
         else:
             scores = np.minimum(cosines + scale * BONUS * self.share, best - scale * BEHIND * (3 + best - cosines))
             rivals = np.argsort(-cosines, kind="stable")[: MOST_RIVALS * (self.standing == Standing.RIVAL)]
             scores[rivals] = best - scale * BEHIND * (2 - self.share + best - cosines[rivals])
-        return np.maximum(scores, cosines).astype(np.float32)
+        return np.asarray(scores, np.float32)
 
     def _leads(self, best: float, scale: float, clips: int) -> bool:
         if self.standing == Standing.HINT:

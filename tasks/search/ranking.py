@@ -201,7 +201,7 @@ class Ranker:
         best = best_exactly(estimates, lambda rows: corpus.vectors(rows) @ step.vector, 1, [])[1][0]
         rows, scores = self._lifted(mentioning, step.vector, best)
         bonus = np.zeros(corpus.size, np.float32)
-        bonus[rows] = scores - corpus.vectors(rows) @ step.vector
+        bonus[rows] = (scores - corpus.vectors(rows) @ step.vector).clip(0)
         return replace(step, bonus=bonus)
 
     def _combined(self, products: np.ndarray, rows: slice | np.ndarray) -> np.ndarray:

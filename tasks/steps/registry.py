@@ -26,6 +26,7 @@ BUILT_IN = {
     "sidecar_subtitles": ("subtitles", "reelmill.tasks.steps.subtitles:SidecarSubtitles"),
     "embedded_subtitles": ("subtitles", "reelmill.tasks.steps.subtitles:EmbeddedSubtitles"),
     "speech": ("speech", "reelmill.tasks.steps.speech:Speech"),
+    "ocr": ("ocr", "reelmill.tasks.steps.ocr:Ocr"),
 }
 _FOLDERS = [*SIDE_FOLDERS, *"analysis metadata reports".split()]
 _WORDS = "captured duration extract frames ocr steps subtitles text".split()
