@@ -13,6 +13,7 @@ from contextlib import suppress
 
 import pyarrow as pa
 
+from reelmill.data_catalog.errors import InputError
 from reelmill.data_catalog.location import Folder
 from reelmill.data_catalog.lock import Lock
 
@@ -60,7 +61,10 @@ def seal(folder: Folder, lock: Lock) -> int:
 def changed_after(folder: Folder, number: int) -> set[Change]:
     """The open notes are read first, so that one that is sealed meanwhile is still found."""
     changes = _open_notes(folder, folder.listing(OPEN))
-    return changes.union(*(_read(folder, _sealed(later)) for later in _seals(folder) if later > number))
+    seals = {0, *_seals(folder)}
+    if lost := set(range(number, max(number, *seals) + 1)) - seals:
+        raise InputError(f"{folder.url}/{_sealed(min(lost))}: the file has gone; export once without --after")
+    return changes.union(*(_read(folder, _sealed(later)) for later in seals if later > number))
 
 
 def _sealed(number: int) -> str:

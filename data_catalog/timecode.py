@@ -14,7 +14,9 @@ import numpy as np
 import pyarrow as pa
 
 NTSC = Fraction(1000, 1001)
-SMPTE_RATES = (24 * NTSC, 24, 25, 30 * NTSC, 30, 48 * NTSC, 48, 50, 60 * NTSC, 60)
+SMPTE_RATES = sorted(
+    [Fraction(25), Fraction(50), *(n * kind for n in (24, 30, 48, 60) for kind in (NTSC, Fraction(1)))]
+)
 SAME_RATE = 1e-4  # 29.97 is 30000/1001, and a thousandth from 30
 NEAR_RATE = 0.02  # a phone's mean rate is this close to the one that it was set to
 SAME_TIME_S = 0.0015  # Matroska rounds each frame's time to a millisecond
@@ -56,7 +58,7 @@ class Timecode:
         return float((frame - self.first_frame) / self.rate)
 
     def label(self, frame: int) -> str:
-        return _labels(np.array([frame]), *np.array([self.numbers[2:]]).T)[0]
+        return _labels(*(np.array([value]) for value in (frame, *self.numbers[2:])))[0]
 
     def frame_labelled(self, label: str) -> int:
         hours, minutes, seconds, frames = map(int, re.findall(r"\d+", label))
@@ -87,13 +89,13 @@ def counting_rate(fps: float) -> Fraction:
     if rate in (round(rate), round(rate) * NTSC):
         return rate
     nearest = min(SMPTE_RATES, key=lambda usual: abs(usual - rate))
-    return Fraction(nearest if abs(nearest / rate - 1) < NEAR_RATE else max(1, rate.limit_denominator(2).numerator))
+    return nearest if abs(nearest / rate - 1) < NEAR_RATE else Fraction(max(1, rate.limit_denominator(2).numerator))
 
 
 def smpte_rate(rate: Fraction) -> Fraction:
     """For formats that know no other. Where it can be, a multiple of the rate, or a whole part of it."""
     fitting = (usual for usual in SMPTE_RATES if 1 in ((usual / rate).denominator, (rate / usual).denominator))
-    return Fraction(min(fitting, key=lambda usual: abs(usual - rate), default=30))
+    return min(fitting, key=lambda usual: abs(usual - rate), default=Fraction(30))
 
 
 def timecodes_at(videos: pa.Table, times_s: np.ndarray) -> list[str | None]:
@@ -104,9 +106,9 @@ def timecodes_at(videos: pa.Table, times_s: np.ndarray) -> list[str | None]:
     rates = videos["fps"].fill_null(0).to_numpy().tolist()
     places: dict[tuple[str | None, float], int] = {}
     which = [places.setdefault(video, len(places)) for video in zip(tags, rates, strict=True)]
-    rate, *counts = np.array([Timecode.of(tag, fps or 1).numbers for tag, fps in places])[which].T
-    first_frames, bases, dropped = np.array(counts, np.int64)
-    labels = _labels(_frames_at(times_s, rate, first_frames), bases, dropped)
+    numbers = np.array([Timecode.of(tag, fps or 1).numbers for tag, fps in places])[which]
+    counts = numbers[:, 1:].astype(np.int64)
+    labels = _labels(_frames_at(times_s, numbers[:, 0], counts[:, 0]), counts[:, 1], counts[:, 2])
     return [label if fps else None for label, fps in zip(labels, rates, strict=True)]
 
 

@@ -6,6 +6,7 @@ from pathlib import Path
 from pyspark.sql import SparkSession
 
 LOCAL = {"spark.driver.bindAddress": "127.0.0.1", "spark.driver.host": "127.0.0.1", "spark.ui.enabled": "false"}
+LOCAL["spark.ui.showConsoleProgress"] = "false"
 
 spark = SparkSession.builder.master("local[1]").config(map=LOCAL).getOrCreate()
 spark.sparkContext.setLogLevel("OFF")

@@ -19,6 +19,7 @@ from reelmill.tasks.export.cut_clock import CutClock
 from reelmill.tasks.export.cut_picture import end_of
 
 REORDERED_AT_MOST = 32  # packets between one and another that is shown before it
+APPLES_HEVC = "hvc1"  # QuickTime plays no other tag, and FFmpeg would write hev1
 SEEK_BACK_S = 2  # a transport stream has no index, and is sought by the times of decoding
 
 
@@ -76,6 +77,10 @@ class CopiedPicture:
         self._pts = np.array([self.clock.ticks(time_s) for time_s in run.times.tolist()])
         self.stream = output.add_stream_from_template(reader.stream, opaque=True, framerate=rate)
         self.stream.time_base = self.clock.time_base
+        if aspect := reader.stream.sample_aspect_ratio:  # the container's, which overrides the bitstream's
+            self.stream.codec_context.sample_aspect_ratio = aspect
+        if reader.stream.codec_context.codec_tag == APPLES_HEVC and output.format.name != "matroska":
+            self.stream.codec_context.codec_tag = APPLES_HEVC
 
     def packets(self) -> Iterator[av.Packet]:
         """Decoding times are made anew, since Matroska stores none."""

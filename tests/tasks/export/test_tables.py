@@ -271,6 +271,16 @@ def test_nothing_is_overwritten_but_an_export_that_was_cut_short(made, tmp_path,
         made.catalog.export(out)
 
 
+def test_changes_are_refused_if_their_log_has_a_gap(made, tmp_path):
+    for name in "ab":
+        with made.night() as last:
+            made.say(name, ["yes"])
+    (made.folder / "_changes/000002.json.gz").unlink()
+    with pytest.raises(reelmill.InputError, match="without --after"):
+        made.catalog.export(tmp_path / "out", after=made.first_run)
+    assert made.changed_after(last, tmp_path / "out") == (set(), set())
+
+
 def test_changes_follow_the_last_run_of_an_older_release_and_no_earlier_one(made, tmp_path):
     made.remove("d")
     with made.night() as last:
