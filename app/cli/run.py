@@ -144,6 +144,6 @@ def _print_forecast(forecast: dict[str, Any], *, aside: bool) -> None:
         f"Would read {counted(forecast['files'], 'file')} ({forecast['bytes'] / 1e6:,.1f} MB) in about "
         f"{clock(forecast['estimated_s'])}, going by {forecast['estimated_from']}. {forecast['skipped']:,} are done, "
         f"{forecast['unusable']:,} are unusable and {forecast['vanished']:,} have gone from their paths. "
-        "This leaves out pruning, previews, objects and speech.",
+        "This leaves out pruning, previews, objects, subtitles and speech.",
         error=aside,
     )

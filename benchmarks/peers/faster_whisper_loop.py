@@ -8,8 +8,6 @@ from faster_whisper import WhisperModel
 
 if __name__ == "__main__":
     folder, beam, video = sys.argv[1:]
-    model = WhisperModel(
-        folder, device="cpu", compute_type="int8", cpu_threads=int(os.environ.get("THREADS") or os.cpu_count())
-    )
+    model = WhisperModel(folder, device="cpu", compute_type="int8", cpu_threads=os.cpu_count())
     segments, _ = model.transcribe(video, beam_size=int(beam), vad_filter=True, word_timestamps=True)
     print(json.dumps([{"start_s": w.start, "end_s": w.end, "text": w.word} for each in segments for w in each.words]))

@@ -26,8 +26,11 @@ SURE = 0.95
 GOES_ON = 0.2
 SHORTEST_PAUSE = 20  # frames
 SHORTEST_VOICE = 5
-SHORTEST_IF_UNSURE = 18
+SHORTEST_IF_UNSURE = 12
 MARGIN = 8
+WIDE_MARGIN = 32  # under loud sound, the detector misses the first and last words
+EDGE = 24
+CLEAR_EDGE = 0.75  # its mean probability
 CLEARER = 2.0  # times the contrast of the plain mix, for which a channel is preferred
 NEARLY_AS_SURE = 0.85
 RIVAL = 0.7  # what a voice counts for against one on the leading track
@@ -162,11 +165,20 @@ def _stretches(probabilities: np.ndarray) -> list[tuple[int, int]]:
             joined[-1][1] = end
         else:
             joined.append([first, end])
-    return [
-        (max(0, first - MARGIN), min(len(probabilities), end + MARGIN))
-        for first, end in joined
-        if (here := probabilities[first:end]).sum() >= (SHORTEST_VOICE if here.max() >= SURE else SHORTEST_IF_UNSURE)
-    ]
+    found: list[tuple[int, int]] = []
+    for first, end in joined:
+        here = probabilities[first:end]
+        if here.sum() >= (SHORTEST_VOICE if here.max() >= SURE else SHORTEST_IF_UNSURE):
+            found.append((first, end))
+    limits = [0, *((end + first) // 2 for (_, end), (first, _) in pairwise(found)), len(probabilities)]
+    stretches = []
+    for (first, end), (earliest, latest) in zip(found, pairwise(limits), strict=False):
+        before, after = (
+            MARGIN if edge.mean() >= CLEAR_EDGE else WIDE_MARGIN
+            for edge in (probabilities[first:end][:EDGE], probabilities[first:end][-EDGE:])
+        )
+        stretches.append((max(earliest, first - before), min(latest, end + after)))
+    return stretches
 
 
 def _clearest(choices: list[Voice], best: np.ndarray) -> Voice:

@@ -56,12 +56,12 @@ class CpuWhisper:
         return np.ascontiguousarray((np.maximum(levels, levels.max() - 8) + 4)[None] / 4, np.float32)
 
     def transcribe(self, windows: Windows) -> list[Transcript]:
-        """Attention costs the square of the length, so a first hearing leaves out most of the padding to 30 s.
+        """Attention costs the square of the length, so most of the padding to 30 s is left out.
 
         The encoder is quickest with one window, which fits the cache. The decoder reads its weights once for them all.
         """
         longest_s = max(map(len, windows.sounds)) / RATE
-        length_s = WINDOW_S if windows.before else min(max(math.ceil(longest_s + SILENCE_S), SHORTEST_S), WINDOW_S)
+        length_s = min(max(math.ceil(longest_s + SILENCE_S), SHORTEST_S), WINDOW_S)
         encoded = [self._network.encode(_stored(self.log_mel(sound, length_s))) for sound in windows.sounds]
         languages = self._languages(windows, encoded)
         starts = list(map(self._start, languages))

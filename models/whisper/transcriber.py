@@ -20,12 +20,12 @@ PAUSE_S = 0.2  # between voices
 WINDOWS_AT_ONCE = 8
 CAREFUL_BEAMS = 4
 SURE_VOICE = 0.97  # by the detector
+NO_SPEECH = 0.6  # by Whisper
 UNHEARD_S = 0.9  # so much speech should give some words
-# Log probabilities of the average word:
+# Log probabilities, of the average word but for the last:
 DOUBTFUL = -0.8
-CREDIBLE = -1.5
-CREDIBLE_IF_UNSURE = -0.8
-NO_SPEECH = 0.6
+CREDIBLE = (-1.3, -0.8, -0.3)  # if neither, one or both of the detector and Whisper doubt that it is speech
+CREDIBLE_IN_A_GAP = -0.6
 DOUBTFUL_WORD = -0.7
 CONTEXT_LETTERS = 600
 CONTINUOUS = 0.6  # the share of the time in which someone speaks
@@ -54,8 +54,8 @@ class Heard(NamedTuple):
 
     def is_credible(self) -> bool:
         """Over music, Whisper makes up a few words that it half believes."""
-        is_sure = self.voice.probabilities.max() >= SURE_VOICE and self.no_speech <= NO_SPEECH
-        return self.log_probability > (CREDIBLE if is_sure else CREDIBLE_IF_UNSURE)
+        doubts = int(self.voice.probabilities.max() < SURE_VOICE) + (self.no_speech > NO_SPEECH)
+        return self.log_probability > CREDIBLE[doubts]
 
     def is_in_doubt(self) -> bool:
         is_clear = self.voice.probabilities.max() >= SURE_VOICE and self.voice.spoken_s >= UNHEARD_S
@@ -112,15 +112,14 @@ class Transcriber:
 
     def _hear_twice(self, packs: Sequence[Sequence[Voice]], language: str | None) -> list[Heard]:
         """What was passed over, or heard badly, gets another hearing away from its neighbours."""
-        kept = []
-        again = []
-        for each in self._hear(packs, language):
-            if each.is_in_doubt():
-                again.append(each.voice)
-            else:
-                kept.append(each)
-                again += each.unheard()
-        kept += self._hear(packed(again), language, CAREFUL_BEAMS) if again else []
+        first = self._hear(packs, language)
+        kept = [each for each in first if not each.is_in_doubt()]
+        for spoken in dict.fromkeys(each.language for each in first):  # a scrap of sound would pass for any language
+            alike = [each for each in first if each.language == spoken]
+            gaps = [gap for each in alike if not each.is_in_doubt() for gap in each.unheard()]
+            if again := [*(each.voice for each in alike if each.is_in_doubt()), *gaps]:
+                second = self._hear(packed(again), spoken, CAREFUL_BEAMS)
+                kept += [each for each in second if each.voice not in gaps or each.log_probability > CREDIBLE_IN_A_GAP]
         kept = sorted((each for each in kept if each.is_credible()), key=lambda each: each.voice.first)
         if _is_continuous([each.voice for each in kept]):
             for number in range(len(kept)):

@@ -77,7 +77,7 @@ class Step(ABC):
 
 
 def table_of(step: Step) -> str:
-    return step.table or step.name
+    return type(step).table or step.name
 
 
 def tables_needed(step: Step) -> list[str]:

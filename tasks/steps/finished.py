@@ -48,14 +48,12 @@ def marks_of(step: Step, space: EncoderId | None) -> list[str]:
 def due_videos(store: Store, steps: Sequence[Step], space: EncoderId | None) -> pa.Table:
     """The videos that are new or outdated for any step. The column `due <step>` says whether it is for that one.
 
-    `backlog` marks those that are due only because an older release did not count their text tracks.
+    Where an older release did not count a video's text tracks, reading them can wait. That is a row marked `backlog`.
     """
     videos = present(store.read("videos"))
     finished = store.read("finished")
     has_file = ~among(videos, "decoder", [IMPORTED]).to_numpy()
-    is_uncounted = videos["text_tracks"].is_null().to_numpy()
-    is_pressing = np.zeros(len(videos), bool)
-    due: dict[str, np.ndarray] = {}
+    outdated: dict[str, np.ndarray] = {}
     able: dict[str, np.ndarray] = {}
     for step in steps:
         has_inputs = np.ones(len(videos), bool)
@@ -75,12 +73,33 @@ def due_videos(store: Store, steps: Sequence[Step], space: EncoderId | None) -> 
             current = only(only(finished, "step", [step.name]), "made_with", marks_of(step, space))
             current = _with_all_files(store, step, current) if step.files else current
             is_outdated &= ~among(videos, "video_id", current["video_id"]).to_numpy()
-        is_pressing |= is_outdated & ~is_uncounted if "text_tracks" in step.needs else is_outdated
-        for other in steps_needed(step, steps):
-            is_outdated |= due[other]
-        due[step.name] = has_inputs & is_outdated
+        outdated[step.name] = is_outdated
+    due = _with_dependents(steps, outdated, able)
+    readers = {step.name for step in steps if "text_tracks" in step.needs}
+    can_wait = videos["text_tracks"].is_null().to_numpy()
+    pressing = _with_dependents(steps, outdated | {name: outdated[name] & ~can_wait for name in readers}, able)
+    for step in steps:
+        if readers.intersection(steps_needed(step, steps)):
+            can_wait = can_wait & ~pressing[step.name]
+    pressing = {name: np.where(can_wait, pressing[name], due[name]) for name in due}
+    backlog = {name: due[name] & ~pressing[name] for name in due}
+    return pa.concat_tables([_due_rows(videos, pressing, False), _due_rows(videos, backlog, True)])
+
+
+def _with_dependents(
+    steps: Sequence[Step], outdated: Mapping[str, np.ndarray], able: Mapping[str, np.ndarray]
+) -> dict[str, np.ndarray]:
+    due: dict[str, np.ndarray] = {}
+    for step in steps:
+        causes = [outdated[step.name], *(due[other] for other in steps_needed(step, steps))]
+        due[step.name] = able[step.name] & np.any(causes, axis=0)
+    return due
+
+
+def _due_rows(videos: pa.Table, due: Mapping[str, np.ndarray], is_backlog: bool) -> pa.Table:
     columns = {name: videos[name] for name in COLUMNS} | {f"due {name}": flags for name, flags in due.items()}
-    return pa.table(columns | {"backlog": ~is_pressing}).filter(np.any([is_pressing, *due.values()], axis=0))
+    is_due = np.any([np.zeros(len(videos), bool), *due.values()], axis=0)
+    return pa.table(columns | {"backlog": np.full(len(videos), is_backlog)}).filter(is_due)
 
 
 def _with_all_files(store: Store, step: Step, marks: pa.Table) -> pa.Table:

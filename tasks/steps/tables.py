@@ -56,11 +56,13 @@ def register(writer: Writer, step: Step) -> None:
         return
     store = writer.store
     columns = [f"{field.name}: {field.type}" for field in schema_of(step)]
-    record = StepRecord(package=package_of(store, step.name), text_column=step.text_column, columns=columns)
+    has_own_table = table_of(step) == step.name
+    text_column = step.text_column if has_own_table else None
+    record = StepRecord(package=package_of(store, step.name), text_column=text_column, columns=columns)
     before = store.manifest().steps.get(step.name)
     if before is None and store.names_in(step.name):
         raise InputError(f"{store.url}/{step.name}: step {step.name} needs this folder; move what is in it elsewhere")
-    if not step.table and (before is None or before.columns != columns):
+    if has_own_table and (before is None or before.columns != columns):
         _put_record(writer, step.name, record.model_copy(update={"columns": None}))
         for shard in store.shards(step.name) or [FIRST_SHARD] * (step.schema is not None):
             with writer.transaction():

@@ -153,8 +153,12 @@ def test_an_older_catalog_gets_its_embedded_subtitles_a_part_each_night(
 
     monkeypatch.setattr(runner, "BACKLOG_S", -1)
     assert night(recipe=tiny).opened == []  # their source was not listed
-    assert [night(videos).waiting.get("embedded_subtitles") for _ in range(3)] == [2, 1, None]
-    assert len(texts(folder)) == 4
+    for name in "abc":
+        (videos / f"{name}.srt").write_text(srt("Beside"))
+    nights = [night(videos) for _ in range(3)]
+    assert nights[0].made == {"sidecar_subtitles": 3, "embedded_subtitles": 1}
+    assert [summary.waiting.get("embedded_subtitles") for summary in nights] == [2, 1, None]
+    assert len(texts(folder)) == 7
     assert not runner.may_have_work(open_store(folder))
 
 
