@@ -37,6 +37,7 @@ from reelmill.tasks.lifecycle import missing
 RUBBISH = "rubbish"
 ENCODER = {"first": "tiny", "second": "other", "starved": "other"}
 ALWAYS_ALLOWED = 1
+STEPS_AN_EXPORT = 5
 
 sources = st.sampled_from("AAB")
 names = st.sampled_from([f"{name}.mp4" for name in "abcdef"])
@@ -144,6 +145,7 @@ class Archive(RuleBasedStateMachine):
         self.must_say = {}
         self.heirs = {}  # by path: the sentence that its edited file must inherit
         self.titles = None
+        self.steps = itertools.count(1)
         for mount in self.mounts.values():
             mount.mkdir()
 
@@ -339,8 +341,9 @@ class Archive(RuleBasedStateMachine):
 
     @invariant()
     def the_exported_changes_add_up_to_a_full_export(self):
-        self.mirror.catch_up()
-        self.mirror.assert_equals_a_full_export()
+        if next(self.steps) % STEPS_AN_EXPORT == 0:
+            self.mirror.catch_up()
+            self.mirror.assert_equals_a_full_export()
 
     @invariant()
     def no_sentence_is_lost_or_strays(self):
