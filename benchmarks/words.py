@@ -2,7 +2,8 @@
 
 python benchmarks/words.py WORK [speed | ranking | weak]
 
-SHARDS=1 puts all the lines of `speed` in one file. `ranking` and `weak` use the catalog of MSR-VTT in WORK/msrvtt, and extract it if it is not there.
+SHARDS=1 puts all the lines of `speed` in one file.
+`ranking` and `weak` use the catalog of MSR-VTT in WORK/msrvtt, and extract it if it is not there.
 """
 
 import csv

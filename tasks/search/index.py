@@ -17,7 +17,7 @@ from reelmill.tasks.search.index_files import Arrays, IndexKind, write_segments
 from reelmill.tasks.search.project import project
 from reelmill.tasks.search.recipe_features import search_space
 from reelmill.tasks.search.spaces import identity_of
-from reelmill.tasks.search.word_index import build_word_index
+from reelmill.tasks.search.word_index import word_indexes
 
 VERSION = 3
 CODES_FROM_CLIPS = 16_384  # fewer are scanned exactly, in about as long
@@ -26,10 +26,9 @@ CODES_FROM_CLIPS = 16_384  # fewer are scanned exactly, in about as long
 def build_index(writer: Writer, recipe: Recipe) -> None:
     """For the recipe that is being computed, and for the one that serves meanwhile."""
     project(writer, recipe)
-    for space in {search_space(recipe), search_space(writer.store.manifest().active)} - {None}:
-        assert space
-        write_segments(writer, index_of(identity_of(space).name))
-    build_word_index(writer)
+    spaces = {search_space(recipe), search_space(writer.store.manifest().active)}
+    pictures = [index_of(identity_of(space).name) for space in spaces if space]
+    write_segments(writer, [*pictures, *word_indexes(writer.store).values()])
 
 
 def index_of(encoder: str) -> IndexKind:

@@ -11,7 +11,7 @@ import socket
 import tempfile
 import uuid
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -130,13 +130,14 @@ def _cached(store: Store) -> Path:
     return cache_folder() / "catalogs" / hashlib.sha256(store.url.encode(errors="replace")).hexdigest()[:16]
 
 
-def lacking(store: Store, kind: IndexKind) -> list[tuple[str, list[str]]]:
-    return [(name, shards) for name, shards in segments(store, kind).items() if not store.has_file(name)]
+def lacking(store: Store, kinds: Iterable[IndexKind]) -> list[tuple[IndexKind, str, list[str]]]:
+    files = ((kind, name, shards) for kind in kinds for name, shards in segments(store, kind).items())
+    return [(kind, name, shards) for kind, name, shards in files if not store.has_file(name)]
 
 
-def write_segments(writer: Writer, kind: IndexKind) -> None:
+def write_segments(writer: Writer, kinds: Iterable[IndexKind]) -> None:
     store = writer.store
-    for name, shards in tallied(lacking(store, kind), "segments"):
+    for kind, name, shards in tallied(lacking(store, kinds), "segments"):
         arrays = kind.build(store, shards)
         with writer.transaction():
             if name in segments(store, kind):  # else a video was removed meanwhile, and must not live on here

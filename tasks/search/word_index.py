@@ -31,12 +31,11 @@ def word_indexes(store: Store) -> dict[str, IndexKind]:
 
 
 def has_unindexed_words(store: Store) -> bool:
-    return any(lacking(store, kind) for kind in word_indexes(store).values())
+    return bool(lacking(store, word_indexes(store).values()))
 
 
 def build_word_index(writer: Writer) -> None:
-    for kind in word_indexes(writer.store).values():
-        write_segments(writer, kind)
+    write_segments(writer, word_indexes(writer.store).values())
 
 
 def _is_large(arrays: Arrays) -> bool:
