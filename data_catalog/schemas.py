@@ -103,10 +103,10 @@ def rows(table: str, records: Iterable[Mapping[str, Any]] = ()) -> pa.Table:
 
 def completed(table: str, stored: pa.Table) -> pa.Table:
     """With the columns that came after these rows were written. They are null, unless the value is known."""
-    for field in SCHEMAS.get(table, ()):
+    for place, field in enumerate(SCHEMAS.get(table, ())):
         if field.name not in stored.column_names:
             value = pa.scalar(_BEFORE_THE_COLUMN.get((table, field.name)), field.type)
-            stored = stored.append_column(field, pa.repeat(value, len(stored)))
+            stored = stored.add_column(place, field, pa.repeat(value, len(stored)))
     return stored
 
 
