@@ -46,7 +46,7 @@ def precisions(catalog, labels, words, variant):
     shares = []
     for row, sentence in enumerate(picker.encode_sentences([example.caption.text for example in job.splits.test])):
         for sample in (test.get(row, random, varied=False) for _ in range(DRAWS)):
-            ranked = picker.rank(sample.clips.astype(np.float32), sentence, np.ones(len(sample.clips), bool), 5)
+            ranked = np.argsort(-picker.odds(sample.clips.astype(np.float32), sentence), kind="stable")
             shares.append(np.isin(ranked[:5], list(sample.choices[0])).mean())
     return np.reshape(shares, (-1, DRAWS)).mean(axis=1), len(learned.card.history)
 

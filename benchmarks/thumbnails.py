@@ -16,6 +16,7 @@ from reelmill.tasks.lifecycle import recipes
 from reelmill.tasks.search.spaces import encode_texts
 from reelmill.tasks.thumbnails.choosing import ClipSequence, chooser_of, clip_sequences
 from reelmill.tasks.thumbnails.render import render
+from reelmill.tasks.thumbnails.selection import Run, Selection
 
 
 def labels(work):
@@ -75,7 +76,8 @@ def rendering(work):
         own = [(start + (offset := duration_s * (copies - 1) / copies), end + offset) for start, end in spans]
         inputs = [word for start, _ in own for word in ("-ss", start, "-t", 2, "-i", path)]
         filters = ["-filter_complex", "concat=n=5:v=1:a=0,fps=24,scale=640:-2", "-an", "-movflags", "+faststart"]
-        ours = median_s(lambda: out.write_bytes(render(str(path), duration_s, own, "mp4")), 5)  # noqa: B023
+        selection = Selection([Run(span, span[:1]) for span in own], (0, duration_s))
+        ours = median_s(lambda: out.write_bytes(render(str(path), duration_s, selection, "mp4")[0]), 5)  # noqa: B023
         theirs = median_s(lambda: ffmpeg(*inputs, *filters, "-preset", "veryfast", "-crf", 26, out), 5)  # noqa: B023
         print(f"{path.stem}: reelmill {ours:.2f} s, ffmpeg {theirs:.2f} s")
     shutil.rmtree(catalog := work / "minute-catalog", ignore_errors=True)

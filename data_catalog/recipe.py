@@ -53,6 +53,7 @@ def _as_share(given: Any) -> Any:
     return given
 
 
+PreviewFormat = Annotated[Literal["mp4", "webp", "gif", "jpg"], AnyCase]
 StepName = Annotated[str, Field(pattern=STEP_NAME_PATTERN)]
 
 
@@ -70,7 +71,7 @@ class ThumbnailSettings(Section):
 
 
 class PreviewSettings(Section):
-    format: Annotated[Literal["mp4", "webp", "gif", "jpg"], AnyCase] = "mp4"
+    format: Annotated[tuple[PreviewFormat, ...], OneOrMore, Field(min_length=1)] = ("mp4",)
     videos: bool = True
     sprites: bool = True
     queries: Annotated[tuple[Annotated[str, Field(pattern=r"\S", max_length=10_000)], ...], OneOrMore] = ()

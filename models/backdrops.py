@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 SAME_SET_LEVELS = 12  # in the typical cell
+EXPOSURE_LEVELS = 45  # that a camera may add or take by itself
 BUSIER = 1.15
 LEAST_GAIN = 1  # in levels
 IDLE_SHARE = 0.25  # of the way from the emptiest picture to the busiest
@@ -13,7 +14,9 @@ PRESENT_SHARE = 0.3
 
 def same_set(colours: np.ndarray, one: np.ndarray) -> np.ndarray:
     """For (pictures, cells) and (cells,). Imported features have no colours, and so no set."""
-    is_close = np.abs(colours.astype(np.int16) - one) <= SAME_SET_LEVELS
+    changes = colours.astype(np.int16) - one
+    exposure = np.median(changes, axis=-1, keepdims=True).clip(-EXPOSURE_LEVELS, EXPOSURE_LEVELS)
+    is_close = np.abs(changes - exposure) <= SAME_SET_LEVELS
     return np.asarray(one.any() & (is_close.mean(axis=-1) > 0.5))
 
 

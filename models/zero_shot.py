@@ -1,47 +1,23 @@
-"""Choosing a thumbnail's clips in a joint picture and text space, with no training."""
+"""Judging clips by their vectors, with no training."""
 
 import numpy as np
 
-VERSION = 2  # raise it when the choice changes, so that stored thumbnails are made again
-NEIGHBOURS = 4
-LIKENESS_SCALE = 0.15
-MARGIN = 0.035
-COST_OF_A_JUMP = 0.02
-FAR_BEHIND = 0.06
-SAME_SET_LEVELS = 12
+VERSION = 3  # raise it when the choice changes, so that stored thumbnails are made again
+HUB_SHARPNESS = 60
+STANDING_OUT = 0.5
+LEAST_MATCH = 0.018
 SAMPLE_CLIPS = 512
 ALREADY_SHOWN = 0.002
 
 
-def for_sentence(
-    vectors: np.ndarray, sentence: np.ndarray, allowed: np.ndarray, most: int, scale: float = 1
-) -> np.ndarray:
-    """(clips, dim) and (dim,) -> the allowed clips that match about as well as the best does, best first.
-
-    One frame is a noisy witness, so each clip's cosine is first averaged with those of nearby clips, as far as
-    they look alike. A clip far from the best must match more closely, since a preview should hang together.
-    """
-    cosines = vectors @ sentence / scale
-    total = cosines.copy()
-    weight = np.ones(len(vectors))
-    for step in range(1, min(NEIGHBOURS + 1, len(vectors))):
-        alike = np.exp((np.einsum("cd,cd->c", vectors[step:], vectors[:-step]) - 1) / LIKENESS_SCALE)
-        for here, there in ((slice(step, None), slice(-step)), (slice(-step), slice(step, None))):
-            total[here] += alike * cosines[there]
-            weight[here] += alike
-    scores = np.where(allowed, total / weight, -np.inf)
-    scores -= COST_OF_A_JUMP * (np.abs(np.arange(len(scores)) - scores.argmax()) > NEIGHBOURS)
-    best = np.argsort(-scores, kind="stable")
-    return best[scores[best] >= scores[best[0]] - MARGIN]
+def hubness(cosines: np.ndarray) -> np.ndarray:
+    """(clips, sentences) -> what each clip gets from the usual sentences that suit it best."""
+    return np.asarray(np.log(np.exp(HUB_SHARPNESS * cosines.astype(np.float64)).mean(axis=1)) / HUB_SHARPNESS)
 
 
-def lack_the_subject(cosines: np.ndarray, colours: np.ndarray, most: int) -> np.ndarray:
-    """For clips in the order of choice. Likeness to a good clip is no merit in the empty road that the car has left."""
-    best = cosines[:most].argmax()
-    same_set = colours[best].any() & (
-        np.median(np.abs(colours.astype(np.int16) - colours[best]), axis=1) <= SAME_SET_LEVELS
-    )
-    return np.asarray(same_set & (cosines[best] - cosines > FAR_BEHIND))
+def has_match(merits: np.ndarray) -> bool:
+    """Whether the best clip suits a sentence well, or at least far better than the rest of its video does."""
+    return bool(merits.max() + STANDING_OUT * (merits.max() - np.median(merits)) > LEAST_MATCH)
 
 
 def representative(vectors: np.ndarray, allowed: np.ndarray, most: int) -> np.ndarray:

@@ -30,6 +30,8 @@ def thumbnail(
         print_json(picked)
         return
     say(f"{picked['path']}: {picked['sentence'] or 'its most representative clips'}")
+    if picked["matched"] is False:
+        say("Nothing in this video matches the sentence, so these are its most representative clips.")
     rows = ([clip, *map(clock, span)] for clip, span in zip(picked["clips"], picked["spans_s"], strict=True))
     print_table(["clip", "from", "to"], rows)
     say(f"Wrote {out}" if out else "Add --out preview.mp4 (or .webp, .gif, .jpg) to render it.")

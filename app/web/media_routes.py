@@ -64,10 +64,10 @@ def thumbnail(
     recipe = visit.corpus.recipe
     chooser = chooser_of(store, recipe)
     with _turn():
-        data = one_thumbnail.rendered(
+        made = one_thumbnail.rendered(
             store, chooser, *one_thumbnail.choose(store, chooser, video_id, q or None), kind, recipe.limits
         )
-    return Response(data, media_type=RENDERED_TYPES[kind], headers=KEPT)
+    return Response(made.data, media_type=RENDERED_TYPES[kind], headers=KEPT)
 
 
 def excerpt_of(visit: Visit, video_id: str, start_s: float, end_s: float) -> Response:

@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 import torch
 
+from reelmill.models.expected_f1 import how_many
 from reelmill.models.guided_dvtg.fcsn import Fcsn
 from reelmill.models.guided_dvtg.joint import Joint
 from reelmill.models.guided_dvtg.sentence import WordVectors
@@ -13,7 +14,6 @@ from reelmill.models.layers import load_arrays
 from reelmill.models.words import Vocabulary
 
 SENTENCES_AT_ONCE = 64
-USUAL_TRUTH = 5  # an annotator marks no more clips than this, however long the video
 
 
 class Picker:
@@ -30,11 +30,12 @@ class Picker:
             parts = [encode(self.network, self._words, sentences[n : n + SENTENCES_AT_ONCE]) for n in starts]
         return np.asarray(torch.cat(parts).numpy())
 
-    def rank(self, clips: np.ndarray, sentence: np.ndarray, allowed: np.ndarray, most: int) -> np.ndarray:
+    def odds(self, clips: np.ndarray, sentence: np.ndarray) -> np.ndarray:
+        """For each clip, the logarithm of the odds that it belongs in the thumbnail."""
         with torch.inference_mode():
             mask = torch.ones(1, len(clips), dtype=torch.bool)
             scores = self.network(torch.from_numpy(clips)[None], mask, torch.from_numpy(sentence)[None])
-        return best_clips(scores[0].numpy(), allowed, most if self.network.chooses_count else None)
+        return np.asarray(scores[0].diff()[:, 0].numpy())
 
     @functools.cached_property
     def _words(self) -> torch.nn.Module | None:
@@ -47,6 +48,12 @@ class Picker:
         return None
 
 
+def best_clips(network: Fcsn | Joint, odds: np.ndarray, most: int) -> list[int]:
+    """Best first. The joint variant may take fewer."""
+    best = np.argsort(-odds, kind="stable")[:most]
+    return list(best[: how_many(odds, best) if network.chooses_count else most].tolist())
+
+
 def encode(network: Fcsn, words: torch.nn.Module | None, sentences: Sequence[str]) -> torch.Tensor:
     device = network.centre.device
     if words is None:  # a sentence-blind variant
@@ -54,14 +61,3 @@ def encode(network: Fcsn, words: torch.nn.Module | None, sentences: Sequence[str
     with torch.no_grad():
         vectors, mask = words(sentences)
     return network.read(vectors.to(device), mask.to(device))
-
-
-def best_clips(scores: np.ndarray, allowed: np.ndarray, most: int | None) -> np.ndarray:
-    """(clips, 2) -> the allowed clips, best first. With `most`, only as many as give the highest expected F1."""
-    odds = (scores[:, 1] - scores[:, 0])[allowed]
-    order = np.argsort(-odds, kind="stable")
-    if most:
-        chances = (1 + np.tanh(odds[order] / 2)) / 2
-        found = np.cumsum(chances[:most])
-        order = order[: 1 + np.argmax(found / (np.arange(1, len(found) + 1) + min(chances.sum(), USUAL_TRUTH)))]
-    return np.flatnonzero(allowed)[order]

@@ -9,10 +9,12 @@ from av.format import Flags
 from av.video.frame import VideoFrame
 
 from reelmill.tasks.decode.container import open_video, packets
+from reelmill.tasks.decode.contract import is_image
 from reelmill.tasks.decode.decoder import Decoder
 from reelmill.tasks.decode.display import Display
 from reelmill.tasks.decode.frames import SKIPS_SAFELY, PyAvVideo, Timed
 from reelmill.tasks.decode.picture import Painter
+from reelmill.tasks.decode.still import read_still
 from reelmill.tasks.decode.timeline import TOLERANCE_S, Timeline
 
 Span = tuple[float, float]
@@ -34,6 +36,10 @@ class SpanReader(ExitStack):
         self._path = path
         self._tick = tick
         self._scanned: PyAvVideo | None = None
+        self._still = read_still(path)[0] if is_image(path) else None
+        if self._still:
+            self.painter = Painter(self._still, 1)
+            return
         self.container, self.stream = container, stream = self.enter_context(open_video(path))
         stream.codec_context.thread_count = 0
         stream.codec_context.thread_type = "AUTO"
@@ -57,6 +63,9 @@ class SpanReader(ExitStack):
 
     def between(self, spans: Sequence[Span]) -> Iterator[Timed]:
         """For ascending spans: every frame that starts in one, and the one on screen as each starts."""
+        if self._still:
+            yield 0.0, self._still
+            return
         last_s = -float("inf")
         left = _merged(spans)
         with suppress(_CannotSeekError):

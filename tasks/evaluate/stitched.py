@@ -75,8 +75,8 @@ def evaluate_stitched(
         for _ in range(draws):
             made = stitch(place[video_id], clips, random, clips_of(caption))
             sequence = ClipSequence.joined([footage[video][run] for video, run in made.runs])
-            picks.append([set(chooser.choose(sequence, sentence))])
-            relevant.append([set(chooser.choose(sequence.unjudged(), sentence))])
+            picks.append([set(chooser.choose(sequence, sentence).clips)])
+            relevant.append([set(chooser.choose(sequence.unjudged(), sentence).clips)])
             truths.append([made.truth])
             lengths.append(made.length)
 

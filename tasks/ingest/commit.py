@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 
 from reelmill.data_catalog.constants import CLIP_SECONDS, MISREAD
 from reelmill.data_catalog.filters import only, without
-from reelmill.data_catalog.schemas import SCHEMAS, colour_grids, rows
+from reelmill.data_catalog.schemas import SCHEMAS, colour_grids, rows, vector_matrix
 from reelmill.data_catalog.side_files import PREVIEWS
 from reelmill.data_catalog.store import Store
 from reelmill.data_catalog.stored_features import by_shard
@@ -154,10 +154,11 @@ def _video_row(video: Extracted) -> dict[str, Any]:
 
 
 def _clip_rows(store: Store, video: Extracted) -> pa.Table:
-    clips = pa.concat_tables(_with_id(store, video, ["clip", "palette", "contrast"]))
+    encoder = next(iter(video.made_with))
+    clips = pa.concat_tables(_with_id(store, video, ["clip", "palette", "contrast", encoder]))
     start_s = clips["clip"].to_numpy() * float(CLIP_SECONDS)
     end_s = np.minimum(start_s + CLIP_SECONDS, video.facts.duration_s)
-    shots = mark_shots(clips["palette"].to_pylist())
+    shots = mark_shots(clips["palette"].to_pylist(), vector_matrix(clips[encoder]))
     return pa.table(
         [clips["video_id"], clips["clip"], start_s, end_s, shots, clips["contrast"]], schema=SCHEMAS["clips"]
     )

@@ -2,13 +2,15 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from itertools import chain, pairwise
+from typing import Any
 
 import numpy as np
 from av.video.frame import VideoFrame
 
 from reelmill.models.shots.blends import may_be_blending
 from reelmill.models.shots.transitions import between, transitions_in
-from reelmill.tasks.decode.contract import UnusableError, is_image
+from reelmill.tasks.decode.contract import UnusableError
 from reelmill.tasks.decode.seeking import SpanReader
 from reelmill.tasks.shots.glancing import Glancer, glances_of, rate_of
 from reelmill.tasks.shots.pieces import Shot, Span
@@ -24,7 +26,12 @@ class Stretch[T]:
 
     times: np.ndarray  # (frames + 1,), ending with the end of the last
     glances: np.ndarray
-    pictures: list[T]
+    pictures: list[T | None]  # of those that were painted
+
+    def on_screen(self, time_s: float) -> T:
+        """Of those that were painted, the last to start by then."""
+        started = self.pictures[: max(1, int(self.times.searchsorted(time_s, "right")))]
+        return next(picture for picture in reversed(started) if picture is not None)
 
     def shots(self) -> list[Shot]:
         frames = len(self.glances)
@@ -32,16 +39,23 @@ class Stretch[T]:
         return [Shot(float(self.times[start]), float(self.times[end])) for start, end, _ in between(found, frames)]
 
 
-def read_stretch[T](reader: SpanReader, span: Span, paint: Callable[[float, VideoFrame], T]) -> Stretch[T]:
+def read_stretch[T](
+    reader: SpanReader, span: Span, paint: Callable[[VideoFrame, float, float], T | None]
+) -> Stretch[T]:
+    """`paint` is told when each frame starts and ends."""
     glancer = Glancer()
-    frames = [(time_s, glancer.sample(frame), paint(time_s, frame)) for time_s, frame in reader.between([span])]
+    frames = [
+        (start_s, glancer.sample(frame), paint(frame, start_s, end_s))
+        for (start_s, frame), (end_s, _) in pairwise(chain(reader.between([span]), [(span[1], None)]))
+        if frame
+    ]
     if not frames:
         raise UnusableError("unreadable", "the chosen clips cannot be decoded; check that the video plays")
     times, samples, pictures = zip(*frames, strict=True)
     return Stretch(np.array([*times, max(span[1], times[-1])]), glances_of(samples), list(pictures))
 
 
-def shots_of(reader: SpanReader, stretch: Stretch[object], duration_s: float) -> list[Shot]:
+def shots_of(reader: SpanReader, stretch: Stretch[Any], duration_s: float) -> list[Shot]:
     """The first and last end where the frames that were read do."""
     start_s, end_s = stretch.times[[0, -1]].tolist()
     edge = max(3, round(EDGE_S * rate_of(stretch.times)))
@@ -56,8 +70,6 @@ def find_shots_around(
     path: str, duration_s: float, spans: Sequence[Span], *, tick: Callable[[], None] = lambda: None
 ) -> list[list[Shot]]:
     """For each span."""
-    if is_image(path):
-        return [[Shot(0, duration_s)] for _ in spans]
     with SpanReader(path, duration_s, tick) as reader:
         return [_shots_in(reader, span, duration_s) for span in spans]
 
@@ -71,11 +83,11 @@ def _shots_in(reader: SpanReader, span: Span, duration_s: float) -> list[Shot]:
     return [*head, Shot(opening.start_s, closing.end_s), *tail]
 
 
-def _glanced(reader: SpanReader, start_s: float, end_s: float) -> Stretch[object]:
+def _glanced(reader: SpanReader, start_s: float, end_s: float) -> Stretch[Any]:
     return read_stretch(reader, (start_s, end_s), lambda *_: None)
 
 
-def _joined(first: Stretch[object], second: Stretch[object]) -> Stretch[object]:
+def _joined(first: Stretch[Any], second: Stretch[Any]) -> Stretch[Any]:
     """The frame on screen where they meet may be in both."""
     own = np.count_nonzero(first.times[:-1] < second.times[0])
     times = np.concatenate([first.times[:own], second.times])

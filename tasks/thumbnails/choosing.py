@@ -2,26 +2,31 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import SupportsFloat
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from reelmill.data_catalog.constants import CLIP_SECONDS
-from reelmill.data_catalog.encoder_settings import EncoderSettings
 from reelmill.data_catalog.model_store import find_model
 from reelmill.data_catalog.recipe import Recipe
 from reelmill.data_catalog.schemas import colour_grids
 from reelmill.data_catalog.store import Store
-from reelmill.models import flaws, zero_shot
+from reelmill.models import backdrops, flaws, scenes, zero_shot
 from reelmill.models.encoders.contract import EncoderId
+from reelmill.models.expected_f1 import how_many
 from reelmill.tasks.search import spaces
 from reelmill.tasks.search.joined_features import joined_blocks
 from reelmill.tasks.search.recipe_features import encoder_of, space_of
+from reelmill.tasks.thumbnails.joint_space import JointSpace
 
 ZERO_SHOT = "zero-shot"
 SLIVER_S = 0.5  # a shorter last clip only flickers in a preview
+# In merit, behind the best clip of the same set: for one that is empty where that is not, or the reverse; for any.
+BEHIND = 0.02
+FAR_BEHIND = 0.06
+ELSEWHERE = 0.09
+TYPICAL = 0.01  # it only breaks ties
 
 
 @dataclass(frozen=True)
@@ -49,36 +54,65 @@ class ClipSequence:
 
 
 @dataclass(frozen=True)
+class Choice:
+    clips: list[int]  # ascending
+    matched: bool | None  # none without a sentence, or for a model that cannot tell
+    sentence: np.ndarray | None  # if it chose them
+
+
+@dataclass(frozen=True)
 class Chooser:
     method: str  # as scores name it
     name: str  # as the `thumbnails` table records it
     features: list[str]
     text: EncoderId
-    rank: Callable[[np.ndarray, np.ndarray, np.ndarray, int], np.ndarray]
     most: int
-    cosine_scale: SupportsFloat = 0  # of its joint space, as a multiple of SigLIP's; 0 if it has none
+    space: JointSpace | None  # of its features and sentences, if they have one
+    odds: Callable[[np.ndarray, np.ndarray], np.ndarray] | None = None  # a trained model's, as logarithms
 
-    def choose(self, sequence: ClipSequence, sentence: np.ndarray | None, most: int = 0) -> list[int]:
-        """Ascending. Without a sentence, or with one that the model cannot read, the most representative clips."""
-        most = most or self.most
+    def choose(self, sequence: ClipSequence, sentence: np.ndarray | None) -> Choice:
+        """Without a sentence, or with one that nothing matches, the most representative clips."""
         vectors = np.asarray(sequence.vectors, np.float32)
         fit = sequence.severity == sequence.severity.min()
-        if sentence is None or not sentence.any():
-            ranked = zero_shot.representative(vectors, fit, most)
-            reach = 0
-        else:
-            ranked = self.rank(vectors, sentence.astype(np.float32), fit, most)
-            reach = most - 1
-            if scale := float(self.cosine_scale):
-                cosines = (vectors @ sentence.astype(np.float32))[ranked] / scale
-                ranked = ranked[~zero_shot.lack_the_subject(cosines, sequence.colours[ranked], most)]
+        matched = None
+        if sentence is not None:
+            sentence = sentence.astype(np.float32)
+            merits = self.worth(sequence, sentence)
+            matched = bool(sentence.any()) and (zero_shot.has_match(merits[fit]) if self.space else None)
+        if sentence is None or matched is False:
+            ranked = zero_shot.representative(vectors, fit & ~_idle(sequence, fit), self.most)
+            return Choice(sorted(self._distinct(sequence, vectors, ranked, reach=0)), matched, None)
+        odds = self._odds(sequence, vectors, sentence)
+        ranked = np.flatnonzero(fit)[np.argsort(-odds[fit], kind="stable")]
+        if self.space:
+            ranked = ranked[~_lack_the_subject(sequence, merits, ranked, self.most)]
+        chosen = self._distinct(sequence, vectors, ranked, reach=self.most - 1)
+        return Choice(sorted(chosen[: how_many(odds, chosen)] if self.space else chosen), matched, sentence)
+
+    def worth(self, sequence: ClipSequence, sentence: np.ndarray | None) -> np.ndarray:
+        """Each clip's merit for the sentence. Failing that, something is worth more than an empty set."""
+        vectors = np.asarray(sequence.vectors, np.float32)
+        if self.space and sentence is not None:
+            return self.space.merits(vectors, sentence)
+        return np.asarray(TYPICAL * (vectors @ vectors.mean(axis=0)) - FAR_BEHIND * backdrops.idle(sequence.colours))
+
+    def _odds(self, sequence: ClipSequence, vectors: np.ndarray, sentence: np.ndarray) -> np.ndarray:
+        if self.odds:
+            return self.odds(vectors, sentence)
+        assert self.space
+        chances = scenes.chances(
+            vectors, sequence.colours, self.space.cosines(vectors, sentence), self.space.hubness(vectors)
+        )
+        return np.asarray(np.log(chances + 1e-30) - np.log(1 + 1e-9 - chances))
+
+    def _distinct(self, sequence: ClipSequence, vectors: np.ndarray, ranked: np.ndarray, reach: int) -> list[int]:
         chosen: list[int] = []
-        while len(ranked) and len(chosen) < most:
+        while len(ranked) and len(chosen) < self.most:
             chosen.append(int(ranked[0]))
             ranked = ranked[1:]
             if sequence.colours[chosen[-1]].any() and len(ranked):
                 ranked = ranked[~flaws.is_duplicate(sequence.colours, vectors, chosen[-1], ranked, reach)]
-        return sorted(chosen)
+        return chosen
 
 
 def chooser_of(store: Store, recipe: Recipe) -> Chooser:
@@ -88,35 +122,34 @@ def chooser_of(store: Store, recipe: Recipe) -> Chooser:
     if not settings.revision:
         space = encoder_of(recipe)
         name = f"{ZERO_SHOT}-{zero_shot.VERSION}/{space.name}/{ending}"
-        scale = _CosineScale(store, space_of(recipe))
-
-        def rank(vectors: np.ndarray, sentence: np.ndarray, allowed: np.ndarray, most: int) -> np.ndarray:
-            return zero_shot.for_sentence(vectors, sentence, allowed, most, float(scale))
-
-        return Chooser(ZERO_SHOT, name, [space.name], space, rank, most, scale)
+        return Chooser(ZERO_SHOT, name, [space.name], space, most, JointSpace(store, space_of(recipe)))
     card = find_model(store, str(settings.model), settings.revision)
     model = EncoderId(card.kind, card.name, card.revision)
     joint = spaces.joint_features(card.features) if card.settings["variant"] == "joint" else None
     return Chooser(
         card.name,
-        f"{model.name}/{ending}",
+        f"{model.name}-{zero_shot.VERSION}/{ending}",
         [spaces.identity_of(features).name for features in card.features],
         spaces.identity_of(joint) if joint else model,
-        lambda *arguments: spaces.trained(store, model)[1].rank(*arguments),
         most,
-        _CosineScale(store, joint) if joint else 0,
+        JointSpace(store, joint) if joint else None,
+        lambda *arguments: spaces.trained(store, model)[1].odds(*arguments),
     )
 
 
-@dataclass(frozen=True)
-class _CosineScale:
-    """Looked up on use, so that a run with nothing to choose reads no trained model's weights."""
+def _idle(sequence: ClipSequence, among: np.ndarray) -> np.ndarray:
+    is_idle = np.zeros(len(sequence), bool)
+    is_idle[among] = backdrops.idle(sequence.colours[among])
+    return is_idle
 
-    store: Store
-    space: EncoderSettings
 
-    def __float__(self) -> float:
-        return spaces.cosine_scale(self.store, self.space)
+def _lack_the_subject(sequence: ClipSequence, merits: np.ndarray, ranked: np.ndarray, most: int) -> np.ndarray:
+    """Being next to a good clip is no merit in the empty road that the car has left."""
+    best = ranked[merits[ranked[:most]].argmax()]
+    same_set = backdrops.same_set(sequence.colours, sequence.colours[best])
+    is_idle = _idle(sequence, same_set)
+    leeway = np.where(is_idle == is_idle[best], FAR_BEHIND, BEHIND)
+    return np.asarray((merits < merits[best] - np.where(same_set, leeway, ELSEWHERE))[ranked])
 
 
 def clip_sequences(

@@ -24,7 +24,7 @@ from reelmill.tasks.search.query import Query, QueryStep
 from reelmill.tasks.search.recipe_features import encoder_of, search_space
 from reelmill.tasks.search.spaces import encode_texts
 from reelmill.tasks.steps import finished
-from reelmill.tasks.thumbnails.choosing import Chooser, chooser_of, clip_sequences
+from reelmill.tasks.thumbnails.choosing import Choice, Chooser, chooser_of, clip_sequences
 
 SENTENCES_IN_A_BATCH = 256
 
@@ -126,7 +126,10 @@ def pick_batch(store: Store, recipe: Recipe, batch: SubjectBatch) -> Picked:
     chooser = chooser_of(store, recipe)
     encodings = encodings_of(store, chooser, batch.subjects, batch.shard)
     picked = pick(store, chooser, batch.subjects, encodings)
-    thumbnails = [{**s._asdict(), "clips": clips, "model": chooser.name} for s, clips in picked.items()]
+    thumbnails = [
+        {**subject._asdict(), "clips": choice.clips, "matched": choice.matched, "model": chooser.name}
+        for subject, choice in picked.items()
+    ]
     sentences = None
     if pairs := list(dict.fromkeys((s.video_id, s.sentence) for s in picked if s.sentence)):
         video_ids, texts = zip(*pairs, strict=True)
@@ -147,6 +150,11 @@ def encodings_of(store: Store, chooser: Chooser, subjects: Sequence[Subject], sh
     return encodings
 
 
+def stored_encoding(store: Store, chooser: Chooser, subject: Subject) -> np.ndarray:
+    shard = only(store.read("videos"), "video_id", [subject.video_id])["shard"][0].as_py()
+    return encodings_of(store, chooser, [subject], shard)[subject.sentence].astype(np.float32)
+
+
 def pick_for(store: Store, chooser: Chooser, subjects: Sequence[Subject]) -> dict[Subject, list[int]]:
     """For subjects of any shard. Those whose video is not in the catalog are left out."""
     videos = only(store.read("videos"), "video_id", (subject.video_id for subject in subjects))
@@ -154,13 +162,14 @@ def pick_for(store: Store, chooser: Chooser, subjects: Sequence[Subject]) -> dic
     picked = {}
     for shard in set(shards.values()):
         here = [subject for subject in subjects if shards.get(subject.video_id) == shard]
-        picked.update(pick(store, chooser, here, encodings_of(store, chooser, here, shard)))
+        choices = pick(store, chooser, here, encodings_of(store, chooser, here, shard))
+        picked.update({subject: choice.clips for subject, choice in choices.items()})
     return picked
 
 
 def pick(
-    store: Store, chooser: Chooser, subjects: Sequence[Subject], encodings: Mapping[str, np.ndarray], most: int = 0
-) -> dict[Subject, list[int]]:
+    store: Store, chooser: Chooser, subjects: Sequence[Subject], encodings: Mapping[str, np.ndarray]
+) -> dict[Subject, Choice]:
     """Subjects whose video has no features are left out."""
     by_video = defaultdict(list)
     picked = {}
@@ -171,7 +180,7 @@ def pick(
     for video_id, duration_s, sequence in clip_sequences(store, chooser.features, videos):
         for subject in by_video[video_id]:
             under = clips_under(subject.start_s, subject.end_s, duration_s, len(sequence))
-            picked[subject] = chooser.choose(sequence[under], encodings.get(subject.sentence), most)
+            picked[subject] = chooser.choose(sequence[under], encodings.get(subject.sentence))
     return picked
 
 

@@ -1,11 +1,10 @@
-"""Rendering spans of a video as a silent MP4, WebP or GIF, or one frame as a JPEG poster."""
+"""Rendering a thumbnail as a silent MP4, WebP or GIF."""
 
 import io
-import math
 import tempfile
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from fractions import Fraction
-from itertools import chain
+from itertools import chain, islice, repeat
 from pathlib import Path
 
 import av
@@ -15,47 +14,59 @@ from av.video.reformatter import ColorPrimaries, ColorRange, ColorTrc, VideoRefo
 from PIL import Image, ImageOps
 
 from reelmill.models.flaws import has_bars, passing_flaws
-from reelmill.tasks.decode.contract import UnusableError, is_image
-from reelmill.tasks.decode.frames import Timed
 from reelmill.tasks.decode.picture import KEPT_SPACES, Painter
-from reelmill.tasks.decode.seeking import Span, SpanReader
-from reelmill.tasks.decode.still import read_still
-from reelmill.tasks.decode.timeline import TOLERANCE_S
+from reelmill.tasks.decode.seeking import SpanReader
+from reelmill.tasks.shots.pieces import Span
+from reelmill.tasks.thumbnails.selection import Selection
+from reelmill.tasks.thumbnails.trimming import SHORTEST_S, Paint, Trimmer
 
 # The longest side in pixels, and frames a second.
-FORMATS = {"mp4": (640, 24), "webp": (480, 12), "gif": (320, 10), "jpg": (1280, 1)}
+FORMATS = {"mp4": (640, 24), "webp": (480, 12), "gif": (320, 10)}
 GLANCE = (32, 18)
 
 
 def render(
-    path: str,
-    duration_s: float,
-    spans: Sequence[Span],
-    kind: str,
-    *,
-    as_it_is: bool = False,
-    tick: Callable[[], None] = lambda: None,
-) -> bytes:
-    """A poster shows the start of the first span. Unless `as_it_is`, a good frame is held over a fade or a flash."""
-    if is_image(path):
-        frame = read_still(path)[0]
-        return _encoded(Painter(frame, 1), iter([(0.0, frame)]), spans, kind, as_it_is=True)
+    path: str, duration_s: float, selection: Selection, kind: str, *, tick: Callable[[], None] = lambda: None
+) -> tuple[bytes, list[Span]]:
+    """The file, and the pieces of the video that it shows. A good frame is held over a flash or a dip."""
+    rate = FORMATS[kind][1]
+    shown: list[Span] = []
+
+    def pictures(trimmer: Trimmer) -> Iterator[VideoFrame]:
+        brief = []
+        for run in sorted(selection.runs, key=lambda run: run.span):
+            for piece in trimmer.pieces(selection, run):
+                if piece.is_brief:
+                    brief.append(piece)
+                else:
+                    shown.append(piece.span)
+                    yield from _without_flaws(piece.pictures)
+        if not shown:  # the longest is held, so that it does not flash by
+            piece = max(brief, key=lambda piece: len(piece.pictures))
+            shown.append(piece.span)
+            own = _without_flaws(piece.pictures)
+            yield from islice(chain(own, repeat(own[-1])), SHORTEST_S * rate)
+
     with SpanReader(path, duration_s, tick) as reader:
-        return _encoded(reader.painter, reader.between(spans), spans, kind, as_it_is=as_it_is)
+        all_pictures = pictures(Trimmer(reader, duration_s, rate, _painting(reader.painter, kind)))
+        return _mp4(all_pictures, rate) if kind == "mp4" else _animation(all_pictures, kind, rate), shown
 
 
 def excerpt(path: str, duration_s: float, span: Span, *, tick: Callable[[], None]) -> bytes:
     """For a browser that cannot play the original."""
-    return render(path, duration_s, [span], "mp4", as_it_is=True, tick=tick)
+    rate = FORMATS["mp4"][1]
+    with SpanReader(path, duration_s, tick) as reader:
+        return _mp4(
+            iter(Trimmer(reader, duration_s, rate, _painting(reader.painter, "mp4")).whole(span).pictures), rate
+        )
 
 
-def _encoded(painter: Painter, frames: Iterator[Timed], spans: Sequence[Span], kind: str, *, as_it_is: bool) -> bytes:
-    longest, rate = FORMATS[kind]
+def _painting(painter: Painter, kind: str) -> Paint:
     canvas: tuple[int, int] | None = None
 
     def paint(frame: VideoFrame) -> VideoFrame:
         nonlocal canvas
-        width, height = painter.fitted(frame, longest)
+        width, height = painter.fitted(frame, FORMATS[kind][0])
         size = (max(2, width // 2 * 2), max(2, height // 2 * 2)) if kind == "mp4" else (width, height)
         canvas = canvas or size  # the first frame's, as the video's shape may change
         if kind == "mp4" and size == canvas:
@@ -65,29 +76,7 @@ def _encoded(painter: Painter, frames: Iterator[Timed], spans: Sequence[Span], k
             picture = np.asarray(ImageOps.pad(Image.fromarray(picture), canvas))
         return VideoFrame.from_ndarray(picture, "rgb24")
 
-    runs = _at_steady_rate(frames, spans, rate, paint)
-    pictures = chain.from_iterable(runs if as_it_is else map(_without_flaws, runs))
-    return _mp4(pictures, rate) if kind == "mp4" else _image(pictures, kind, rate)
-
-
-def _at_steady_rate(
-    frames: Iterator[Timed], spans: Sequence[Span], rate: int, paint: Callable[[VideoFrame], VideoFrame]
-) -> Iterator[list[VideoFrame]]:
-    coming = next(frames, None)
-    picture = None
-    for start_s, end_s in spans:
-        run = []
-        for step in range(max(1, math.ceil((end_s - start_s) * rate - TOLERANCE_S))):
-            shown = None
-            while coming and (coming[0] <= start_s + step / rate + TOLERANCE_S or (picture is None and not shown)):
-                shown = coming
-                coming = next(frames, None)
-            if shown:
-                picture = paint(shown[1])
-            if picture is None:
-                raise UnusableError("unreadable", "the chosen clips cannot be decoded; check that the video plays")
-            run.append(picture)
-        yield run
+    return paint
 
 
 def _without_flaws(run: list[VideoFrame]) -> list[VideoFrame]:
@@ -130,12 +119,8 @@ def _mp4(pictures: Iterator[VideoFrame], rate: int) -> bytes:
         return path.read_bytes()
 
 
-def _image(pictures: Iterator[VideoFrame], kind: str, rate: int) -> bytes:
+def _animation(pictures: Iterator[VideoFrame], kind: str, rate: int) -> bytes:
     images = (Image.fromarray(picture.to_ndarray()) for picture in pictures)
     data = io.BytesIO()
-    first = next(images)
-    if kind == "jpg":
-        first.save(data, "JPEG", quality=88)
-    else:
-        first.save(data, kind, save_all=True, append_images=list(images), duration=1000 // rate, loop=0, quality=65)
+    next(images).save(data, kind, save_all=True, append_images=list(images), duration=1000 // rate, loop=0, quality=65)
     return data.getvalue()

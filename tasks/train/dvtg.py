@@ -185,8 +185,7 @@ class DvtgTrainer:
         for rows in np.array_split(np.tile(np.arange(count), draws), -(-count * draws // BATCH)):
             samples = [split.get(row, random, varied=False) for row in rows.tolist()]
             scores, mask = self._forward(samples, encode([split.examples[row].caption.text for row in rows.tolist()]))
-            most = MAX_CLIPS if self._network.chooses_count else None
-            for its_scores, own in zip(scores.cpu().numpy(), mask.cpu().numpy(), strict=True):
-                picks.append([set(picker.best_clips(its_scores, own, most)[:MAX_CLIPS].tolist())])
+            for odds, own in zip(scores.diff()[..., 0].cpu().numpy(), mask.cpu().numpy(), strict=True):
+                picks.append([set(picker.best_clips(self._network, odds[own], MAX_CLIPS))])
             truths += [sample.choices for sample in samples]
         return {measure: float(values.mean()) for measure, values in overlap.per_query(picks, truths).items()}

@@ -12,7 +12,7 @@ from reelmill.data_catalog.model_store import Card, Comparison, find_model
 from reelmill.data_catalog.store import Store
 from reelmill.data_catalog.stored_features import searchable
 from reelmill.models.encoders.contract import EncoderId
-from reelmill.models.guided_dvtg.picker import Picker
+from reelmill.models.guided_dvtg.picker import Picker, best_clips
 from reelmill.models.vectors import evenly, unit
 from reelmill.tasks.evaluate import baselines, overlap
 from reelmill.tasks.evaluate.statistics import paired_p
@@ -111,11 +111,11 @@ def _thumbnail_results(
             vectors = spaces.encode_texts(store, spaces.joint_space(its_card.features), given, in_bulk=job.may_round)
         else:
             vectors = picker.encode_sentences(given)
-        ranked = (
-            picker.rank(sample.clips.astype(np.float32), vector, np.ones(len(sample.clips), bool), MAX_CLIPS)
+        odds = (
+            picker.odds(sample.clips.astype(np.float32), vector)
             for sample, vector in zip(stitches(its_card), cycle(vectors.astype(np.float32)))
         )
-        return f1([[set(clips[:MAX_CLIPS].tolist())] for clips in ranked])
+        return f1([[set(best_clips(picker.network, each, MAX_CLIPS))] for each in odds])
 
     picker = Picker(card.settings["variant"], arrays)
     blind = baselines.content_free(lengths, 0)

@@ -100,7 +100,6 @@ def test_the_sentence_encoder_follows_equations_1_and_2():
 
 
 def test_the_joint_variant_takes_as_many_clips_as_it_is_sure_of():
-    scores = np.array([[0, -4], [0, 3], [0, 4], [0, -3], [0, 9]], float)
-    allowed = np.arange(5) < 4
-    assert list(best_clips(scores, allowed, 5)) == [2, 1]
-    assert list(best_clips(scores, allowed, None)) == [2, 1, 3, 0]
+    odds = np.array([-4.0, 3, 4, -3])
+    assert best_clips(Joint, odds, 5) == [2, 1]
+    assert best_clips(Fcsn, odds, 5) == [2, 1, 3, 0]

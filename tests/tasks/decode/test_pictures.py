@@ -15,7 +15,9 @@ from reelmill.tasks.decode.clips import read_clips
 from reelmill.tasks.decode.contract import Request, UnusableError
 from reelmill.tasks.decode.header import is_misread, read_header
 from reelmill.tasks.decode.sound import write_sound
+from reelmill.tasks.thumbnails.poster import candidates
 from reelmill.tasks.thumbnails.render import excerpt, render
+from reelmill.tasks.thumbnails.selection import Run, Selection
 
 pytestmark = needs_ffmpeg
 
@@ -45,6 +47,14 @@ def frames_of(video):
         return [frame.to_ndarray(format="rgb24").astype(int) for frame in container.decode(video=0)]
 
 
+def selection_of(span):
+    return Selection([Run(span, span[:1])], span)
+
+
+def poster(path, duration_s, span):
+    return np.asarray(candidates(str(path), duration_s, selection_of(span))[0][1]).astype(int)
+
+
 def every_picture(path, clip=0):
     """The keyframe, the model's input, a poster, a GIF and an excerpt."""
     clips, facts = decoded(path)
@@ -52,7 +62,8 @@ def every_picture(path, clip=0):
     return [
         pixels(clips[clip].look.jpeg),
         next(c.inputs[VIEW][0] for c in clips[clip::-1] if c.inputs).astype(int),
-        *(pixels(render(str(path), facts.duration_s, [span], kind)) for kind in ("jpg", "gif")),
+        poster(path, facts.duration_s, span),
+        pixels(render(str(path), facts.duration_s, selection_of(span), "gif")[0]),
         frames_of(excerpt(str(path), facts.duration_s, span, tick=lambda: None))[0],
     ]
 
@@ -72,7 +83,7 @@ def test_the_moving_track_is_read_rather_than_a_larger_still_one(tmp_path, suffi
     facts = decoded(path := make(tmp_path / f"x.{suffix}", *sources, options=H264))[1]
     assert (facts.track, facts.tracks, facts.width, facts.clips, facts.fps) == (1, tracks, 160, 2, 25)
     assert read_header(str(path)).was_misread
-    assert pixels(render(str(path), 4, [(1, 2)], "jpg")).shape == (90, 160, 3)
+    assert poster(path, 4, (1, 2)).shape == (90, 160, 3)
 
 
 @pytest.mark.parametrize("name", ["x.mov", "x.mkv", "x.avi"])
@@ -234,7 +245,7 @@ def test_dolby_vision_needs_a_compatible_base_layer(tmp_path, suffix, profile, c
     if not is_refused:
         assert decoded(path)[1].clips == 1
         return
-    for read in (decoded, lambda path: render(str(path), 1, [(0, 1)], "jpg")):
+    for read in (decoded, lambda path: poster(path, 1, (0, 1))):
         with pytest.raises(UnusableError, match=f"Dolby Vision profile {profile}"):
             read(path)
 
@@ -264,7 +275,7 @@ def test_sound_that_appears_mid_file_costs_nothing(tmp_path, form, codec):
     path = joined(tmp_path / "x.bin", form, *parts, (picture.format(20), options + "102"))
     facts = decoded(path)[1]
     assert (facts.duration_s, facts.truncated) == (pytest.approx(122, abs=0.6), False)
-    assert render(str(path), facts.duration_s, [(121, 122)], "jpg")
+    assert poster(path, facts.duration_s, (121, 122)).size
     write_sound(str(path), facts.duration_s, str(tmp_path / "sound"), 16000)
 
 

@@ -7,7 +7,7 @@ import av
 import numpy as np
 import pytest
 import skimage.data
-from PIL import Image, ImageEnhance, ImageFilter
+from PIL import Image, ImageDraw, ImageEnhance, ImageFilter
 from support.media import ffmpeg, main_colour, needs_ffmpeg, pixels, write_video
 from support.tables import read
 
@@ -15,7 +15,9 @@ from reelmill.models import flaws
 from reelmill.tasks.decode import seeking
 from reelmill.tasks.decode.clips import palette
 from reelmill.tasks.decode.frames import PyAvVideo
-from reelmill.tasks.thumbnails.render import render
+from reelmill.tasks.thumbnails.poster import candidates, without_bars
+from reelmill.tasks.thumbnails.render import excerpt, render
+from reelmill.tasks.thumbnails.selection import Exit, Run, Selection
 
 PHOTOS = [
     Image.fromarray(getattr(skimage.data, n)()).resize((320, 180)) for n in ("astronaut", "coffee", "chelsea", "rocket")
@@ -26,6 +28,25 @@ MOVING = ["-f", "lavfi", "-i", "testsrc2=size=160x90:rate=25:duration=24"]
 def flaws_of(pictures):
     colours = np.array([list(palette(picture)) for picture in pictures], np.uint8)
     return flaws.flaws_of(colours, np.array(list(map(flaws.measure, pictures))))
+
+
+def preview(path, duration_s, *runs):
+    return render(str(path), duration_s, Selection(runs or [Run((0, duration_s), [0])], (0, duration_s)), "mp4")
+
+
+def levels_of(data):
+    with av.open(io.BytesIO(data)) as video:
+        return [frame.to_ndarray(format="gray").mean() for frame in video.decode()]
+
+
+def filmed(path, pictures):
+    """At 24 frames a second."""
+    with av.open(path, "w") as container:
+        stream = container.add_stream("libx264", 24, {"preset": "ultrafast", "crf": "16"})
+        stream.codec_context.width, stream.codec_context.height = pictures[0].size
+        for frame in [*map(av.VideoFrame.from_image, pictures), None]:
+            container.mux(stream.encode(frame))
+    return str(path)
 
 
 def bars(source):
@@ -88,13 +109,14 @@ def test_seeking_gives_the_very_frames_of_a_full_decode(tmp_path, name, options,
 
 
 @needs_ffmpeg
-def test_a_preview_holds_a_good_frame_over_a_flash_or_a_dip_to_black(tmp_path):
+def test_a_preview_shows_neither_a_flash_nor_a_dip_to_black(tmp_path):
     spoiled = "eq=brightness=0.5:enable='between(n,10,12)',drawbox=t=fill:c=black:enable='between(n,40,49)'"
     ffmpeg(*MOVING, "-t", 2, "-vf", spoiled, tmp_path / "a.mp4")
-    for as_it_is in (True, False):
-        with av.open(io.BytesIO(render(str(tmp_path / "a.mp4"), 2, [(0, 2)], "mp4", as_it_is=as_it_is))) as video:
-            levels = [frame.to_ndarray(format="gray").mean() for frame in video.decode()]
-        assert (len(levels), np.ptp(levels) > 100 if as_it_is else np.ptp(levels) < 10) == (48, True)
+    path = str(tmp_path / "a.mp4")
+    as_it_is = levels_of(excerpt(path, 2, (0, 2), tick=lambda: None))
+    assert (len(as_it_is), np.ptp(as_it_is) > 100) == (48, True)
+    shown = levels_of(preview(path, 2)[0])
+    assert (len(shown) >= 36, np.ptp(shown) < 10) == (True, True)
 
 
 @needs_ffmpeg
@@ -110,7 +132,7 @@ def test_a_preview_does_not_start_with_the_end_of_the_colour_bars(tmp_path):
         "mandelbrot=size=160x90",
     ]
     ffmpeg(*leader, "-filter_complex", "concat", "-t", 2, "-pix_fmt", "yuv420p", tmp_path / "a.mp4")
-    with av.open(io.BytesIO(render(str(tmp_path / "a.mp4"), 2, [(0, 2)], "mp4"))) as video:
+    with av.open(io.BytesIO(preview(tmp_path / "a.mp4", 2, Run((0, 2), [1.5]))[0])) as video:
         first, *_, last = (frame.to_ndarray(format="rgb24").astype(int) for frame in video.decode())
     assert np.abs(first - last).mean() < 25
 
@@ -131,9 +153,68 @@ def test_a_preview_keeps_the_colour_of_any_matrix_and_range(tmp_path, tags):
         *tags,
         tmp_path / "a.mp4",
     )
-    (tmp_path / "out.mp4").write_bytes(render(str(tmp_path / "a.mp4"), 1, [(0, 1)], "mp4"))
+    (tmp_path / "out.mp4").write_bytes(preview(tmp_path / "a.mp4", 1)[0])
     shown = ffmpeg("-i", tmp_path / "out.mp4", "-frames", 1, "-pix_fmt", "rgb24", "-f", "rawvideo", "-")
     assert list(shown[:3]) == pytest.approx([0x28, 0xC8, 0x3C], abs=5)
+
+
+@pytest.mark.parametrize(
+    ("run", "pieces"),
+    [
+        (Run((0, 2), [0]), [(0, 47 / 24)]),  # without the stray frame at its end
+        (Run((0, 4), [0, 2]), [(0, 47 / 24)]),  # nor a shot too short to take in
+        (Run((0, 4), [0, 3]), [(0, 47 / 24), (2.5, 4)]),
+        (Run((4, 6), [5.9]), [(5.75, 6.75)]),  # a shot that has only just begun plays on
+        (Run((2, 4), [2]), [(47 / 24, 2.5)]),  # unless there is nothing else: then it is held
+    ],
+)
+def test_each_piece_lies_inside_one_shot_and_lasts_a_second(tmp_path, run, pieces):
+    path = filmed(
+        tmp_path / "a.mp4", [photo for photo, n in zip(PHOTOS, (47, 13, 78, 54), strict=True) for _ in range(n)]
+    )
+    data, shown = preview(path, 8, run)
+    assert np.array(shown) == pytest.approx(np.array(pieces), abs=1e-3)
+    levels = levels_of(data)
+    assert len(levels) == max(24, round(24 * sum(end - start for start, end in pieces)))
+    assert np.count_nonzero(np.abs(np.diff(levels)) > 2) == len(pieces) - 1
+
+
+@pytest.mark.parametrize("wants_the_car", [True, False])
+def test_a_piece_ends_when_its_subject_leaves_or_the_empty_set_is_entered(tmp_path, wants_the_car):
+    def road(left):
+        picture = Image.new("RGB", (320, 180), (110, 110, 110))
+        picture.paste((200, 30, 30), (left, 60, left + 70, 110))
+        return picture
+
+    lefts = [*range(100, 244, 4), *[400] * 60] if wants_the_car else [*[400] * 36, *range(40, 160, 2)]
+    grids = (np.frombuffer(palette(road(lefts[frame])), np.uint8) for frame in (0, 48))
+    run = Run((0, 2), [0], after=Exit(*grids))
+    ((start_s, end_s),) = preview(filmed(tmp_path / "a.mp4", list(map(road, lefts))), 4, run)[1]
+    assert (start_s, 1.2 < end_s <= 1.5) == (0, True)
+
+
+def test_a_poster_is_a_sharp_and_well_lit_frame_of_the_keyframes_shot(tmp_path):
+    photo = PHOTOS[1]
+    blurred = [photo.filter(ImageFilter.GaussianBlur(radius / 8)) for radius in range(20, 0, -1)]
+    dim = [ImageEnhance.Brightness(photo).enhance(1 - step / 24) for step in range(12)]
+    path = filmed(tmp_path / "a.mp4", [*blurred, *[photo] * 6, *dim, *[PHOTOS[0]] * 10])
+    times = [time_s for time_s, _ in candidates(path, 2, Selection([Run((0, 2), [0])], (0, 2)))]
+    assert 17 / 24 <= times[0] <= 27 / 24
+    assert 12 / 24 <= min(times) <= max(times) <= 33 / 24
+
+
+@pytest.mark.parametrize(("canvas", "corner"), [((320, 240), (0, 30)), ((480, 180), (80, 0)), ((400, 260), (40, 40))])
+def test_black_bars_are_cropped_from_a_poster(canvas, corner):
+    boxed = Image.new("RGB", canvas, (4, 4, 4))
+    boxed.paste(PHOTOS[2], corner)
+    assert without_bars(boxed).size == pytest.approx(PHOTOS[2].size, abs=4)
+
+
+def test_a_night_sky_and_a_title_card_are_no_bars():
+    night, title = (Image.new("RGB", (320, 180)) for _ in range(2))
+    night.paste(PHOTOS[2], (0, 70))
+    ImageDraw.Draw(title).multiline_text((160, 90), "THE\nEND", "white", anchor="mm", font_size=50)
+    assert [without_bars(picture).size for picture in (night, title)] == [(320, 180)] * 2
 
 
 def test_a_run_renders_previews_and_sprites_once_and_purges_them(catalog, folder, archive, tmp_path, tiny):
@@ -158,10 +239,16 @@ def test_a_run_renders_previews_and_sprites_once_and_purges_them(catalog, folder
         tile = np.asarray(Image.open(own / sheet))[top : top + height, left : left + width]
         assert np.abs(main_colour(tile) - main_colour(pixels(jpeg))).max() < 12
 
-    recipe.write_text(tiny.read_text() + "previews: {format: jpg}")
+    recipe.write_text(tiny.read_text() + "previews: {format: [jpg, MP4]}")
     catalog.run(archive, recipe=recipe)
-    assert sorted(str(p.relative_to(folder)) for p in folder.glob("previews/*/preview-*")) == sorted(
-        read(folder, "thumbnails").preview
-    )
+    posters = read(folder, "thumbnails").preview
+    made = {path: path.stat().st_mtime_ns for path in folder.glob("previews/*/*")}
+    assert {str(p.relative_to(folder)) for p in made if "preview-" in p.name} == {*posters, *posters.str[:-3] + "mp4"}
+
+    for path in (deleted := {*own.glob("preview-*.mp4"), own / "sprites-1.jpg"}):
+        path.unlink()
+    catalog.run(archive)
+    renewed = {path for path, made_at in made.items() if path.stat().st_mtime_ns != made_at}
+    assert renewed == deleted | set(own.glob("sprites*"))
     catalog.remove("long")
     assert not own.exists()

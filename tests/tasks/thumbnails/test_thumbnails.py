@@ -7,14 +7,39 @@ from support.tables import read
 
 import reelmill
 from reelmill.models import zero_shot
+from reelmill.tasks.ingest.shots import mark_shots
 from reelmill.tasks.thumbnails.choosing import Chooser, ClipSequence
+from reelmill.tasks.thumbnails.joint_space import JointSpace
 
 
-def choose(vectors, severity, sentence, colours=None, cosine_scale=0):
-    colours = np.arange(len(vectors))[:, None] * 10 + 1 if colours is None else np.array(colours)[:, None]
-    return Chooser("", "", [], None, zero_shot.for_sentence, 5, cosine_scale).choose(
+class Space(JointSpace):
+    """The usual sentences are about the last of the 16 directions."""
+
+    scale = 1
+
+    def hubness(self, vectors):
+        return zero_shot.hubness(vectors[:, -1:])
+
+
+def choice(vectors, severity, sentence, colours=None):
+    """A clip's colours are a grid, or one grey level."""
+    colours = np.array(np.arange(len(vectors)) * 10 + 1 if colours is None else colours, np.uint8)
+    colours = colours.reshape(len(vectors), -1) * np.ones(192, np.uint8)
+    return Chooser("", "", [], None, 5, Space(None, None)).choose(
         ClipSequence(vectors, np.array(severity), colours), sentence
     )
+
+
+def choose(*arguments, **options):
+    return choice(*arguments, **options).clips
+
+
+def road(*cars):
+    """A grid for each clip, under a changing exposure. Some have a car in a cell or two."""
+    grids = np.full((len(cars), 64, 3), 100) + 5 * np.arange(len(cars))[:, None, None]
+    for clip, cell in enumerate(cars):
+        grids[clip, cell : cell + 2 * bool(cell)] = (220, 30, 30)
+    return grids
 
 
 def scenes(*lengths):
@@ -36,6 +61,7 @@ def test_without_a_sentence_each_scene_is_shown_once():
 
 def test_flawed_clips_are_chosen_only_when_there_is_nothing_else():
     vectors, directions = scenes(3, 1)
+    vectors[3] += 0.1 * directions[0]
     assert choose(vectors, [3, 3, 1, 0], directions[0]) == [3]
     assert choose(vectors, [3, 3, 3, 3], directions[0]) == [0, 1, 2]
 
@@ -46,12 +72,39 @@ def test_a_picture_that_stands_still_is_shown_once():
     assert (len(chosen), chosen[1]) == (2, 3)
 
 
+def test_a_sentence_that_nothing_matches_says_so_and_gets_the_representative_clips():
+    vectors, directions = scenes(4, 3, 6, 0)
+    absent = choice(vectors, np.zeros(13), directions[3] - 0.03 * directions[:3].sum(axis=0))
+    assert (absent.matched, absent.clips) == (False, choose(vectors, np.zeros(13), None))
+    assert [choice(vectors, np.zeros(13), sentence).matched for sentence in (directions[0], None)] == [True, None]
+
+
+def test_a_clip_that_suits_just_any_sentence_does_not_win_for_that():
+    vectors, directions = scenes(3, 3, 0)
+    vectors += 0.1 * directions[2]
+    vectors[3:] += 0.02 * directions[2] + 0.1 * np.eye(16)[-1]
+    assert set(choose(vectors, np.zeros(6), directions[2])) <= {0, 1, 2}
+
+
+def test_the_best_part_of_a_long_scene_beats_a_short_scene_that_matches_less():
+    vectors, directions = scenes(30, 3, 4, 0)
+    vectors[:33] += 0.1 * directions[3]
+    vectors[10:20] += 0.04 * directions[3]
+    assert set(choose(vectors, np.zeros(37), directions[3], np.zeros(37))) <= set(range(9, 21))
+
+
+def test_without_a_sentence_something_happening_is_shown_and_not_the_empty_set():
+    vectors, directions = scenes(7, 0, 0)
+    vectors[[2, 5]] = 0.9 * directions[0] + 0.44 * directions[1:]
+    assert choose(vectors, np.zeros(7), None, road(0, 0, 10, 0, 0, 42, 0)) == [2, 5]
+
+
 def test_a_fixed_camera_shows_its_subject_and_not_the_empty_set_around_it():
     vectors, directions = scenes(7, 0)
-    vectors[3] += 0.09 * directions[1]
-    colours = [50, 54, 58, 62, 66, 70, 74]
-    assert len(choose(vectors, np.zeros(7), directions[1], colours)) == 5
-    assert choose(vectors, np.zeros(7), directions[1], colours, cosine_scale=1) == [3]
+    vectors += 0.05 * directions[1]
+    assert len(choose(vectors, np.zeros(7), directions[1], road(*[0] * 7))) == 5
+    vectors[3] += 0.06 * directions[1]
+    assert choose(vectors, np.zeros(7), directions[1], road(0, 0, 0, 27, 0, 0, 0)) == [3]
 
 
 def test_a_shot_may_play_on_but_does_not_come_back():
@@ -74,6 +127,18 @@ def test_a_change_of_picture_starts_a_shot(catalog, folder, tmp_path, tiny):
     green = (40, 200, 40)
     catalog.run(write_video(tmp_path / "x.mp4", [red, (204, 44, 40), blue, green, green]), recipe=tiny)
     assert list(read(folder, "clips").shot) == [0, 0, 1, 2, 2]
+
+
+def test_colours_that_change_start_a_shot_only_if_the_model_sees_a_change_too():
+    grids = np.random.default_rng(0).integers(90, 130, (2, 192), np.uint8)
+    grids[1] += np.tile(np.array([12, 0, 0], np.uint8), 64)
+    palettes = [grid.tobytes() for grid in grids]
+    pairs = (np.array([[1, 0], [cosine, (1 - cosine**2) ** 0.5]], np.float16) for cosine in (0.97, 0.75))
+    assert [mark_shots(palettes, vectors).tolist() for vectors in pairs] == [[0, 0], [0, 1]]
+    assert mark_shots([grids[0].tobytes(), (grids[0] + 40).tobytes()], np.array([[1, 0], [0.8, 0.6]], np.float16)).tolist() == [
+        0,
+        0,
+    ]
 
 
 @needs_ffmpeg

@@ -94,7 +94,11 @@ def test_titles_alone_train_the_joint_variant_which_picks_a_scene_and_no_more(
     random = np.random.default_rng(0)
     meanings = {f"title {n}": vector / np.linalg.norm(vector) for n, vector in enumerate(random.normal(size=(120, 32)))}
     meanings = {text: vector.astype(np.float32) for text, vector in meanings.items()}
-    monkeypatch.setattr(Siglip, "encode_sentences", lambda _, texts, in_bulk: np.stack([meanings[t] for t in texts]))
+    monkeypatch.setattr(
+        Siglip,
+        "encode_sentences",
+        lambda _, texts, in_bulk: np.stack([meanings.get(t, np.zeros(32, np.float32)) for t in texts]),
+    )
     videos = {f"v{n}": vector + random.normal(0, 0.1, (6, 32)) for n, vector in enumerate(meanings.values())}
     store = add_videos(folder, tiny, videos)
     (tmp_path / "titles.csv").write_text("video,title\n" + "".join(f"v{n},title {n}\n" for n in range(120)))
@@ -107,7 +111,7 @@ def test_titles_alone_train_the_joint_variant_which_picks_a_scene_and_no_more(
     vectors = np.concatenate([videos["v1"], videos["v2"][:3], *(videos[f"v{n}"] for n in range(3, 30))])
     vectors /= np.linalg.norm(vectors, axis=1, keepdims=True)
     reel = ClipSequence(vectors, np.zeros(len(vectors)), np.zeros((len(vectors), 192)))
-    assert chooser_of(store, recipes.choose_recipe(store, None)).choose(reel, meanings["title 2"]) == [6, 7, 8]
+    assert chooser_of(store, recipes.choose_recipe(store, None)).choose(reel, meanings["title 2"]).clips == [6, 7, 8]
 
 
 @needs_data
