@@ -7,6 +7,7 @@ import numpy as np
 import torch
 
 from reelmill.models.expected_f1 import how_many
+from reelmill.models.guided_dvtg.adapter import Adapter
 from reelmill.models.guided_dvtg.fcsn import Fcsn
 from reelmill.models.guided_dvtg.joint import Joint
 from reelmill.models.guided_dvtg.sentence import WordVectors
@@ -32,6 +33,8 @@ class Picker:
 
     def odds(self, clips: np.ndarray, sentence: np.ndarray) -> np.ndarray:
         """For each clip, the logarithm of the odds that it belongs in the thumbnail."""
+        if "adapter.shift" in self._arrays:
+            sentence = Adapter(self._arrays["adapter.mean"], self._arrays["adapter.shift"])(sentence[None])[0]
         with torch.inference_mode():
             mask = torch.ones(1, len(clips), dtype=torch.bool)
             scores = self.network(torch.from_numpy(clips)[None], mask, torch.from_numpy(sentence)[None])

@@ -2,11 +2,12 @@
 
 import numpy as np
 
-from reelmill.models.shots.glances import block_changes, change, detail, unlikeness
+from reelmill.models.shots.glances import block_changes, change, changed_share, detail, unlikeness
 
 HALF_LENGTHS = (1, 2, 3, 5, 8, 12, 18, 27, 40)  # in glances
 LONGEST_S = 3.5
 LEAST_CHANGE = 5  # in levels
+LEAST_SHARE = 0.55  # of the picture: a title that fades in changes less
 MIDDLE = 0.25  # how far from half-way the middle picture may be
 WORST_MIX = 0.2
 WORST_SPLIT = 0.12
@@ -21,7 +22,7 @@ WEIGHTS = np.array(
         [4.05, -2.07, 0.26, 1.79, 4.13, 1.01, -0.66, 0.04, 2.52, -1.79, 2.7, 2.41, 0.63, -4.08],
     ]
 )
-LEAST_ODDS = 1.5  # a blend has several windows in which to pass this
+LEAST_ODDS = np.array([1.5, 0.5])  # a blend has several windows in which to pass this
 
 
 def blends_in(glances: np.ndarray, numbers: np.ndarray, rate: float, parts: np.ndarray) -> list[tuple[int, int, str]]:
@@ -30,10 +31,10 @@ def blends_in(glances: np.ndarray, numbers: np.ndarray, rate: float, parts: np.n
     `parts` numbers the stretches between the transitions that are known, and is -1 within one.
     """
     windows, signs = signs_of(glances, numbers, rate, parts)
-    odds = signs @ WEIGHTS[:, :-1].T + WEIGHTS[:, -1]
+    odds = signs @ WEIGHTS[:, :-1].T + WEIGHTS[:, -1] - LEAST_ODDS
     taken = np.zeros(len(glances), bool)
     found = []
-    for row in np.argsort(-odds.max(axis=1))[: np.count_nonzero(odds.max(axis=1) > LEAST_ODDS)]:
+    for row in np.argsort(-odds.max(axis=1))[: np.count_nonzero(odds.max(axis=1) > 0)]:
         first, middle, last = windows[row]
         if not taken[(first + middle) // 2 : (middle + last + 1) // 2 + 1].any():
             free = np.flatnonzero((parts != parts[middle]) | taken)
@@ -100,6 +101,7 @@ def _mixed_windows(
     mix = np.maximum(from_a.sum(axis=1) / whole - share**2, 0)
     split = np.minimum(from_a, (m - b) ** 2).sum(axis=1) / whole
     fits = (np.abs(share - 0.5) < MIDDLE) & ((mix < WORST_MIX) | (split < WORST_SPLIT))
+    fits[fits] = changed_share(glances[windows[fits, 0]], glances[windows[fits, 2]]) > LEAST_SHARE
     return windows[fits], np.column_stack([mix, split])[fits]
 
 

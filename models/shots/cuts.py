@@ -12,12 +12,13 @@ FLASH_FRAMES = 4
 FLASH_S = 0.5
 # Of `signs_of`, and a constant. `benchmarks/shots.py WORK fit` gives them.
 WEIGHTS = np.array([1.37, 1.55, -1.26, 2.76, 4.67, -1.06, -0.42, -0.27, 0.35, -0.89, -0.61])
+LEAST_ODDS = -1.5
 
 
 def cuts_in(glances: np.ndarray, numbers: np.ndarray, rate: float) -> np.ndarray:
     """The places of the glances that follow a cut. `numbers` are their frames', which may have gaps."""
     places, signs = signs_of(glances, numbers, rate)
-    return np.asarray(places[signs @ WEIGHTS[:-1] + WEIGHTS[-1] > 0])
+    return np.asarray(places[signs @ WEIGHTS[:-1] + WEIGHTS[-1] > LEAST_ODDS])
 
 
 def signs_of(glances: np.ndarray, numbers: np.ndarray, rate: float) -> tuple[np.ndarray, np.ndarray]:

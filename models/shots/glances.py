@@ -1,13 +1,18 @@
 """A glance is a frame as (3, 18, 32) float32 YUV. These measures compare many pairs of them at once."""
 
+import itertools
+
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
+
+from reelmill.models.backdrops import EXPOSURE_LEVELS
 
 HEIGHT = 18
 WIDTH = 32
 BLOCK = (6, 8)
 REACH = (2, 4)  # how far a block may move, down and across
-PAIRS_AT_ONCE = 16  # so that their shifted copies stay in the cache
+PAIRS_AT_ONCE = 32  # so that they stay in the cache
+BLACK = 20  # in levels
+NOISE = 8
 
 
 def change(a: np.ndarray, b: np.ndarray) -> np.ndarray:
@@ -18,17 +23,28 @@ def change(a: np.ndarray, b: np.ndarray) -> np.ndarray:
 def block_changes(a: np.ndarray, b: np.ndarray) -> np.ndarray:
     """(pairs, shifts, blocks): how each block of `a` differs from each place near it in `b`."""
     down, across = REACH
-    padded = np.pad(b, [(0, 0), (0, 0), (down, down), (across, across)], "edge")
-    shifted = sliding_window_view(padded, (HEIGHT, WIDTH), axis=(2, 3))
-    rows, columns = np.indices((HEIGHT, WIDTH)).reshape(2, -1)
-    blocks = rows // BLOCK[0] * (WIDTH // BLOCK[1]) + columns // BLOCK[1]
-    means = (np.eye(blocks.max() + 1)[blocks] / (3 * BLOCK[0] * BLOCK[1])).astype(np.float32)
-    changes = np.empty((len(a), (2 * down + 1) * (2 * across + 1), means.shape[1]), np.float32)
+    shifts = list(itertools.product(range(2 * down + 1), range(2 * across + 1)))
+    changes = np.empty((len(shifts), HEIGHT // BLOCK[0], WIDTH // BLOCK[1], len(a)), np.float32)
     for start in range(0, len(a), PAIRS_AT_ONCE):
         some = slice(start, start + PAIRS_AT_ONCE)
-        apart = np.abs(shifted[some] - a[some, :, None, None]).sum(axis=1)
-        changes[some] = (apart.reshape(-1, HEIGHT * WIDTH) @ means).reshape(len(apart), *changes.shape[1:])
-    return changes
+        # With the pairs innermost, NumPy's loops are long.
+        own, other = (np.ascontiguousarray(np.moveaxis(glances[some], 0, -1)) for glances in (a, b))
+        padded = np.pad(other, [(0, 0), (down, down), (across, across), (0, 0)], "edge")
+        apart = np.empty_like(own)
+        for shift, (y, x) in enumerate(shifts):
+            np.abs(np.subtract(padded[:, y : y + HEIGHT, x : x + WIDTH], own, out=apart), out=apart)
+            bands = apart.reshape(3, HEIGHT // BLOCK[0], BLOCK[0], -1).sum(axis=(0, 2))
+            changes[shift, ..., some] = bands.reshape(*changes.shape[1:3], BLOCK[1], -1).sum(axis=2)
+    blocks = HEIGHT * WIDTH // (BLOCK[0] * BLOCK[1])
+    return np.moveaxis(changes.reshape(len(shifts), blocks, len(a)), -1, 0) / (3 * BLOCK[0] * BLOCK[1])
+
+
+def changed_share(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    """Of the picture, apart from black bars and a change of exposure."""
+    apart = (a - b).reshape(len(a), 3, HEIGHT * WIDTH)
+    apart[:, 0] -= np.median(apart[:, 0], axis=1, keepdims=True).clip(-EXPOSURE_LEVELS, EXPOSURE_LEVELS)
+    is_lit = np.maximum(a[:, 0], b[:, 0]).reshape(len(a), HEIGHT * WIDTH) > BLACK
+    return np.asarray(((np.abs(apart).sum(axis=1) > NOISE) & is_lit).sum(axis=1) / (is_lit.sum(axis=1) + 1))
 
 
 def unlikeness(a: np.ndarray, b: np.ndarray) -> np.ndarray:

@@ -9,7 +9,9 @@ from reelmill.data_catalog.filters import only
 from reelmill.data_catalog.recipe import Limits
 from reelmill.data_catalog.store import Store
 from reelmill.tasks.ingest.originals import from_original
-from reelmill.tasks.shots.pieces import HAIR_S, Shot, Span, pieces_of
+from reelmill.tasks.shots.pieces import HAIR_S, Shot, Span, distance, pieces_of
+
+SCRAP_S = 0.5
 
 
 def exact_spans(store: Store, video_id: str, spans: Sequence[Span], apart: Limits | None = None) -> list[list[Span]]:
@@ -23,7 +25,14 @@ def exact_spans(store: Store, video_id: str, spans: Sequence[Span], apart: Limit
         shots = from_original(store, video_id, apart, find_shots_around, video["duration_s"], spans)
     times = keyframe_times(store, video["shard"], video_id)
     clips = [slice(int(start_s // CLIP_SECONDS), int((end_s - HAIR_S) // CLIP_SECONDS) + 1) for start_s, end_s in spans]
-    return [pieces_of(span, times[own].tolist(), near) for span, own, near in zip(spans, clips, shots, strict=True)]
+    return [_usable(span, times[own].tolist(), near) for span, own, near in zip(spans, clips, shots, strict=True)]
+
+
+def _usable(span: Span, seen_s: list[float], shots: Sequence[Shot]) -> list[Span]:
+    """A span that is nearly all transition was found for what that shows, so it stays whole."""
+    pieces = pieces_of(span, seen_s, shots)
+    is_seen = any(distance(piece, time_s) < 0 for piece in pieces for time_s in seen_s)
+    return pieces if is_seen or sum(end_s - start_s for start_s, end_s in pieces) >= SCRAP_S else [span]
 
 
 def stored_shots(store: Store, shard: str, video_id: str) -> list[Shot]:

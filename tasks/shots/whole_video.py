@@ -13,7 +13,7 @@ from reelmill.tasks.decode.frames import PyAvVideo, Timed
 from reelmill.tasks.decode.timeline import Timeline
 from reelmill.tasks.shots.glancing import Glancer, glances_of, rate_of
 
-GLANCES_AT_ONCE = 2048
+GLANCES_AT_ONCE = 4096
 OVERLAP_S = 10  # more than the longest transition, with what is looked at around it
 SURGE = 1.6
 ANCHORS_BEFORE = 5
@@ -62,7 +62,7 @@ def _transitions(frames: Iterable[Timed], times: np.ndarray) -> Iterator[Transit
         if len(batch) == GLANCES_AT_ONCE or (samples and not batch):
             numbers = np.array(sorted(samples))
             until = numbers[-1] - overlap if batch else np.inf
-            for each in transitions_in(glances_of([samples[number] for number in numbers]), numbers, rate):
+            for each in transitions_in(glances_of([samples[number] for number in numbers.tolist()]), numbers, rate):
                 if settled < each.start <= until:
                     settled = each.end
                     yield each

@@ -1,7 +1,7 @@
 """How Guided-DVTG learns: from annotators' thumbnails, or from videos stitched together around a captioned one."""
 
 from collections.abc import Callable, Sequence, Set
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from functools import partial
 
 import numpy as np
@@ -13,6 +13,7 @@ from reelmill.data_catalog.sentences import clips_of
 from reelmill.data_catalog.store import Store
 from reelmill.data_catalog.training_settings import SENTENCE_BLIND, DvtgSettings
 from reelmill.models.guided_dvtg import picker
+from reelmill.models.guided_dvtg.adapter import fit_adapter
 from reelmill.models.guided_dvtg.fcsn import Fcsn
 from reelmill.models.guided_dvtg.joint import Joint
 from reelmill.models.guided_dvtg.sentence import WordVectors
@@ -55,9 +56,9 @@ class Samples:
         self.examples = examples
         self.videos = list[np.ndarray]()
         self._durations = list[float]()
-        self._video_of = np.empty(len(examples), int)
+        self.video_of = np.empty(len(examples), int)
         for places, duration_s, vectors in with_features(store, folders, examples):
-            self._video_of[places] = len(self.videos)
+            self.video_of[places] = len(self.videos)
             self.videos.append(vectors.astype(np.float16))
             self._durations.append(duration_s)
         self._clips = np.array(list(map(len, self.videos)))
@@ -68,9 +69,23 @@ class Samples:
         samples = (self.get(row, random, varied=False) for row in range(len(self.examples)))
         return [(len(sample.clips), sample.choices) for sample in samples]
 
+    def subjects(self) -> np.ndarray:
+        """(examples, dim): the mean of the clips that each sentence is about."""
+        random = np.random.default_rng(0)
+        means = []
+        for row, example in enumerate(self.examples):
+            clips = self.videos[self.video_of[row]]
+            if example.choices:
+                clips = self.get(row, random, varied=False).clips
+                clips = clips[[min(clip, len(clips) - 1) for clip in most_consistent(example.choices)]]
+            elif len(about := clips[clips_of(example.caption)]):
+                clips = about
+            means.append(clips.mean(axis=0, dtype=np.float32))
+        return unit(np.stack(means))
+
     def get(self, row: int, random: np.random.Generator, *, varied: bool) -> Sample:
         example = self.examples[row]
-        own = int(self._video_of[row])
+        own = int(self.video_of[row])
         caption = example.caption
         if example.choices:
             under = clips_under(caption.start_s or 0, caption.end_s or 0, self._durations[own], len(self.videos[own]))
@@ -105,6 +120,13 @@ class DvtgTrainer:
         self._words = self._read_words(settings)
         sample = np.concatenate([evenly(video, 4) for video in self._train.videos[:CALIBRATION_CLIPS]])
         clips = torch.tensor(evenly(sample, CALIBRATION_CLIPS)).float()
+        self._adapter = None
+        if self._variant == "joint":
+            learnt = len(splits.train)
+            self._adapter, moved = fit_adapter(encoded[:learnt], self._train.subjects(), self._train.video_of)
+            if self._adapter:
+                self._extras |= {f"adapter.{name}": array for name, array in asdict(self._adapter).items()}
+                encoded = np.concatenate([moved, self._adapter(encoded[learnt:])])
         self._encode = self._encoder([*splits.train, *splits.validation], encoded)
         with seeded(settings.seed):
             if self._variant == "joint":
@@ -137,7 +159,8 @@ class DvtgTrainer:
         load_arrays(self._network.eval(), arrays)
         sentences = [example.caption.text for example in examples]
         encoded = [encode(sentences) for encode in self._text_encoders(in_bulk=False)]
-        encode = self._encoder(examples, np.hstack(encoded or [np.empty(0)]))
+        vectors = np.hstack(encoded or [np.empty(0)])
+        encode = self._encoder(examples, self._adapter(vectors) if self._adapter else vectors)
         with torch.no_grad():
             return self._scored(Samples(self._store, self._job.folders, examples), encode)
 

@@ -135,7 +135,9 @@ def test_colours_that_change_start_a_shot_only_if_the_model_sees_a_change_too():
     palettes = [grid.tobytes() for grid in grids]
     pairs = (np.array([[1, 0], [cosine, (1 - cosine**2) ** 0.5]], np.float16) for cosine in (0.97, 0.75))
     assert [mark_shots(palettes, vectors).tolist() for vectors in pairs] == [[0, 0], [0, 1]]
-    assert mark_shots([grids[0].tobytes(), (grids[0] + 40).tobytes()], np.array([[1, 0], [0.8, 0.6]], np.float16)).tolist() == [
+    assert mark_shots(
+        [grids[0].tobytes(), (grids[0] + 40).tobytes()], np.array([[1, 0], [0.8, 0.6]], np.float16)
+    ).tolist() == [
         0,
         0,
     ]
