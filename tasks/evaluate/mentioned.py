@@ -14,19 +14,17 @@ from reelmill.data_catalog.store import Store
 from reelmill.models.vectors import starts_of
 from reelmill.tasks.search.exact import Scored, score
 from reelmill.tasks.search.lines import BUILT_IN, METADATA, SENTENCES
-from reelmill.tasks.search.mentions import Mention, best_clips, find_mentions
+from reelmill.tasks.search.mentions import LONGEST_NAME, Mention, best_clips, find_mentions
 from reelmill.tasks.search.postings import Phrase
 from reelmill.tasks.search.query import By
 from reelmill.tasks.search.tokens import tokens_of
 from reelmill.tasks.search.words import Words
 
-LONGEST_NAME = 3  # tokens. A longer caption that is said or shown was copied from there.
-
 Lifts = dict[str, list[tuple[int, int, float]]]  # for a video: a query's number, a clip, and the score that it gets
 
 
 def mentions_of(store: Store, videos: pa.Table, texts: Sequence[str]) -> list[list[Mention]]:
-    """For each text. No line counts that holds any one of the texts."""
+    """For each text. No line counts that holds any of the texts, but for a mere name within what is said or shown."""
     numbers = {video_id: number for number, video_id in enumerate(videos["video_id"].to_pylist())}
     words = Words(store, numbers, videos["clips"].to_numpy())
     fields = fields_of(read_metadata(store))

@@ -23,6 +23,8 @@ MOST_MATCHES = 1000  # of one phrase
 RARE_VIDEOS = 3
 RARE_SHARE = 0.01  # of the videos
 QUOTATION_WORDS = 3  # that tell something. So many in a row, in what is said or shown, are no accident.
+LONGEST_NAME = 3  # tokens
+FEW_CLIPS = 100
 SPELLINGS_READ = 8
 CLIPS_OF_A_MATCH = 2  # or a title, or a logo that stays up, would fill the list with one video
 MOST_RIVALS = 3  # clips next to the best picture
@@ -63,6 +65,8 @@ class Mention:
     def _leads(self, best: float, scale: float, clips: int) -> bool:
         if self.standing == Standing.HINT:
             return self.share >= 1 / 3 and is_weak(best, scale)
+        if self.matches["length"][0] > LONGEST_NAME:  # a fair picture of a description is likelier right than a title
+            clips = min(clips, FEW_CLIPS)
         return self.standing == Standing.ANSWER or is_weak(best, scale, clips if self.share == 1 else 1)
 
 
@@ -104,7 +108,7 @@ def _standing(
     if sentence.is_quoted(part) or (sentence.is_name(part) and (is_rare or is_several)):
         return Standing.ANSWER
     if is_whole and is_several and is_rare and not sentence.describes:
-        return Standing.ANSWER
+        return Standing.RIVAL if all(_is_a_caption(words, match) for match in matches) else Standing.ANSWER
     if not (is_rare or is_whole):
         return None
     spellings = [_is_written_as_a_name(*words.written(match)) for match in matches[:SPELLINGS_READ]]
@@ -177,6 +181,14 @@ class _Sentence:
 
 def _is_capital(word: str) -> bool:
     return word[:1].isupper() or word[:1].isdecimal()
+
+
+def _is_a_caption(words: Words, match: np.void) -> bool:
+    """The match is all of a title or given sentence that is too long for a name, and has no capital."""
+    if words.table_of(match) in (SPEECH, SCREEN_TEXT) or match["length"] <= LONGEST_NAME:
+        return False
+    text = words.written(match)[0]
+    return text.islower() and len(tokens_of(text)) == int(match["length"])
 
 
 def _is_written_as_a_name(text: str, start: int, end: int) -> bool:

@@ -39,7 +39,7 @@ def fill(folder, tiny):
     store = add_videos(folder, tiny, VIDEOS)
     put_lines(store, "speech", SPEECH)
     put_lines(store, "screen_text", SCREEN)
-    put_sentences(store, {"film": "a man visits a barber"})
+    put_sentences(store, {"film": "a man visits a barber", "talk": "slow footage of old docks"})
     give(store, 'video,client,tags\nnews,Network Rail,"[""flange inspection"", ""depot""]"\n')
     with open_writer(store) as writer:
         word_index.build_word_index(writer)
@@ -151,7 +151,9 @@ def test_a_name_or_a_quotation_in_a_plain_sentence_passes_the_best_picture(store
     assert "train" in [hit["video_id"] for hit in others[:3]]
 
 
-@pytest.mark.parametrize("sentence", ["a giraffe", "giraffe", "a man visits a barber", "a barber cuts hair"])
+@pytest.mark.parametrize(
+    "sentence", ["a giraffe", "giraffe", "a man visits a barber", "a barber cuts hair", "slow footage of old docks"]
+)
 def test_a_description_is_answered_by_a_good_picture_and_by_words_only_for_want_of_one(store, sentence):
     best, second, *_ = search(store, sentence, by="video")
     assert (best["video_id"], best["score"], best["words"]) == ("train", 0.15, [])
