@@ -23,9 +23,8 @@ from reelmill.tasks.thumbnails.joint_space import JointSpace
 ZERO_SHOT = "zero-shot"
 SLIVER_S = 0.5  # a shorter last clip only flickers in a preview
 # In merit, behind the best clip of the same set: for one that is empty where that is not, or the reverse; for any.
-BEHIND = 0.02
+BEHIND = 0.033
 FAR_BEHIND = 0.06
-ELSEWHERE = 0.09
 TYPICAL = 0.01  # it only breaks ties
 
 
@@ -149,7 +148,7 @@ def _lack_the_subject(sequence: ClipSequence, merits: np.ndarray, ranked: np.nda
     same_set = backdrops.same_set(sequence.colours, sequence.colours[best])
     is_idle = _idle(sequence, same_set)
     leeway = np.where(is_idle == is_idle[best], FAR_BEHIND, BEHIND)
-    return np.asarray((merits < merits[best] - np.where(same_set, leeway, ELSEWHERE))[ranked])
+    return np.asarray((same_set & (merits < merits[best] - leeway))[ranked])
 
 
 def clip_sequences(

@@ -25,6 +25,7 @@ from reelmill.tasks.thumbnails.selection import Exit, Run, Selection
 # In merit, behind the best chosen clip.
 DOUBTFUL = 0.04
 WEAK = 0.05
+HOPELESS = 0.07
 SECOND_LOOKS = 2
 LOOKED_AT_SIDE = 448
 TYPICAL = 0.4  # what a poster gains from being like the rest of its piece
@@ -94,17 +95,18 @@ class Maker:
         from reelmill.tasks.thumbnails.poster import frames_at
 
         best = self._worth[self._clips].max()
-        weakest = sorted(self._clips, key=self._worth.__getitem__)[:SECOND_LOOKS]
+        clips = [clip for clip in self._clips if self._worth[clip] >= best - HOPELESS]
+        weakest = sorted(clips, key=self._worth.__getitem__)[:SECOND_LOOKS]
         doubtful = sorted(clip for clip in weakest if self._worth[clip] < best - DOUBTFUL)
         if not (doubtful and self._space and self._sentence is not None):
-            return self._clips
+            return clips
         times = [
             np.interp(0.85 if self._seen_s[clip] < np.mean(span) else 0.15, (0, 1), span)
             for clip, span in zip(doubtful, self._spans(doubtful), strict=True)
         ]
         pictures = self._decode(frames_at, self._duration_s, [(t, t + HAIR_S) for t in times], LOOKED_AT_SIDE)
         merits = (self._space.merits(self._seen(pictures), self._sentence) + self._worth[doubtful]) / 2
-        return sorted(set(self._clips) - {c for c, merit in zip(doubtful, merits, strict=True) if merit < best - WEAK})
+        return sorted(set(clips) - {c for c, merit in zip(doubtful, merits, strict=True) if merit < best - WEAK})
 
     def _selection(self, clips: list[int]) -> Selection:
         runs = [[clip for _, clip in run] for _, run in groupby(enumerate(clips), lambda each: each[1] - each[0])]
