@@ -34,7 +34,11 @@ def thumbnail(
         say("Nothing in this video matches the sentence, so these are its most representative clips.")
     rows = ([clip, *map(clock, span)] for clip, span in zip(picked["clips"], picked["spans_s"], strict=True))
     print_table(["clip", "from", "to"], rows)
-    say(f"Wrote {out}" if out else "Add --out preview.mp4 (or .webp, .gif, .jpg) to render it.")
+    if out:
+        pieces = (" to ".join(dict.fromkeys(f"{time_s:.2f}" for time_s in piece)) for piece in picked["pieces_s"])
+        say(f"Wrote {out}, of {', '.join(pieces)} s")
+    else:
+        say("Add --out preview.mp4 (or .webp, .gif, .jpg) to render it.")
 
 
 def status(

@@ -12,6 +12,7 @@ import pyarrow as pa
 from reelmill.data_catalog.filters import only
 from reelmill.data_catalog.languages import language_code
 from reelmill.data_catalog.recipe import Limits
+from reelmill.data_catalog.schemas import completed
 from reelmill.data_catalog.side_files import PREVIEWS
 from reelmill.data_catalog.store import Store
 from reelmill.models.voice.sound_track import SoundTrack
@@ -38,7 +39,7 @@ class ShardReader:
         """A video's rows, a row group at a time."""
         file = self._open(table)
         for group in self.store.row_groups(file, [video_id]):
-            yield only(file.read_row_group(group, use_threads=False), "video_id", [video_id])
+            yield completed(table, only(file.read_row_group(group, use_threads=False), "video_id", [video_id]))
 
 
 class Inputs(ExitStack):
