@@ -21,6 +21,7 @@ from pydantic import (
 from reelmill.data_catalog.errors import InputError
 from reelmill.data_catalog.location import is_url, normalise
 from reelmill.data_catalog.text_file import read_text
+from reelmill.data_catalog.validation import in_plain_words
 
 MAX_YAML_BYTES = 1024**2
 
@@ -134,8 +135,7 @@ def _explain(section: type[Section], problem: Any) -> str:
         return f"unknown key `{key}`; {remedy}"
     if problem["type"] == "model_type":
         return f"`{key}` takes keys of its own: {', '.join(k for k in known if k.rpartition('.')[0] == key)}"
-    given = f", not {problem['input']!r}" if isinstance(problem["input"], str | int | float) else ""
-    return f"{f'`{key}`: ' if key else ''}{problem['msg'].removeprefix('Value error, ')}{given}"
+    return f"{f'`{key}`: ' if key else ''}{in_plain_words(problem)}"
 
 
 def _all_keys(section: type[BaseModel]) -> list[str]:

@@ -90,19 +90,19 @@ def search(
             out,
             as_json,
         )
-    elif as_map:
-        _show(
-            reelmill.Catalog(catalog).map(query or "", image=image, **options),
-            ["row", "column", "size", "score"],
-            as_json,
-            query or "",
-        )
+        return
+    hits: Sequence[Mapping[str, Any]]
+    if as_map:
+        hits = reelmill.Catalog(catalog).map(query or "", image=image, **options)
+        _show(hits, ["row", "column", "size", "score"], as_json)
     else:
         options |= {"by": by.value, "top": top, "out": out, "handles": handles}
         hits = reelmill.Catalog(catalog).search(query or "", image=image, **options)
-        _show(hits, ["score"], as_json, query or "")
+        _show(hits, ["score"], as_json)
         if out and not as_json:
             say(f"Wrote {counted(len(hits), 'span')} to {out}")
+    if not (hits or as_json):
+        _explain_labels(catalog, query or "")
 
 
 def browse(
@@ -189,7 +189,7 @@ def serve(
     )
 
 
-def _show(hits: Sequence[Mapping[str, Any]], first: list[str], as_json: bool, query: str = "") -> None:
+def _show(hits: Sequence[Mapping[str, Any]], first: list[str], as_json: bool) -> None:
     if as_json:
         print_json(hits)
     elif hits:
@@ -204,8 +204,16 @@ def _show(hits: Sequence[Mapping[str, Any]], first: list[str], as_json: bool, qu
             say("Even the best match is weak. The catalog may have nothing of the kind.", error=True)
     else:
         say("Nothing was found. Loosen the filters, or add videos with: reelmill run SOURCE")
-        if "object:" in query:
-            say("An object goes by its detector's label, such as person, car or cell_phone.")
+
+
+def _explain_labels(catalog: str, query: str) -> None:
+    """After an empty search, and only for a label that no clip has at all."""
+    from reelmill.tasks.search.syntax import split_operators, split_steps
+
+    operators = (operator for step in split_steps(query) for operator in split_operators(step, strict=False)[1])
+    for label in dict.fromkeys(operator.value for operator in operators if operator.name == "object"):
+        if not reelmill.Catalog(catalog).search(steps=[{"objects": [{"label": label}]}], top=1):
+            say(f"No clip has the object {label}. It goes by its detector's label, such as person, car or cell_phone.")
 
 
 def _cells(hit: Mapping[str, Any]) -> dict[str, Any]:

@@ -20,7 +20,9 @@ HEALTH_PATH = "/healthz"
 PAGE_PATH = re.compile(r"/(index\.html)?|/reports/[0-9a-f-]+\.html")  # where a person gets a form for the token
 PROXY_HEADERS = ("forwarded", "via", "x-forwarded-", "x-real-ip", "x-original-", "cf-connecting-ip", "true-client-ip")
 HEADERS = {
-    "content-security-policy": "default-src 'self'; img-src 'self' blob: data:; frame-ancestors 'none'",
+    "content-security-policy": (
+        "default-src 'self'; img-src 'self' blob: data:; media-src 'self' blob:; frame-ancestors 'none'"
+    ),
     "cross-origin-resource-policy": "same-origin",
     "referrer-policy": "no-referrer",
     "x-content-type-options": "nosniff",
@@ -58,6 +60,8 @@ class Guard:
                     MutableHeaders(scope=message).setdefault(name, value)
             await send(message)
 
+        if PAGE_PATH.fullmatch(scope["path"]):  # people append ?token= to an address that has its ? already
+            scope["query_string"] = scope["query_string"].replace(b"?token=", b"&token=")
         await (self._answer(Request(scope)) or self._app)(scope, receive, send_guarded)
 
     def _answer(self, request: Request) -> Response | None:
@@ -119,7 +123,7 @@ def _move_to_cookie(request: Request, token: str) -> Response:
 def _ask_for_token(request: Request, status: int) -> Response:
     headers = {"www-authenticate": "Bearer"}
     if PAGE_PATH.fullmatch(request.scope["path"]) and "text/html" in request.headers.get("accept", ""):
-        search = [(name, value) for name, value in request.query_params.items() if name != "token"]
+        search = [(name, value) for name, value in request.query_params.multi_items() if name != "token"]
         form = FORM.render(search=search, was_wrong="token" in request.query_params)
         return HTMLResponse(form, status, headers | {"content-security-policy": INLINE_POLICY})
     message = "this needs the token of `reelmill serve`; open the link that it printed, or send Authorization: Bearer"

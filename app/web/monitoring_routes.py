@@ -8,7 +8,6 @@ from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 
 from reelmill.data_catalog.run_records import report_name
 from reelmill.tasks.report.metrics import metrics_text
-from reelmill.tasks.report.run_report import for_guests
 from reelmill.web.guard import HEALTH_PATH, INLINE_POLICY
 
 router = APIRouter()
@@ -31,7 +30,6 @@ def report(request: Request, run_id: str) -> Response:
     store = site.store
     if not (re.fullmatch(r"[0-9a-f-]{1,64}", run_id) and store.has_file(report_name(run_id))):
         raise HTTPException(404, "the catalog has no such report")
-    page = store.read_file(report_name(run_id)).decode()
-    if not (shown := for_guests(page) if site.hides_messages(guest=request.state.guest) else page):
+    if not (shown := site.report(run_id, guest=request.state.guest)):
         raise HTTPException(403, "this older report shows whole paths, so it is served only to local users")
     return HTMLResponse(shown, headers={"content-security-policy": INLINE_POLICY})

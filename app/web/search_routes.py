@@ -8,18 +8,19 @@ from typing import Annotated, Any
 
 from fastapi import APIRouter, Depends, Request
 from fastapi.responses import JSONResponse
+from pydantic import Field
 
 from reelmill.data_catalog.errors import InputError
-from reelmill.tasks.report.status import newest_rejects, status
-from reelmill.tasks.search.conditions import labels_of, rows_of
-from reelmill.tasks.search.corpus import CORES, below_source
+from reelmill.data_catalog.section import Section
+from reelmill.models.ranking import som
+from reelmill.tasks.search.conditions import rows_of
+from reelmill.tasks.search.corpus import CORES
 from reelmill.tasks.search.engine import CONTEXT_CLIPS
 from reelmill.tasks.search.facets import FacetOptions, facets
 from reelmill.tasks.search.query import Hit, Query
 from reelmill.web.site import Visit, Visiting
 
 MAX_TOP_OVER_HTTP = 10_000
-REJECTS_OF_A_REASON = 100
 SEARCHES_AT_ONCE = max(2, CORES // 2)
 
 router = APIRouter(prefix="/api")
@@ -32,6 +33,10 @@ class Question:
     query: Query
     picture: bytes | None
     task_id: str | None
+
+
+class MapOptions(Section):
+    cell: int | None = Field(default=None, ge=0, lt=som.SIDE**2)
 
 
 async def _question(request: Request) -> Question:
@@ -62,6 +67,7 @@ def _as_question(keys: dict[str, Any], picture: bytes | None) -> Question:
 
 
 Asked = Annotated[Question, Depends(_question)]
+Given = Annotated[tuple[dict[str, Any], bytes | None], Depends(_keys_and_picture)]
 
 
 @router.api_route("/search", methods=["GET", "POST"])
@@ -70,9 +76,14 @@ def search(visit: Visiting, asked: Asked) -> JSONResponse:
 
 
 @router.api_route("/map", methods=["GET", "POST"])
-def as_map(visit: Visiting, asked: Asked) -> JSONResponse:
+def as_map(visit: Visiting, given: Given) -> JSONResponse:
+    """With `cell`, the clips of that one group."""
+    keys, picture = given
+    cell = MapOptions.checked({"cell": keys.pop("cell", None)}, "the map").cell
+    asked = _as_question(keys, picture)
+    if cell is not None:
+        return JSONResponse(_searching.submit(visit.engine.map_group, asked.query, picture, cell).result())
     query = asked.query
-    picture = asked.picture
     fields = visit.engine.fields.filterable
     steps = query.parsed(has_picture=bool(picture), operators=visit.corpus.text_columns, fields=fields)
     if visit.site.tasks.is_logging(asked.task_id) and (steps or query.feedback):
@@ -81,9 +92,7 @@ def as_map(visit: Visiting, asked: Asked) -> JSONResponse:
 
 
 @router.api_route("/fields", methods=["GET", "POST"])
-def field_counts(
-    visit: Visiting, given: Annotated[tuple[dict[str, Any], bytes | None], Depends(_keys_and_picture)]
-) -> JSONResponse:
+def field_counts(visit: Visiting, given: Given) -> JSONResponse:
     keys, picture = given
     wanted = {key: keys.pop(key) for key in FacetOptions.model_fields if key in keys}
     query = _as_question(keys, picture).query
@@ -114,35 +123,7 @@ def context(visit: Visiting, video: str, clip: int, around: int = CONTEXT_CLIPS)
 @router.get("/transcript")
 def transcript(visit: Visiting, video: str) -> JSONResponse:
     speech = rows_of(visit.corpus, "speech")
-    number = visit.corpus.video_named(video, only_ids=True)
+    number = visit.corpus.video_numbered(video)
     return JSONResponse(
         speech.filter(speech["video"].to_numpy() == number).select(["start_s", "end_s", "text"]).to_pylist()
-    )
-
-
-@router.get("/status")
-def catalog_status(visit: Visiting) -> JSONResponse:
-    site = visit.site
-    state = status(visit.site.store)
-    rejects = newest_rejects(site.store.read("rejects"), REJECTS_OF_A_REASON)
-    counts = ("run_id", "outcome", "step", "processed", "skipped", "rejected", "pending")
-    runs = [{**{key: run[key] for key in counts}, "failed": bool(run["failures"])} for run in state["runs"]]
-    return JSONResponse(
-        {
-            **state,
-            **({"catalog": None} if visit.guest else {}),
-            **({"runs": runs} if site.hides_messages(guest=visit.guest) else {}),
-            "rejected_files": [
-                {
-                    "path": below_source(row["source"], row["path"]) if visit.guest else row["path"],
-                    "reason": row["reason"],
-                    "message": row["message"].replace(row["source"], "") if visit.guest else row["message"],
-                }
-                for row in rejects
-            ],
-            "objects": labels_of(visit.corpus),
-            "speech": bool(len(rows_of(visit.corpus, "speech"))),
-            "textual_tasks": site.tasks.has_descriptions(),
-            "logs_searches": site.tasks.log_searches,
-        }
     )

@@ -18,23 +18,34 @@ from reelmill.data_catalog.errors import InputError, SurroundingsError
 from reelmill.data_catalog.metadata import PREFIX, closest_field, fields_of, find_field, read_metadata
 from reelmill.data_catalog.section import one_or_more
 from reelmill.data_catalog.store import Store
+from reelmill.data_catalog.validation import in_plain_words
 from reelmill.models.encoders.contract import ModelError
 from reelmill.tasks.search.engine import Engine
 from reelmill.tasks.search.metadata_index import BUILT_IN
 from reelmill.tasks.search.query import Query
 from reelmill.tasks.study.scenes import described_scenes
 from reelmill.tasks.study.task_registry import TaskRegistry
-from reelmill.web import media_routes, monitoring_routes, search_routes, task_routes
+from reelmill.web import (
+    basket_routes,
+    media_routes,
+    monitoring_routes,
+    player_routes,
+    search_routes,
+    status_routes,
+    task_routes,
+)
 from reelmill.web.access_token import choose_token
 from reelmill.web.guard import Access, Guard, is_loopback
 from reelmill.web.site import Site
+
+ROUTES = search_routes, status_routes, player_routes, media_routes, basket_routes, task_routes, monitoring_routes
 
 
 def create_app(site: Site, access: Access) -> FastAPI:
     app = FastAPI(openapi_url=None)  # its pages of documentation come from a CDN
     app.state.site = site
     app.add_middleware(Guard, access=access)
-    for routes in (search_routes, media_routes, task_routes, monitoring_routes):
+    for routes in ROUTES:
         app.include_router(routes.router)
     for kind in (InputError, ModelError, SurroundingsError, OSError, HTTPException, RequestValidationError):
         app.add_exception_handler(kind, _explained)
@@ -128,7 +139,8 @@ def _explained(request: Request, error: Exception) -> JSONResponse:
     if isinstance(error, RequestValidationError):
         first = error.errors()[0]
         status = 400
-        message = f"{first['loc'][-1]}: {first['msg']}"
+        key = next(part for part in reversed(first["loc"]) if isinstance(part, str))
+        message = f"`{key}`: {in_plain_words(first)}"
     if request.state.guest:
         known = request.app.state.site.without_locations(message)
         message = known if status == 400 else "the server cannot read its catalog or its model; tell its operator"

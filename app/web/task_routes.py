@@ -5,8 +5,10 @@ from typing import Annotated, Any, Literal
 from fastapi import APIRouter, Body, HTTPException
 from fastapi.responses import Response
 
-from reelmill.web.media_routes import excerpt_of
-from reelmill.web.site import Visiting
+from reelmill.tasks.export.excerpt import excerpt
+from reelmill.tasks.study.scenes import Scene
+from reelmill.web.media_routes import KEPT, converted
+from reelmill.web.site import Visit, Visiting
 
 Action = Literal["scroll", "play", "summary", "map", "like", "give_up"]
 VideoId = Annotated[str, Body(max_length=256)]
@@ -16,8 +18,12 @@ router = APIRouter(prefix="/api/tasks")
 
 
 @router.post("")
-def start(visit: Visiting, kind: Annotated[Literal["textual", "visual"], Body(embed=True)]) -> dict[str, Any]:
-    return visit.site.tasks.start(visit.corpus, kind)
+def start(
+    visit: Visiting,
+    kind: Annotated[Literal["textual", "visual"], Body()],
+    key: Annotated[str, Body(max_length=256)] = "",
+) -> dict[str, Any]:
+    return visit.site.tasks.start(visit.corpus, kind, lambda scene: _rendered(visit, scene), key)
 
 
 @router.get("/{task_id}")
@@ -30,7 +36,7 @@ def scene(visit: Visiting, task_id: str) -> Response:
     attempt, _ = visit.site.tasks.attempt(task_id)
     if attempt.task["kind"] != "visual":
         raise HTTPException(404, "a textual task shows no scene")
-    return excerpt_of(visit, attempt.scene.video_id, *attempt.scene.span_s)
+    return Response(_rendered(visit, attempt.scene), media_type="video/mp4", headers=KEPT)
 
 
 @router.post("/{task_id}/actions")
@@ -52,3 +58,12 @@ def submit(visit: Visiting, task_id: str, video_id: VideoId, clip: Clip) -> dict
             raise HTTPException(409, "the task is over; start another")
         correct = open_task[0].submit(open_task[1], video_id, clip)
     return {"correct": correct, **visit.site.tasks.state(task_id)}
+
+
+def _rendered(visit: Visit, scene: Scene) -> bytes:
+    """Kept from the task's start, so that none of its time goes on rendering."""
+    kept = visit.site.scenes
+    if not (data := next((data for own, data in kept.copy() if own == scene), None)):
+        data = converted(visit, excerpt, scene.video_id, *scene.span_s)
+        kept.append((scene, data))
+    return data

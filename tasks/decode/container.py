@@ -6,6 +6,7 @@ from contextlib import ExitStack, contextmanager
 from typing import IO, cast
 
 import av
+from av.audio.stream import AudioStream
 from av.container import InputContainer
 from av.stream import Discard, Stream
 from av.video.stream import VideoStream
@@ -127,3 +128,8 @@ def _why_unreadable(start: bytes) -> str:
     if start[4:8] == b"ftyp":
         return "the file ends before its index (no moov box), or that is damaged; copy it again"
     return "it is damaged, or in no video format that FFmpeg knows; copy it again"
+
+
+def sound_tracks(container: InputContainer) -> list[AudioStream]:
+    decodable = (track for track in container.streams.audio if track.codec_context is not None)
+    return [track for track in decodable if track.codec_context.channels and track.codec_context.sample_rate]

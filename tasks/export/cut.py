@@ -12,12 +12,13 @@ from reelmill.data_catalog.filters import only
 from reelmill.data_catalog.recipe import Limits
 from reelmill.data_catalog.store import Store
 from reelmill.data_catalog.timecode import Timecode, exact_rate
+from reelmill.tasks.decode.container import sound_tracks
 from reelmill.tasks.decode.contract import is_image
 from reelmill.tasks.decode.seeking import Span, SpanReader
 from reelmill.tasks.decode.timeline import frame_rate
 from reelmill.tasks.export.cut_copy import CopiedPicture, copyable_run
 from reelmill.tasks.export.cut_picture import EncodedPicture
-from reelmill.tasks.export.cut_sound import Sound, frames_from, tracks_of
+from reelmill.tasks.export.cut_sound import Sound, frames_from
 from reelmill.tasks.export.events import check_span
 from reelmill.tasks.export.files import check_out, written_whole
 from reelmill.tasks.ingest.originals import from_original
@@ -88,7 +89,7 @@ def write_cut(
             output.metadata["timecode"] = label
         sounds = [
             Sound(output, form.sound, track, frames_from(path, track.index, reader, start_s, tick))
-            for track in tracks_of(reader.container)
+            for track in sound_tracks(reader.container)
         ]
         for packet in picture.packets():
             reached_s = float((packet.dts or 0) * picture.clock.time_base)

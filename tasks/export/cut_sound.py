@@ -29,27 +29,31 @@ Piece = tuple[int, np.ndarray]  # its first sample's place in the cut, and (chan
 NO_MORE: Piece = sys.maxsize, np.zeros((0, 0), np.float32)
 
 
-def tracks_of(container: InputContainer) -> list[AudioStream]:
-    decodable = (track for track in container.streams.audio if track.codec_context is not None)
-    return [track for track in decodable if track.codec_context.channels and track.codec_context.sample_rate]
-
-
 class Sound:
     """One track. If its channels are not for speakers, as a camera's eight microphones, each gets a track."""
 
-    def __init__(self, output: OutputContainer, encoder: str, source: AudioStream, frames: Iterator[Timed]) -> None:
+    def __init__(
+        self,
+        output: OutputContainer,
+        encoder: str,
+        source: AudioStream,
+        frames: Iterator[Timed],
+        *,
+        stereo: bool = False,
+    ) -> None:
+        """With `stereo`, it is mixed to two channels at the usual rate, which every browser plays."""
         own = source.codec_context
         rates = av.Codec(encoder, "w").audio_rates
-        self._rate = own.sample_rate if not rates or own.sample_rate in rates else USUAL_RATE
-        is_split = own.channels > 2 and (own.channels not in LAYOUTS or own.layout.name.endswith("channels"))
-        self._layout = own.layout.name if is_split else LAYOUTS[own.channels]
-        self._channels = own.channels
+        self._rate = own.sample_rate if not stereo and (not rates or own.sample_rate in rates) else USUAL_RATE
+        self._channels = 2 if stereo else own.channels
+        is_split = self._channels > 2 and (own.channels not in LAYOUTS or own.layout.name.endswith("channels"))
+        self._layout = own.layout.name if is_split else LAYOUTS[self._channels]
         self._streams = []
         for layout in ["mono"] * own.channels if is_split else [self._layout]:
             stream = cast(AudioStream, output.add_stream(encoder, self._rate, layout=layout))
             if encoder in ("aac", "libopus"):
                 stream.codec_context.bit_rate = min(AAC_BITS_A_CHANNEL, 4 * self._rate) * (
-                    1 if is_split else own.channels
+                    1 if is_split else self._channels
                 )
             elif encoder == "flac":
                 stream.codec_context.format = "s32"

@@ -2,7 +2,6 @@
 
 import difflib
 import functools
-import re
 from collections import Counter
 
 import numpy as np
@@ -12,6 +11,7 @@ import pyarrow.compute as pc
 from reelmill.data_catalog.errors import InputError
 from reelmill.data_catalog.names import composed
 from reelmill.tasks.search.corpus import Corpus
+from reelmill.tasks.search.paths import having_path
 from reelmill.tasks.search.query import ObjectFilter, Query, QueryStep
 from reelmill.tasks.search.required_words import RequiredWords
 
@@ -26,12 +26,7 @@ def videos_admitted(corpus: Corpus, query: Query, *, relative: bool) -> np.ndarr
         raise InputError("imported features have no dates; search without since and until")
     files = _files(corpus)
     if query.path:
-        pattern = re.sub(r"([%_\\])", r"\\\1", composed(query.path))
-        pattern = pattern.replace("**/", "*").replace("*", "%").replace("?", "_")
-        fits = [
-            pc.match_like(files[name], f"%{pattern}%", ignore_case=True) for name in ("below", "path")[: 2 - relative]
-        ]
-        files = files.filter(functools.reduce(pc.or_, fits))
+        files = files.filter(having_path(files, query.path, relative=relative))
     for moment, compare in ((query.since, pc.greater_equal), (query.until, pc.less)):
         if moment:
             files = files.filter(compare(files["mtime"].cast(pa.int64()).to_numpy() / 1e9, moment.timestamp()))
@@ -43,7 +38,8 @@ def _files(corpus: Corpus) -> pa.Table:
     """With their paths in NFC."""
     files = corpus.files
     if not len(files):  # imported features have only their ids
-        files = pa.table({"below": corpus.video_ids, "path": corpus.video_ids, "video": np.arange(len(corpus.clips))})
+        ids = corpus.video_ids
+        files = pa.table({"source": pa.repeat("", len(ids)), "below": ids, "path": ids, "video": np.arange(len(ids))})
     for name in ("below", "path"):
         if not pc.all(pc.string_is_ascii(files[name]), min_count=0).as_py():
             paths = pa.array(map(composed, files[name].to_pylist()), pa.string())

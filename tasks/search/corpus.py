@@ -25,6 +25,7 @@ from reelmill.models.vectors import evenly, spans, starts_of, widened
 from reelmill.tasks.search import index, index_files, lines
 from reelmill.tasks.search.fields import Fields
 from reelmill.tasks.search.metadata_index import MetadataIndex
+from reelmill.tasks.search.paths import GuestNames
 from reelmill.tasks.search.query import Hit, hit
 from reelmill.tasks.search.recipe_features import encoder_of
 from reelmill.tasks.search.threads import CORES, cores
@@ -196,6 +197,10 @@ class Corpus:
         return VideoNames(self.store)
 
     @functools.cached_property
+    def _guest_names(self) -> GuestNames:
+        return GuestNames(self.store, self.files)
+
+    @functools.cached_property
     def id_strings(self) -> np.ndarray:
         return np.asarray(self.video_ids.to_numpy(zero_copy_only=False))
 
@@ -215,19 +220,26 @@ class Corpus:
         video_id = name.partition("#")[0]
         return bool(re.fullmatch("[0-9a-f]{32}", video_id)) and video_id not in self._numbers
 
-    def video_named(self, name: str, *, only_ids: bool) -> int:
-        video_id = name if only_ids or name in self._numbers else self._names.require(name)
+    def video_numbered(self, video_id: str) -> int:
         if video_id not in self._numbers:
-            raise InputError(f"{name}: no such video can be searched; it may have been removed, or its file has gone")
+            raise InputError(
+                f"{video_id}: no such video can be searched; it may have been removed, or its file has gone"
+            )
         return self._numbers[video_id]
 
-    def rows_named(self, name: str, *, only_ids: bool) -> np.ndarray:
+    def video_named(self, name: str, *, guest: bool = False) -> int:
+        if name in self._numbers:
+            return self._numbers[name]
+        video_id = self._guest_names.find(name) if guest else self._names.require(name)
+        return self._numbers[video_id] if video_id in self._numbers else self.video_numbered(name)
+
+    def rows_named(self, name: str, *, guest: bool = False) -> np.ndarray:
         """The row of `video#clip`, or every row of `video`."""
         video_name, _, clip = name.rpartition("#")
         if not (video_name and clip.isdecimal()):
-            video = self.video_named(name, only_ids=only_ids)
+            video = self.video_named(name, guest=guest)
             return spans(self.first_rows[[video]], self.clips[[video]])
-        video = self.video_named(video_name, only_ids=only_ids)
+        video = self.video_named(video_name, guest=guest)
         if int(clip) >= self.clips[video]:
             raise InputError(f"{name}: the video's clips run from 0 to {self.clips[video] - 1}; name one of those")
         return np.array([self.first_rows[video] + int(clip)])

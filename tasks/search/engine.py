@@ -2,6 +2,7 @@
 
 import functools
 import io
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -45,7 +46,7 @@ class Engine:
         vectors: Mapping[str, np.ndarray] | None = None,
         mentions: bool = True,
     ) -> None:
-        """A `guest` sees paths below their source, and names videos by id. `vectors` replace the text model.
+        """A `guest` sees paths below their source, and names videos by those. `vectors` replace the text model.
 
         `fields` are the metadata that may be seen: by default, none for a guest, and otherwise all. Without `mentions`,
         a sentence is matched to pictures alone.
@@ -83,8 +84,18 @@ class Engine:
         places = zip(self._hits(rows, scores), cells.tolist(), sizes.tolist(), strict=True)
         return [{**hit, "row": cell // som.SIDE, "column": cell % som.SIDE, "size": size} for hit, cell, size in places]
 
-    @one_blas_thread()
+    def map_group(self, query: Query, picture: bytes | None, cell: int) -> list[Hit]:
+        """The clips that one cell stands for, best first. Cells are numbered row by row."""
+        rows, scores, cells = self._arranged(query, picture)
+        return self._hits(rows[cells == cell], scores[cells == cell])
+
     def map_rows(self, query: Query, picture: bytes | None = None) -> tuple[np.ndarray, ...]:
+        rows, scores, cells = self._arranged(query, picture)
+        cells, best, sizes = np.unique(cells, return_index=True, return_counts=True)
+        return rows[best], scores[best], cells, sizes
+
+    @one_blas_thread()
+    def _arranged(self, query: Query, picture: bytes | None) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         ranker = self._ranker(query, picture)
         if ranker.steps or query.feedback:
             rows, scores = ranker.best(MAP_CLIPS, capped=False)
@@ -93,13 +104,12 @@ class Engine:
             rows = evenly(rows, MAP_CLIPS)
             scores = np.zeros(len(rows), np.float32)
         cells = som.arrange(self.corpus.vectors(rows), ranker.log_scores(scores)) if len(rows) else rows
-        cells, best, sizes = np.unique(cells, return_index=True, return_counts=True)
-        return rows[best], scores[best], cells, sizes
+        return rows, scores, cells
 
     @one_blas_thread()
     def summary(self, video: str) -> list[Hit]:
         """Clips that between them show the whole video, in order."""
-        rows = self.corpus.rows_named(video, only_ids=self.guest)
+        rows = self.corpus.rows_named(video, guest=self.guest)
         rows = evenly(rows, zero_shot.SAMPLE_CLIPS)
         if len(rows) > SUMMARY_CLIPS:
             rows = rows[
@@ -111,7 +121,7 @@ class Engine:
         """A clip with those before and after it. Each one's score is its cosine to that clip."""
         if clip < 0 or not 0 <= around <= 1000:
             raise InputError(f"give a clip from 0 up, and from 0 to 1,000 clips around it, not {clip} and {around}")
-        (row,) = self.corpus.rows_named(f"{video}#{clip}", only_ids=self.guest)
+        (row,) = self.corpus.rows_named(f"{video}#{clip}", guest=self.guest)
         rows = np.arange(
             row - min(around, clip), row + min(around + 1, self.corpus.clips[self.corpus.video_of[row]] - clip)
         )
@@ -119,12 +129,17 @@ class Engine:
         return self._hits(rows, vectors @ vectors[row - rows[0]])
 
     def prompts(self, start: str) -> list[dict[str, Any]]:
-        """Words that begin so, each with its best clips."""
+        """Words that begin so, each with its best clips, and with the text to `insert` in a query."""
         from reelmill.tasks.search.keywords import keywords
 
-        words = [word for word in keywords(self.corpus) if word.startswith(start.strip().lower())][:PROMPTS]
+        start = " ".join(re.sub('["“”_]', " ", start).lower().split())
         return [
-            {"word": word, "hits": self.search(Query.plain(word, top=PROMPT_PICTURES, per_video=1))} for word in words
+            {
+                "word": word,
+                "insert": f'"{word}"' if " " in word else word,  # or an operator would take only its first word
+                "hits": self.search(Query.plain(word, top=PROMPT_PICTURES, per_video=1)),
+            }
+            for word in [word for word in keywords(self.corpus) if word.startswith(start)][:PROMPTS]
         ]
 
     def _ranker(self, query: Query, picture: bytes | None) -> Ranker:

@@ -6,7 +6,7 @@ from collections.abc import Collection
 from datetime import datetime
 from typing import Annotated, Any, Literal, NotRequired, TypedDict
 
-from pydantic import BeforeValidator, Field
+from pydantic import AfterValidator, BeforeValidator, Field
 
 from reelmill.data_catalog.constants import CLIP_SECONDS
 from reelmill.data_catalog.dates import moment
@@ -158,7 +158,7 @@ class Query(Section):
     per_video: int = Field(default=0, ge=0, le=MAX_TOP)  # 0 sets no limit
     per_shot: int = Field(default=0, ge=0, le=MAX_TOP)
     spans: bool = False  # neighbours among the hits are merged
-    path: str = Field(default="", max_length=1000)
+    path: Annotated[str, Field(max_length=1000), AfterValidator(str.strip)] = ""
     since: Annotated[datetime | None, BeforeValidator(moment)] = None
     until: Annotated[datetime | None, BeforeValidator(moment)] = None
 

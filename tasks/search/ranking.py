@@ -54,7 +54,7 @@ class Ranker:
         fields: Fields,
         mentions: bool,
     ) -> None:
-        """A `guest` names videos by id alone, and filters on the paths that they are shown.
+        """A `guest` names videos, and filters, by the paths that they are shown.
 
         Without `mentions`, a sentence is matched to pictures alone.
         """
@@ -299,7 +299,7 @@ class Ranker:
         return np.concatenate(self._corpus.each_segment(lambda segment, _: colour.likeness(segment.colours, painted)))
 
     def _rows(self, names: Sequence[str]) -> np.ndarray:
-        named = (self._corpus.rows_named(name, only_ids=self._guest) for name in names)
+        named = (self._corpus.rows_named(name, guest=self._guest) for name in names)
         return np.concatenate([evenly(rows, CLIPS_FOR_A_VIDEO) for rows in named])
 
     def _round(self, given: Round) -> tuple[np.ndarray, np.ndarray]:

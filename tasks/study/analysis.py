@@ -9,6 +9,7 @@ import pandas as pd
 import pyarrow as pa
 
 from reelmill.data_catalog.constants import CLIP_SECONDS
+from reelmill.data_catalog.wording import counted
 from reelmill.models.vectors import evenly
 from reelmill.tasks.evaluate import recall
 from reelmill.tasks.evaluate.statistics import interval, paired_p
@@ -21,6 +22,7 @@ from reelmill.tasks.study.scenes import Scene
 from reelmill.tasks.study.simulate import MOVE_S
 
 TYPES = ["t", "T", "O"]
+TASK_COLUMNS = ["user", "kind", "started_at", "video_id", "start_s", "solved", "solved_s", "wrong", "points"]
 PEOPLE = "people"
 BUDGETS_S = (30, 60, 120, 300)
 REPLAYED_QUERIES = 1000
@@ -35,24 +37,30 @@ RANKINGS = {
 
 class Analysis:
     def __init__(self, log: dict[str, pa.Table]) -> None:
-        self.tasks = log["tasks"].to_pandas().assign(user=lambda tasks: tasks.strategy.fillna(PEOPLE))
-        self.tasks["solved"] = self.tasks.solved_s.notna()
+        tasks = log["tasks"].to_pandas().assign(user=lambda tasks: tasks.strategy.fillna(PEOPLE))
+        tasks["solved"] = tasks.solved_s.notna()
         lists, actions = (log[name].to_pandas().sort_values("time_s", kind="stable") for name in ("lists", "actions"))
+        is_running = _is_running(tasks, actions)
+        self.running = int(is_running.sum())
+        self.tasks = tasks[~is_running]
+        if (tasks.user == PEOPLE).all():  # their files are named at random
+            self.tasks = self.tasks.sort_values("started_at", kind="stable")
         owners = self.tasks[["task_id", "user"]]
         self.lists = lists.merge(owners)
         self.actions = actions.merge(owners)
 
     def notes(self) -> list[str]:
+        notes = [f"Left out: {counted(self.running, 'task')} still running."] if self.running else []
         if (self.actions.action == "temporal").any() and not (self.lists.type == "T").any():
-            return [
+            notes.append(
                 "Temporal moves were plain queries here: they need captions with a start and end, of scenes in a row."
-            ]
-        return []
+            )
+        return notes
 
     def query_types(self) -> pd.DataFrame:
         """Figure 3."""
         counts = pd.crosstab(self.lists.task_id, self.lists.type).reindex(index=self.tasks.task_id, columns=TYPES)
-        table = self.tasks.set_index("task_id")[["user", "kind", "solved", "solved_s", "wrong", "points"]]
+        table = self.tasks.set_index("task_id")[TASK_COLUMNS]
         last = self.lists.groupby("task_id").type.last().reindex(table.index).where(table.solved)
         return table.join(counts.fillna(0).astype(int)).assign(before_submission=last).reset_index()
 
@@ -132,6 +140,13 @@ class Analysis:
             ],
             columns=["wanted", "ranking", "queries", "rank", "recall"],
         )
+
+
+def _is_running(tasks: pd.DataFrame, actions: pd.DataFrame) -> pd.Series:
+    """A person's task that is neither solved nor given up, and has time left."""
+    has_time = (pd.Timestamp.now("UTC") - tasks.started_at).dt.total_seconds() < tasks.limit_s
+    given_up = tasks.task_id.isin(actions.task_id[actions.action == "give_up"])
+    return (tasks.user == PEOPLE) & has_time & ~tasks.solved & ~given_up
 
 
 def _logged_sentences(query: str) -> tuple[str, ...]:

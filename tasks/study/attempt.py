@@ -37,6 +37,7 @@ class Attempt:
         }
         self.log = Log(tasks=[self.task])
         self.gave_up = False
+        self._submitted: set[tuple[str, int]] = set()
 
     def is_open(self, time_s: float) -> bool:
         return self.task["solved_s"] is None and not self.gave_up and time_s <= self.task["limit_s"]
@@ -53,6 +54,10 @@ class Attempt:
         self.log.actions.append(row)
 
     def submit(self, time_s: float, video_id: str, clip: int) -> bool:
+        """A clip that was submitted before, as by a double click, is neither logged nor paid for again."""
+        if (video_id, clip) in self._submitted:
+            return self.scene.holds(video_id, clip)
+        self._submitted.add((video_id, clip))
         self.acted(time_s, "submit", video_id, clip)
         self.log.actions[-1]["correct"] = correct = self.scene.holds(video_id, clip)
         self.task["wrong"] += not correct

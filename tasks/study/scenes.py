@@ -29,7 +29,7 @@ class Scene:
         return video_id == self.video_id and self.first_clip <= clip < self.end_clip
 
     def rows(self, corpus: Corpus) -> range:
-        first = int(corpus.first_rows[corpus.video_named(self.video_id, only_ids=True)])
+        first = int(corpus.first_rows[corpus.video_numbered(self.video_id)])
         return range(first + self.first_clip, first + self.end_clip)
 
 

@@ -4,7 +4,7 @@ import threading
 import time
 import uuid
 from collections import OrderedDict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -20,11 +20,12 @@ from reelmill.data_catalog.store import Store
 from reelmill.tasks.search.corpus import Corpus
 from reelmill.tasks.search.query import Query
 from reelmill.tasks.study.attempt import LIMITS_S, Attempt, list_row
-from reelmill.tasks.study.scenes import any_scene, described_scenes
+from reelmill.tasks.study.scenes import Scene, any_scene, described_scenes
 
 HINT_EVERY_S = 60
 MOST_HINTS = 5
 TASKS_KEPT = 256
+SCENES_TRIED = 5
 EVENTS_IN_A_TASK = 2000
 SEARCHES_IN_A_FILE = 100
 
@@ -37,29 +38,42 @@ class TaskRegistry:
         self._attempts: OrderedDict[str, tuple[Attempt, float]] = OrderedDict()
         self._lock = threading.Lock()
         self._random = np.random.default_rng()
+        self._namespace = uuid.uuid4()
         self._searches = Log()
         self._searches_name = new_run_id()
 
     def has_descriptions(self) -> bool:
         return bool(self._captions or len(self._store.read("given_sentences")))
 
-    def start(self, corpus: Corpus, kind: str) -> dict[str, Any]:
-        if kind == "visual":
-            if corpus.is_imported:
-                raise InputError("imported features have no scene to show; do a task from a description")
-            scene = any_scene(corpus, self._random)
-        elif scenes := described_scenes(corpus, self._captions):
-            scene = scenes[self._random.integers(len(scenes))]
-        else:
-            raise InputError("a textual task needs descriptions; start `reelmill serve` with --tasks FILE of captions")
-        task_id = uuid.uuid4().hex
-        attempt = Attempt(task_id, kind, scene, LIMITS_S[kind])
-        with self._lock:
-            self._attempts[task_id] = attempt, time.monotonic()
-            if len(self._attempts) > TASKS_KEPT:
-                self._attempts.popitem(last=False)
-            self.attempt(task_id)[0].log.write(self._store.side_files, LOGS, task_id)
+    def start(self, corpus: Corpus, kind: str, load: Callable[[Scene], object], key: str = "") -> dict[str, Any]:
+        """The clock starts once a scene to be shown has passed `load`. A `key` that comes again gets the same task."""
+        task_id = (uuid.uuid5(self._namespace, f"{kind} {key}") if key else uuid.uuid4()).hex
+        if task_id not in self._attempts:
+            scene = self._shown_scene(corpus, load) if kind == "visual" else self._described_scene(corpus)
+            with self._lock:
+                self._attempts.setdefault(task_id, (Attempt(task_id, kind, scene, LIMITS_S[kind]), time.monotonic()))
+                if len(self._attempts) > TASKS_KEPT:
+                    self._attempts.popitem(last=False)
+                self.attempt(task_id)[0].log.write(self._store.side_files, LOGS, task_id)
         return self.state(task_id)
+
+    def _shown_scene(self, corpus: Corpus, load: Callable[[Scene], object]) -> Scene:
+        if corpus.is_imported:
+            raise InputError("imported features have no scene to show; do a task from a description")
+        for _ in range(SCENES_TRIED):
+            scene = any_scene(corpus, self._random)
+            try:
+                load(scene)
+            except InputError as error:
+                problem = error
+            else:
+                return scene
+        raise InputError(f"no scene could be loaded, so no task has started ({problem})")
+
+    def _described_scene(self, corpus: Corpus) -> Scene:
+        if not (scenes := described_scenes(corpus, self._captions)):
+            raise InputError("a textual task needs descriptions; start `reelmill serve` with --tasks FILE of captions")
+        return scenes[self._random.integers(len(scenes))]
 
     def attempt(self, task_id: str) -> tuple[Attempt, float]:
         """With the seconds since it began."""

@@ -2,13 +2,14 @@
 
 import io
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from fractions import Fraction
 from itertools import chain, islice, repeat
 from pathlib import Path
 
 import av
 import numpy as np
+from av.container import OutputContainer
 from av.video.frame import PictureType, VideoFrame
 from av.video.reformatter import ColorPrimaries, ColorRange, ColorTrc, VideoReformatter
 from PIL import Image, ImageOps
@@ -23,6 +24,7 @@ from reelmill.tasks.thumbnails.trimming import SHORTEST_S, Paint, Trimmer
 # The longest side in pixels, and frames a second.
 FORMATS = {"mp4": (640, 24), "webp": (480, 12), "gif": (320, 10)}
 GLANCE = (32, 18)
+INDEX_FIRST = {"movflags": "+faststart"}
 
 
 def render(
@@ -48,20 +50,13 @@ def render(
             yield from islice(chain(own, repeat(own[-1])), SHORTEST_S * rate)
 
     with SpanReader(path, duration_s, tick) as reader:
-        all_pictures = pictures(Trimmer(reader, duration_s, rate, _painting(reader.painter, kind)))
-        return _mp4(all_pictures, rate) if kind == "mp4" else _animation(all_pictures, kind, rate), shown
+        all_pictures = pictures(Trimmer(reader, duration_s, rate, painting(reader.painter, kind)))
+        if kind == "mp4":
+            return mp4_of(lambda output: h264_packets(output, all_pictures, Fraction(rate)), INDEX_FIRST), shown
+        return _animation(all_pictures, kind, rate), shown
 
 
-def excerpt(path: str, duration_s: float, span: Span, *, tick: Callable[[], None]) -> bytes:
-    """For a browser that cannot play the original."""
-    rate = FORMATS["mp4"][1]
-    with SpanReader(path, duration_s, tick) as reader:
-        return _mp4(
-            iter(Trimmer(reader, duration_s, rate, _painting(reader.painter, "mp4")).whole(span).pictures), rate
-        )
-
-
-def _painting(painter: Painter, kind: str) -> Paint:
+def painting(painter: Painter, kind: str) -> Paint:
     canvas: tuple[int, int] | None = None
 
     def paint(frame: VideoFrame) -> VideoFrame:
@@ -91,32 +86,40 @@ def _without_flaws(run: list[VideoFrame]) -> list[VideoFrame]:
     return [run[good[np.abs(good - place).argmin()]] for place in range(len(run))] if len(good) else run
 
 
-def _mp4(pictures: Iterator[VideoFrame], rate: int) -> bytes:
-    first = next(pictures)
+def mp4_of(packets: Callable[[OutputContainer], Iterable[av.Packet]], options: dict[str, str]) -> bytes:
+    """`packets` adds its streams to the file that it is given."""
     with tempfile.TemporaryDirectory() as folder:  # moving the index to the front needs a real file
         path = Path(folder, "preview.mp4")
-        with av.open(str(path), "w", options={"movflags": "+faststart"}) as container:
-            stream = container.add_stream("libx264", rate, {"crf": "26", "preset": "veryfast"})
-            codec = stream.codec_context
-            codec.width = first.width
-            codec.height = first.height
-            codec.pix_fmt = "yuv420p"
-            space = KEPT_SPACES[first.colorspace]
-            codec.colorspace = first.colorspace
-            codec.color_range = first.color_range
-            codec.thread_type = "FRAME"
-            codec.color_primaries = ColorPrimaries.BT709
-            codec.color_trc = ColorTrc.BT709
-            for number, picture in enumerate(chain([first], pictures)):
-                frame = picture.reformat(  # a change only for a frame of another shape, which comes as RGB
-                    format="yuv420p", dst_colorspace=space, dst_color_range=ColorRange.MPEG, threads=1
-                )
-                frame.pts = number
-                frame.time_base = Fraction(1, rate)
-                frame.pict_type = PictureType.NONE
-                container.mux(stream.encode(frame))
-            container.mux(stream.encode(None))
+        with av.open(str(path), "w", container_options=options) as container:
+            container.mux(sorted(packets(container), key=lambda packet: (packet.dts or 0) * packet.time_base))
         return path.read_bytes()
+
+
+def h264_packets(
+    container: OutputContainer, pictures: Iterator[VideoFrame], rate: Fraction, first_number: int = 0, **options: str
+) -> Iterator[av.Packet]:
+    first = next(pictures)
+    stream = container.add_stream("libx264", rate, {"crf": "26", "preset": "veryfast", **options})
+    codec = stream.codec_context
+    codec.width = first.width
+    codec.height = first.height
+    codec.pix_fmt = "yuv420p"
+    space = KEPT_SPACES[first.colorspace]
+    codec.colorspace = first.colorspace
+    codec.color_range = first.color_range
+    codec.thread_type = "FRAME"
+    codec.color_primaries = ColorPrimaries.BT709
+    codec.color_trc = ColorTrc.BT709
+    for number, picture in enumerate(chain([first], pictures), first_number):
+        frame = picture.reformat(  # a change only for a frame of another shape, which comes as RGB
+            format="yuv420p", dst_colorspace=space, dst_color_range=ColorRange.MPEG, threads=1
+        )
+        frame.pts = number
+        frame.time_base = 1 / rate
+        frame.duration = 1
+        frame.pict_type = PictureType.NONE
+        yield from stream.encode(frame)
+    yield from stream.encode(None)
 
 
 def _animation(pictures: Iterator[VideoFrame], kind: str, rate: int) -> bytes:

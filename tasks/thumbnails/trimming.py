@@ -86,8 +86,13 @@ class Trimmer:
 
     def _instants(self, start_s: float, end_s: float) -> np.ndarray:
         """The middles of the rendering's frames, on one grid for the whole video, so that few need painting."""
-        first, end = (math.ceil(time_s * self._rate - 0.5 - HAIR_S) for time_s in (start_s, end_s))
+        first, end = (frame_number(time_s, self._rate) for time_s in (start_s, end_s))
         return (np.arange(first, end) + 0.5 + 2 * HAIR_S) / self._rate
+
+
+def frame_number(time_s: float, rate: float) -> int:
+    """The first of a rendering's frames whose middle is at this time, or after it."""
+    return math.ceil(time_s * rate - 0.5 - HAIR_S)
 
 
 def _lengthened(span: Span, room: Span) -> Span:

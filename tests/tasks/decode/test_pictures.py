@@ -15,8 +15,9 @@ from reelmill.tasks.decode.clips import read_clips
 from reelmill.tasks.decode.contract import Request, UnusableError
 from reelmill.tasks.decode.header import is_misread, read_header
 from reelmill.tasks.decode.sound import write_sound
+from reelmill.tasks.export.excerpt import excerpt
 from reelmill.tasks.thumbnails.poster import candidates
-from reelmill.tasks.thumbnails.render import excerpt, render
+from reelmill.tasks.thumbnails.render import render
 from reelmill.tasks.thumbnails.selection import Run, Selection
 
 pytestmark = needs_ffmpeg

@@ -13,8 +13,9 @@ from reelmill.data_catalog.store import open_store
 from reelmill.tasks.lifecycle import recipes
 from reelmill.tasks.search import spaces
 from reelmill.tasks.search.corpus import open_corpus
+from reelmill.tasks.search.query import Query
 from reelmill.tasks.search.recipe_features import encoder_of
-from reelmill.tasks.study import task_registry
+from reelmill.tasks.study import report, task_registry
 from reelmill.tasks.study.analysis import Analysis, _share_interval
 from reelmill.tasks.study.likeness import Likeness
 from reelmill.tasks.study.scenes import described_scenes
@@ -93,13 +94,33 @@ def test_hints_come_with_time_and_the_clock_ends_a_task(folder, world, monkeypat
     now = [0.0]
     monkeypatch.setattr(task_registry, "time", type("Clock", (), {"monotonic": lambda: now[0]}))
     tasks = task_registry.TaskRegistry(store := open_store(folder), world, log_searches=False)
-    task_id = tasks.start(open_corpus(store), "textual")["task_id"]
+    task_id = tasks.start(open_corpus(store), "textual", load=print)["task_id"]
     for now[0], hints, is_open in ((59, 1, True), (61, 2, True), (481, 3, False)):
         state = tasks.state(task_id)
         assert (len(state["hints"]), state["open"], state["answer"] is None) == (hints, is_open, is_open)
     reelmill.Catalog(folder).remove(state["answer"]["video_id"])
     with pytest.raises(reelmill.InputError, match="no such task"):
         tasks.state(task_id)
+
+
+def test_the_analysis_leaves_out_running_tasks_and_lists_the_first_with_date_and_video(folder, world, monkeypatch):
+    monkeypatch.setattr(report, "TASKS_LISTED", 3)
+    tasks = task_registry.TaskRegistry(store := open_store(folder), world, log_searches=False)
+    corpus = open_corpus(store)
+    ids = [tasks.start(corpus, "textual", load=print)["task_id"] for _ in range(7)]
+    tasks.record(ids[0], corpus, Query(q="dog"), np.arange(5), [])
+    with pytest.raises(reelmill.InputError, match="has ended yet"):
+        report.analyse(store, "logs")
+    for task_id in ids[:6]:
+        with tasks.working_on(task_id) as (attempt, time_s):
+            attempt.acted(time_s, "give_up")
+    result = report.analyse(store, "logs")
+    assert (result["solved"][0]["tasks"], result["notes"]) == (6, ["Left out: 1 task still running."])
+    assert list(read(folder, "logs/analysis/query_types.parquet").task_id) == ids[:6]
+    page = Path(result["report"]).read_text()
+    assert [f"<td>{task_id[:6]}<" in page for task_id in ids] == [True] * 3 + [False] * 4
+    first = tasks.attempt(ids[0])[0].task
+    assert all(text in page for text in ("first 3 of 6", first["video_id"], f"{first['started_at']:%Y-%m-%d %H:%M}"))
 
 
 def test_the_tables_count_as_the_papers_figures_do():

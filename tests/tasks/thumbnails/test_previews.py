@@ -15,8 +15,9 @@ from reelmill.models import flaws
 from reelmill.tasks.decode import seeking
 from reelmill.tasks.decode.clips import palette
 from reelmill.tasks.decode.frames import PyAvVideo
+from reelmill.tasks.export.excerpt import excerpt
 from reelmill.tasks.thumbnails.poster import candidates, without_bars
-from reelmill.tasks.thumbnails.render import excerpt, render
+from reelmill.tasks.thumbnails.render import render
 from reelmill.tasks.thumbnails.selection import Exit, Run, Selection
 
 PHOTOS = [
