@@ -45,6 +45,7 @@ def _score(work, split):
     print(f"{split}: {len(f1)} sentences, {matched.mean():.1%} matched; the clips' F1 is {f1.mean():.3f}")
     print(f"right seconds: {right_s.sum() / shown_s.sum():.3f} of all that were rendered, {shown_s.mean():.1f} s each")
     print(f"  {(right_s / shown_s).mean():.3f} of a preview {np.round(interval(right_s / shown_s, parts.sentence), 3)}")
+    print(f"  {right_s @ matched / (shown_s @ matched):.3f} of those of the sentences that were said to match")
     print(f"  {right_clip_s.sum() / clip_s.sum():.3f} of the whole clips")
 
 

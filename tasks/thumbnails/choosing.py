@@ -67,7 +67,7 @@ class Chooser:
     text: EncoderId
     most: int
     space: JointSpace | None  # of its features and sentences, if they have one
-    odds: Callable[[np.ndarray, np.ndarray], np.ndarray] | None = None  # a trained model's, as logarithms
+    trained_odds: Callable[[np.ndarray, np.ndarray], np.ndarray] | None = None
 
     def choose(self, sequence: ClipSequence, sentence: np.ndarray | None) -> Choice:
         """Without a sentence, or with one that nothing matches, the most representative clips."""
@@ -81,7 +81,7 @@ class Chooser:
         if sentence is None or matched is False:
             ranked = zero_shot.representative(vectors, fit & ~_idle(sequence, fit), self.most)
             return Choice(sorted(self._distinct(sequence, vectors, ranked, reach=0)), matched, None)
-        odds = self._odds(sequence, vectors, sentence)
+        odds = self.odds(sequence, sentence)
         ranked = np.flatnonzero(fit)[np.argsort(-odds[fit], kind="stable")]
         if self.space:
             ranked = ranked[~_lack_the_subject(sequence, merits, ranked, self.most)]
@@ -95,9 +95,11 @@ class Chooser:
             return self.space.merits(vectors, sentence)
         return np.asarray(TYPICAL * (vectors @ vectors.mean(axis=0)) - FAR_BEHIND * backdrops.idle(sequence.colours))
 
-    def _odds(self, sequence: ClipSequence, vectors: np.ndarray, sentence: np.ndarray) -> np.ndarray:
-        if self.odds:
-            return self.odds(vectors, sentence)
+    def odds(self, sequence: ClipSequence, sentence: np.ndarray) -> np.ndarray:
+        """For each clip, the logarithm of the odds that it belongs in the thumbnail."""
+        vectors = np.asarray(sequence.vectors, np.float32)
+        if self.trained_odds:
+            return self.trained_odds(vectors, sentence)
         assert self.space
         chances = scenes.chances(
             vectors, sequence.colours, self.space.cosines(vectors, sentence), self.space.hubness(vectors)

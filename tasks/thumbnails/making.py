@@ -14,6 +14,7 @@ from reelmill.data_catalog.filters import has_encoder, only
 from reelmill.data_catalog.schemas import COLOUR_BYTES
 from reelmill.data_catalog.store import Store
 from reelmill.models import backdrops
+from reelmill.models.expected_f1 import as_chances
 from reelmill.tasks.search.seeing import encode_frames, picture_sources
 from reelmill.tasks.shots.boundaries import keyframe_times, stored_shots
 from reelmill.tasks.shots.pieces import HAIR_S, Span
@@ -26,6 +27,7 @@ from reelmill.tasks.thumbnails.selection import Exit, Run, Selection
 DOUBTFUL = 0.04
 WEAK = 0.05
 HOPELESS = 0.07
+LIKELY = 0.7  # as a share of another clip's chance
 SECOND_LOOKS = 2
 LOOKED_AT_SIDE = 448
 TYPICAL = 0.4  # what a poster gains from being like the rest of its piece
@@ -59,6 +61,7 @@ class Maker:
         self._sentence = sentence
         self._colours = np.zeros((len(under), COLOUR_BYTES), np.uint8)
         self._worth = np.zeros(len(under))
+        self._chances = np.ones(len(under))
         space = None
         # Clips that were chosen under another recipe may have no features of this one.
         for *_, sequence in clip_sequences(
@@ -66,7 +69,9 @@ class Maker:
         ):
             self._colours = sequence.colours[under]
             self._worth = chooser.worth(sequence[under], sentence)
-            space = chooser.space if sentence is not None else None
+            if chooser.space and sentence is not None:
+                space = chooser.space
+                self._chances = as_chances(chooser.odds(sequence[under], sentence))
         can_see = space and not any(source.is_imported for source in picture_sources(store, space.settings))
         self._space = space if can_see else None
 
@@ -95,7 +100,7 @@ class Maker:
         from reelmill.tasks.thumbnails.poster import frames_at
 
         best = self._worth[self._clips].max()
-        clips = [clip for clip in self._clips if self._worth[clip] >= best - HOPELESS]
+        clips = [clip for clip in self._likely_clips() if self._worth[clip] >= best - HOPELESS] or self._clips
         weakest = sorted(clips, key=self._worth.__getitem__)[:SECOND_LOOKS]
         doubtful = sorted(clip for clip in weakest if self._worth[clip] < best - DOUBTFUL)
         if not (doubtful and self._space and self._sentence is not None):
@@ -108,9 +113,20 @@ class Maker:
         merits = (self._space.merits(self._seen(pictures), self._sentence) + self._worth[doubtful]) / 2
         return sorted(set(clips) - {c for c, merit in zip(doubtful, merits, strict=True) if merit < best - WEAK})
 
+    def _likely_clips(self) -> list[int]:
+        """The choice hedges between scenes. A viewer is better served by the likeliest, and the one with the best clip."""
+        best, *others = self._runs(self._clips)
+        likeliest = self._chances[self._clips].max()
+        runs = [best, *(run for run in others if self._chances[run].max() >= LIKELY * likeliest)]
+        return sorted(c for run in runs for c in run if self._chances[c] >= LIKELY * self._chances[run].max())
+
+    def _runs(self, clips: list[int]) -> list[list[int]]:
+        """The best first."""
+        runs = ([clip for _, clip in run] for _, run in groupby(enumerate(clips), lambda each: each[1] - each[0]))
+        return sorted(runs, key=lambda run: (-self._worth[run].max(), -len(run)))
+
     def _selection(self, clips: list[int]) -> Selection:
-        runs = [[clip for _, clip in run] for _, run in groupby(enumerate(clips), lambda each: each[1] - each[0])]
-        runs.sort(key=lambda run: (-self._worth[run].max(), -len(run)))
+        runs = self._runs(clips)
         segment = self._subject.start_s, min(self._subject.end_s, self._duration_s)
         return Selection(
             list(map(self._run, runs)), segment, stored_shots(self._store, self._shard, self._subject.video_id)
