@@ -232,9 +232,12 @@ def check_can_hold_catalog(store: Store) -> None:
 def _migrate(writer: Writer) -> None:
     """Each version added columns. Readers take a folder's schema from its first file, so that one gets them last."""
     with writer.transaction():
-        for table in ("videos", "rejects", "given_sentences", "speech", "finished"):
+        for table, schema in SCHEMAS.items():
             for shard in reversed(writer.store.shards(table)):
-                writer.put_rows(table, [writer.store.read_shard(table, shard)], shard)
+                with writer.store.open_in_place(table, shard) as file:
+                    lacking = set(schema.names) - set(pq.read_schema(file).names)
+                if lacking:
+                    writer.put_rows(table, [writer.store.read_shard(table, shard)], shard)
         writer.put_manifest(writer.store.manifest().but(format_version=FORMAT_VERSION))
 
 

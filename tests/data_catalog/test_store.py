@@ -14,7 +14,9 @@ from support.tables import read
 
 import reelmill
 from reelmill.data_catalog.names import VideoNames
+from reelmill.data_catalog.schemas import SCHEMAS
 from reelmill.data_catalog.store import open_store
+from reelmill.data_catalog.writer import open_writer
 from reelmill.tasks.steps.finished import due_videos
 from reelmill.tasks.steps.registry import steps_of
 
@@ -74,6 +76,17 @@ def test_a_format_1_catalog_with_looks_logs_and_an_older_index_opens_whole(folde
         objects = recipe.objects.model_copy(update={"precision": precision})
         steps = {step.name: step for step in steps_of(store, recipe.model_copy(update={"objects": objects}))}
         assert len(due_videos(store, [steps["sprites"], steps["objects"]], None)) == 0
+
+
+@pytest.mark.parametrize("fixture", ["format-1", "format-1-logs"])
+def test_an_upgrade_gives_every_file_all_of_its_tables_columns(folder, fixture):
+    shutil.copytree(Path(__file__).with_name(fixture), folder)
+    with open_writer(open_store(folder)):
+        pass
+    assert "matched" in pq.read_schema(folder / "thumbnails" / "000000.parquet").names
+    for table, schema in SCHEMAS.items():
+        for file in (folder / table).glob("*.parquet"):
+            assert pq.read_schema(file).names == schema.names
 
 
 def test_a_model_stored_in_format_1_still_serves(catalog, folder, tmp_path):
