@@ -1,5 +1,6 @@
 """`reelmill search`, `browse`, `prompts` and `serve`."""
 
+import json
 import sys
 from collections.abc import Mapping, Sequence
 from enum import StrEnum
@@ -12,6 +13,9 @@ from reelmill.cli.commands import VideoArgument
 from reelmill.cli.output import CatalogOption, JsonOption, option, print_json, print_table, say
 from reelmill.data_catalog.errors import InputError
 from reelmill.data_catalog.wording import clock, counted
+
+FIELDS_SHOWN = 3
+FIELD_WIDTH = 30
 
 
 class By(StrEnum):
@@ -94,11 +98,11 @@ def search(
     hits: Sequence[Mapping[str, Any]]
     if as_map:
         hits = reelmill.Catalog(catalog).map(query or "", image=image, **options)
-        _show(hits, ["row", "column", "size", "score"], as_json)
+        _show(hits, ["row", "column", "size", "score"], as_json, query or "")
     else:
         options |= {"by": by.value, "top": top, "out": out, "handles": handles}
         hits = reelmill.Catalog(catalog).search(query or "", image=image, **options)
-        _show(hits, ["score"], as_json)
+        _show(hits, ["score"], as_json, query or "")
         if out and not as_json:
             say(f"Wrote {counted(len(hits), 'span')} to {out}")
     if not (hits or as_json):
@@ -189,7 +193,7 @@ def serve(
     )
 
 
-def _show(hits: Sequence[Mapping[str, Any]], first: list[str], as_json: bool) -> None:
+def _show(hits: Sequence[Mapping[str, Any]], first: list[str], as_json: bool, query: str = "") -> None:
     if as_json:
         print_json(hits)
     elif hits:
@@ -199,7 +203,12 @@ def _show(hits: Sequence[Mapping[str, Any]], first: list[str], as_json: bool) ->
             "words": any(hit.get("words") for hit in hits),
         }
         header = [key for key in (*first, "at", "to", "timecode", "clip", "video", "words") if optional.get(key, True)]
-        print_table(header, ([cells[key] for key in header] for cells in map(_cells, hits)))
+        fields = _fields_to_show(hits, query)
+        rows = (
+            [*(cells[key] for key in header), *(_field_cell(cells["metadata"].get(name)) for name in fields)]
+            for cells in map(_cells, hits)
+        )
+        print_table([*header, *fields], rows)
         if hits[0].get("weak"):
             say("Even the best match is weak. The catalog may have nothing of the kind.", error=True)
     else:
@@ -219,6 +228,22 @@ def _explain_labels(catalog: str, query: str) -> None:
 def _cells(hit: Mapping[str, Any]) -> dict[str, Any]:
     times = {"at": clock(hit["start_s"]), "to": clock(hit["end_s"]), "timecode": hit["timecode"] or "-"}
     return {**hit, **times, "score": f"{hit['score']:.3f}", "video": hit["path"], "words": _words(hit)}
+
+
+def _fields_to_show(hits: Sequence[Mapping[str, Any]], query: str) -> list[str]:
+    """All that the query filters on, and then the hits' first few: an export may have hundreds."""
+    from reelmill.tasks.search.syntax import split_operators, split_steps
+
+    names = dict.fromkeys(name for hit in hits for name in hit["metadata"])
+    operators = (each for step in split_steps(query) for each in split_operators(step, strict=False, fields=names)[1])
+    filtered = dict.fromkeys(operator.name for operator in operators if operator.is_filter)
+    return list(filtered | names)[: max(FIELDS_SHOWN, len(filtered))]
+
+
+def _field_cell(value: Any) -> str:
+    items = value if isinstance(value, list) else ["-" if value is None else value]
+    text = " ".join("; ".join(item if isinstance(item, str) else json.dumps(item) for item in items).split())
+    return text if len(text) <= FIELD_WIDTH else f"{text[: FIELD_WIDTH - 1]}…"
 
 
 def _has_own_timecode(hit: Mapping[str, Any]) -> bool:

@@ -1,6 +1,7 @@
 """Filters on metadata, against what is written out here."""
 
 import json
+import re
 
 import numpy as np
 import pytest
@@ -172,6 +173,13 @@ def test_every_kind_of_query_is_filtered(engine, options):
 def test_a_query_in_the_terminal_may_begin_with_a_minus(catalog, engine, command):
     result = CliRunner().invoke(app, [command, "-rights:cleared", "--catalog", engine.corpus.store.url, "--json"])
     assert json.loads(result.stdout) == getattr(catalog, command)("-rights:cleared")
+
+
+def test_the_terminal_shows_the_filtered_fields_and_then_the_first_few(engine):
+    arguments = ["search", "tags:news YEAR:2018", "--catalog", engine.corpus.store.url]
+    header, row = CliRunner().invoke(app, arguments, catch_exceptions=False).stdout.splitlines()
+    assert header.split()[-4:] == ["video", "tags", "year", "programme"]
+    assert re.split(" {2,}", row)[-3:] == ["news; sport", "2018", "Café Société"]
 
 
 def test_a_map_of_a_filter_alone_has_just_its_clips(engine):
