@@ -19,7 +19,7 @@ from reelmill.tasks.search.seeing import encode_frames, picture_sources
 from reelmill.tasks.shots.boundaries import keyframe_times, stored_shots
 from reelmill.tasks.shots.pieces import HAIR_S, Span
 from reelmill.tasks.thumbnails import picks
-from reelmill.tasks.thumbnails.choosing import BEHIND, Chooser, clip_sequences
+from reelmill.tasks.thumbnails.choosing import Chooser, clip_sequences
 from reelmill.tasks.thumbnails.picks import Subject
 from reelmill.tasks.thumbnails.selection import Exit, Run, Selection
 
@@ -100,7 +100,7 @@ class Maker:
         from reelmill.tasks.thumbnails.poster import frames_at
 
         best = self._worth[self._clips].max()
-        clips = [clip for clip in self._likely_clips() if self._worth[clip] >= best - HOPELESS] or self._clips
+        clips = [clip for clip in self._likely_clips() if self._worth[clip] >= best - HOPELESS]
         weakest = sorted(clips, key=self._worth.__getitem__)[:SECOND_LOOKS]
         doubtful = sorted(clip for clip in weakest if self._worth[clip] < best - DOUBTFUL)
         if not (doubtful and self._space and self._sentence is not None):
@@ -118,7 +118,8 @@ class Maker:
         best, *others = self._runs(self._clips)
         likeliest = self._chances[self._clips].max()
         runs = [best, *(run for run in others if self._chances[run].max() >= LIKELY * likeliest)]
-        return sorted(c for run in runs for c in run if self._chances[c] >= LIKELY * self._chances[run].max())
+        likely = {clip for run in runs for clip in run if self._chances[clip] >= LIKELY * self._chances[run].max()}
+        return sorted({*likely, max(best, key=self._worth.__getitem__)})
 
     def _runs(self, clips: list[int]) -> list[list[int]]:
         """The best first."""
@@ -139,7 +140,7 @@ class Maker:
 
     def _exit(self, clip: int, step: int) -> Exit | None:
         beside = clip + step
-        if 0 <= beside < len(self._worth) and self._worth[beside] < self._worth[clip] - BEHIND:
+        if 0 <= beside < len(self._worth) and self._worth[beside] < self._worth[clip]:
             pair = self._colours[[clip, beside]]
             is_idle = backdrops.idle(self._colours)
             return Exit(*pair) if is_idle[clip] != is_idle[beside] and backdrops.same_set(*pair) else None
