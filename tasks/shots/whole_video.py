@@ -17,6 +17,7 @@ GLANCES_AT_ONCE = 4096
 OVERLAP_S = 10  # more than the longest transition, with what is looked at around it
 SURGE = 1.6
 ANCHORS_BEFORE = 5
+FIELD_SHARE = 0.6  # of a frame's time; a packet that is shown for less holds one field
 CLOSE_FRAMES = 6  # on each side of a cut that fell among frames that were left out
 
 
@@ -26,8 +27,10 @@ def find_shots(path: str, duration_s: float, *, tick: Callable[[], None] = lambd
     times = np.array([0, duration_s])
     if not is_image(path):
         video = PyAvVideo(path, tick)
-        starts = video.timeline.times
-        times = np.concatenate([np.sort(starts[starts < duration_s]), [duration_s]])
+        starts = np.sort(video.timeline.times[video.timeline.times < duration_s])
+        if video.first_frame.interlaced_frame and video.fps:
+            starts = without_second_fields(starts, video.fps)
+        times = np.concatenate([starts, [duration_s]])
         found = list(_transitions(video.skim(suspect_packets(video.timeline)), times))
         if unsure := {each for each in found if each.kind == "cut" and each.start < each.end}:
             found = sorted((set(found) - unsure).union(_looked_at_closely(video, times, sorted(unsure))))
@@ -36,6 +39,14 @@ def find_shots(path: str, duration_s: float, *, tick: Callable[[], None] = lambd
         | {"transition": kind}
         for shot, (start, end, kind) in enumerate(between(found, len(times) - 1))
     ]
+
+
+def without_second_fields(starts: np.ndarray, fps: float) -> np.ndarray:
+    """Interlaced H.264 may give each field of a frame a packet of its own, half a frame after the other."""
+    places = np.arange(len(starts))
+    follows_a_field = np.diff(starts, prepend=-np.inf) * fps < FIELD_SHARE
+    run_starts = np.maximum.accumulate(np.where(follows_a_field, 0, places))
+    return np.asarray(starts[(places - run_starts) % 2 == 0])
 
 
 def suspect_packets(timeline: Timeline) -> np.ndarray:

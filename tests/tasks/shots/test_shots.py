@@ -57,6 +57,11 @@ def test_a_long_video_is_read_in_stretches_without_losing_or_repeating_a_cut(tmp
     assert [start for start, *_ in found_in(video)] == list(range(0, 312, 13))
 
 
+def test_two_fields_in_packets_of_their_own_count_as_one_frame():
+    starts = np.array([0, 20, 40, 60, 80, 120, 160, 180]) / 1000  # the third and fourth frames are coded whole
+    assert whole_video.without_second_fields(starts, 25).tolist() == [0, 0.04, 0.08, 0.12, 0.16]
+
+
 def test_flashes_and_a_fast_pan_are_no_cuts(tmp_path):
     shot = np.concatenate([filmed(B, 80, 0), filmed(B, 40, 20)])
     for at, levels in [(15, [90]), (30, [255, 255, 255]), (50, [160, 90, 50, 25, 10])]:
