@@ -17,4 +17,6 @@ def how_many(odds: np.ndarray, ranked: Sequence[int] | np.ndarray) -> int:
     chances = as_chances(odds)
     likely = chances[ranked]
     found = np.cumsum(likely[likely >= LEAST_SHARE * likely[0]])
-    return 1 + int(np.argmax(found / (np.arange(1, len(found) + 1) + min(chances.sum(), USUAL_TRUTH))))
+    truth = min(float(chances.sum()), USUAL_TRUTH)
+    scores = found / np.arange(1 + truth, len(found) + 0.5 + truth)
+    return 1 + int(scores.argmax())

@@ -36,7 +36,8 @@ def run_scores(vectors: np.ndarray, colours: np.ndarray, cosines: np.ndarray, hu
     likeness = np.zeros((LONGEST, clips + LONGEST))  # (distance, first clip)
     for step in range(min(LONGEST, clips)):
         likeness[step, : clips - step] = np.einsum("cd,cd->c", vectors[step:], vectors[: clips - step])
-    spread = np.clip(1 - np.sum(vectors.mean(axis=0) ** 2), LEAST_SPREAD, USUAL_SPREAD)
+    centre = vectors.mean(axis=0)
+    spread = np.clip(1 - centre @ centre, LEAST_SPREAD, USUAL_SPREAD)
     cuts = np.pad(
         _cuts(1 - (1 - likeness) * USUAL_SPREAD / spread, colours), (1, LONGEST), constant_values=1
     )  # before each clip
@@ -80,6 +81,7 @@ def _cuts(likeness: np.ndarray, colours: np.ndarray) -> np.ndarray:
     last = len(colours) - 1
     before = np.pad(likeness, [(0, 0), (1, 0)])
     across = np.max([likeness[1, :last], likeness[2, :last], before[2, :last], before[3, :last]], axis=0)
-    changes = np.sort(np.abs(np.diff(colours.astype(np.int16), axis=0)), axis=1)
+    changes = abs(colours[1:].astype(np.int16) - colours[:-1])
+    changes.sort(axis=1)
     steadiest = np.log1p(changes[:, colours.shape[1] * 15 // 100]) if colours.any() else UNKNOWN_COLOURS
     return np.asarray((1 + np.tanh((CUT_LIKENESS * across + CUT_COLOURS * steadiest + CUT_BIAS) / 2)) / 2)

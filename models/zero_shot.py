@@ -12,7 +12,9 @@ ALREADY_SHOWN = 0.002
 
 def hubness(cosines: np.ndarray) -> np.ndarray:
     """(clips, sentences) -> what each clip gets from the usual sentences that suit it best."""
-    return np.asarray(np.log(np.exp(HUB_SHARPNESS * cosines.astype(np.float64)).mean(axis=1)) / HUB_SHARPNESS)
+    odds = np.exp(HUB_SHARPNESS * cosines, dtype=np.float64)
+    usual: np.ndarray = odds.mean(axis=1)
+    return np.log(usual) / HUB_SHARPNESS
 
 
 def has_match(merits: np.ndarray) -> bool:

@@ -91,7 +91,9 @@ def is_much_alike(before: np.ndarray, after: np.ndarray) -> bool:
 
 
 def _differing(before: np.ndarray, after: np.ndarray) -> np.ndarray:
-    return np.asarray(np.abs(after - before) > max(LINE_CHANGE * np.ptp(before), 8))
+    contrast = float(np.ptp(before))
+    change: np.ndarray = np.abs(after - before)
+    return change > max(LINE_CHANGE * contrast, 8)
 
 
 def _has_a_stroke(marked: np.ndarray) -> bool:

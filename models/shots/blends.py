@@ -7,7 +7,7 @@ from reelmill.models.shots.glances import block_changes, change, changed_share, 
 HALF_LENGTHS = (1, 2, 3, 5, 8, 12, 18, 27, 40)  # in glances
 LONGEST_S = 3.5
 LEAST_CHANGE = 5  # in levels
-LEAST_SHARE = 0.55  # of the picture: a title that fades in changes less
+LEAST_SHARE = 0.63  # of the picture: a title that fades in changes less
 MIDDLE = 0.25  # how far from half-way the middle picture may be
 WORST_MIX = 0.2
 WORST_SPLIT = 0.12

@@ -65,7 +65,9 @@ class Voice:
     def samples(self) -> np.ndarray:
         """float32, at the same level however quiet it was."""
         sound = _mixed(self.track.samples[self.first * FRAME : self.end * FRAME], self.mix)
-        sound *= min(LEVEL / max(float(sound.std()), 1e-6), 1 / max(float(np.abs(sound).max()), 1e-6))
+        level = float(sound.std())
+        peak = float(np.abs(sound).max())
+        sound /= max(level / LEVEL, peak, 1e-6)
         return np.pad(sound, (0, -len(sound) % FRAME))
 
     def part(self, start: int, end: int) -> "Voice":

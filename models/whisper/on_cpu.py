@@ -50,7 +50,9 @@ class CpuWhisper:
         """(1, bands, 100 * length_s)."""
         sound = np.pad(samples, (0, length_s * RATE - len(samples)))
         frames = sliding_window_view(np.pad(sound, FFT_SAMPLES // 2, "reflect"), FFT_SAMPLES)[:-1:HOP_SAMPLES]
-        power = np.abs(np.fft.rfft(frames * np.hanning(FFT_SAMPLES + 1)[:-1].astype(np.float32))) ** 2
+        taper = np.hanning(FFT_SAMPLES + 1)[:-1].astype(np.float32)
+        spectra = np.fft.rfft(frames * taper)
+        power = np.abs(spectra) ** 2
         bands = np.einsum("fb,tf->bt", self._mel_filters, power)  # a matrix product would wake BLAS threads
         levels = np.log10(np.maximum(bands, 1e-10))
         return np.ascontiguousarray((np.maximum(levels, levels.max() - 8) + 4)[None] / 4, np.float32)

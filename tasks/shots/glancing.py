@@ -30,7 +30,8 @@ def glances_of(samples: Sequence[np.ndarray]) -> np.ndarray:
 
 
 def rate_of(times: np.ndarray) -> float:
-    return float(1 / max(np.median(np.diff(times)), 1e-3))
+    frame_s = float(np.median(np.diff(times)))
+    return 1 / max(frame_s, 1e-3)
 
 
 def _averaged(planes: np.ndarray, side: int) -> np.ndarray:
