@@ -2,21 +2,37 @@
 
 export const $ = (id) => document.getElementById(id);
 
-export function el(tag, properties = {}, ...children) {
+export function el(tag, { dataset, style, ...properties } = {}, ...children) {
   const element = Object.assign(document.createElement(tag), properties);
-  element.append(...children);
+  Object.assign(element.dataset, dataset);
+  Object.assign(element.style, style);
+  element.append(...children.filter(Boolean));
   return element;
 }
 
-export function clock(seconds) {
-  const [h, m, s] = [seconds / 3600, (seconds / 60) % 60, seconds % 60].map(Math.floor);
-  const two = (number) => String(number).padStart(2, "0");
-  return h ? `${h}:${two(m)}:${two(s)}` : `${m}:${two(s)}`;
+export function tell(place, text, isError = false) {
+  if (place.textContent !== text) place.textContent = text; // or a screen reader would say it again
+  place.classList.toggle("error", isError);
 }
 
-export const counted = (count, noun) => `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;
+/** Replaces the children, and keeps the focus on the element that has the same `data-key`. */
+export function redraw(place, children) {
+  const hadFocus = place.contains(document.activeElement);
+  const { key } = document.activeElement.dataset;
+  place.replaceChildren(...children);
+  if (!hadFocus) return;
+  const keyed = [...place.querySelectorAll("[data-key]:not(:disabled)")];
+  (keyed.find((element) => element.dataset.key === key) ?? keyed[0])?.focus({ preventScroll: true });
+}
 
-export function tell(place, text, isError = false) {
-  place.textContent = text;
-  place.classList.toggle("error", isError);
+export function showDialog(dialog, isOpen) {
+  if (isOpen === dialog.open) return;
+  if (isOpen) dialog.showModal();
+  else dialog.close();
+}
+
+/** The key in lower case, or nothing if it is meant for a field or for the browser. */
+export function shortcut(event) {
+  const isTyping = event.target.matches("select, input:not([type=checkbox])");
+  return isTyping || event.defaultPrevented || event.ctrlKey || event.metaKey || event.altKey ? "" : event.key.toLowerCase();
 }

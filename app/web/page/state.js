@@ -1,47 +1,75 @@
-// What is being asked. All of it but an uploaded picture stands in the address, so a search can be shared.
+// The page's one state. Only `change` alters it, and each part of the page draws itself from it with `watch`.
 
+import { fromAddress } from "./address.js";
+import { followHistory, replaceEntry, writeEntry } from "./history.js";
 import { stepsOf } from "./syntax.js";
 
-const PLAIN = ["q", "path", "since", "until", "per_video", "per_shot", "context", "like", "view"];
-const NESTED = ["sketches", "feedback"];
-const GRID = 8;
-const TOP = 1000;
+/** What the results depend on. */
+export const SEARCH = ["q", "path", "since", "until", "per_video", "per_shot", "context", "like", "picture", "sketches", "feedback", "view"];
+const SUBJECT = ["q", "like", "picture", "feedback"];
 
-export const state = {};
+export let state = Object.freeze({
+  ...fromAddress({ search: "", hash: "" }),
+  // Kept with each entry of the history:
+  picture: null, // a JPEG in base64
+  likes: [], // clips' names, for the next round of feedback
+  panel: "", // "basket" or "status"
+  // Kept by the browser:
+  basket: [],
+  task: null,
+  // Not kept:
+  draft: "", // what stands in the search box
+  attempt: 0, // counts presses of Search, so that the same search can be run again
+  scroll: null, // where the results were left, after Back, Forward or a reload
+  tools: false,
+  fields: [], // the names that can be filtered on
+  cue: null, // where the player was last sent, and the words that matched there
+  marks: {}, // `in_s` and `out_s`, in the video that is playing
+  taskProblem: "",
+});
 
-export function readAddress() {
-  const keys = new URLSearchParams(location.search);
-  const shared = new URLSearchParams(location.hash.slice(1));
-  for (const key of PLAIN) state[key] = keys.get(key) ?? "";
-  for (const key of NESTED) {
-    try {
-      state[key] = [...JSON.parse(shared.get(key))];
-    } catch {
-      state[key] = [];
-    }
-  }
-  state.picture = history.state?.picture ?? null;
+const watchers = [];
+let hasStarted = false;
+
+const differ = (keys, a, b) => keys.some((key) => a[key] !== b[key] && JSON.stringify(a[key]) !== JSON.stringify(b[key]));
+
+/** Calls `draw` at the start, and whenever one of the keys changes. */
+export function watch(keys, draw) {
+  watchers.push({ keys, draw });
 }
 
-export function writeAddress() {
-  const keys = new URLSearchParams(PLAIN.filter((key) => state[key]).map((key) => [key, state[key]]));
-  // These are long, and after the # no server has to take them.
-  const shared = new URLSearchParams(NESTED.filter((key) => state[key].length).map((key) => [key, JSON.stringify(state[key])]));
-  const address = new URL(`./${keys.size ? `?${keys}` : ""}${shared.size ? `#${shared}` : ""}`, location.href);
-  history[address.href === location.href ? "replaceState" : "pushState"]({ picture: state.picture }, "", address);
+/** Changes that are given the same `gesture` object, one after another, make one entry of the history. */
+export function change(changes, gesture = null) {
+  const next = settled({ ...state, ...changes });
+  if (differ(SEARCH, state, next)) Object.assign(next, { cell: "", play: "" });
+  if (differ([...SEARCH, "cell", "attempt"], state, next)) next.scroll = null;
+  if ("q" in changes) next.draft = next.q;
+  writeEntry(next, gesture);
+  become(next);
 }
 
-export const stepCount = () => stepsOf(state.q).length;
-export const isSketched = () => state.sketches.slice(0, stepCount()).some((cells) => Object.keys(cells ?? {}).length);
-export const isAsking = () => Boolean(state.q.trim() || state.like || state.picture || state.feedback.length || isSketched());
+/** A step that is gone takes its sketch with it. */
+function settled(next) {
+  const sketches = Array.from(next.sketches.slice(0, stepsOf(next.q).length), (cells) => cells ?? {});
+  return { ...next, sketches: sketches.slice(0, sketches.findLastIndex((cells) => Object.keys(cells).length) + 1) };
+}
 
-export function query() {
-  const dab = ([cell, colour]) => ({ colour, box: [((cell % GRID) + 0.5) / GRID, (Math.floor(cell / GRID) + 0.5) / GRID] });
-  const steps = Array.from({ length: stepCount() }, (_, step) => ({
-    sketch: Object.entries(state.sketches[step] ?? {}).map(dab),
-    like: step === 0 && state.like ? [state.like] : [],
-  }));
-  const { q, feedback, picture, path, since, until } = state;
-  const limits = { per_video: state.per_video || 3, per_shot: state.per_shot || 1, context: state.context || null };
-  return { q, steps, feedback, picture, path, since, until, ...limits, top: TOP };
+function become(next) {
+  const before = state;
+  state = Object.freeze(next);
+  const due = watchers.filter(({ keys }) => !hasStarted || differ(keys, before, next));
+  hasStarted = true;
+  for (const { draw } of due) draw();
+}
+
+/** `kept` is what the browser has kept from an earlier visit. */
+export function start(kept) {
+  followHistory((entry, scroll) => {
+    const keepsLikes = hasStarted && !differ(SUBJECT, state, entry);
+    const likes = keepsLikes ? state.likes : entry.likes;
+    const next = settled({ ...state, ...(hasStarted ? {} : kept), ...entry, likes, scroll, draft: entry.q });
+    if (next.play !== state.play) Object.assign(next, { cue: null, marks: {} });
+    replaceEntry(next);
+    become(next);
+  });
 }

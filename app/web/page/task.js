@@ -1,80 +1,40 @@
-// A known-item task: its scene or hints, its clock and its verdicts. The server keeps the time and the answer.
+// Doing a known-item task. The server keeps its time and its answer.
 
 import { get, post } from "./api.js";
-import { $, clock, counted, el, tell } from "./dom.js";
+import { $ } from "./dom.js";
+import { change, state } from "./state.js";
 
-let task = null;
-let turn = 0; // an answer that was asked for before the last start is of another task
-let ticker = null;
-let showAnswer = null;
+const UNKNOWN_TASK = 400;
+const submitting = new Set();
 
-export const openTaskId = () => (task?.open ? task.task_id : null);
+export const openTaskId = () => (state.task?.open ? state.task.task_id : null);
 
 export function logAction(action, hit = null) {
   const about = hit ? { video_id: hit.video_id, clip: hit.clip } : {};
-  if (task?.open) update(post(`tasks/${task.task_id}/actions`, { action, ...about }));
+  return update((path) => post(`${path}/actions`, { action, ...about }));
 }
 
-export async function submit(hit) {
-  if (task?.open) await update(post(`tasks/${task.task_id}/submissions`, { video_id: hit.video_id, clip: hit.clip }));
+export async function submit({ video_id, clip }) {
+  const key = `${video_id}#${clip}`;
+  if (!openTaskId() || submitting.has(key)) return;
+  submitting.add(key);
+  change({ play: "" });
+  await update((path) => post(`${path}/submissions`, { video_id, clip }));
+  submitting.delete(key);
   $("task").scrollIntoView({ block: "end" });
 }
 
-export function onTasks({ started, answered }) {
-  showAnswer = answered;
-  for (const kind of ["visual", "textual"]) {
-    $(`${kind}-task`).onclick = async () => {
-      logAction("give_up");
-      task = null;
-      turn += 1;
-      if (await update(post("tasks", { kind }))) started();
-    };
-  }
-  $("task-end").onclick = () => {
-    if (task?.open) return logAction("give_up");
-    if (task && !task.solved) showAnswer(task.answer);
-    $("task").hidden = true;
-    $("task-scene").pause();
-    sessionStorage.removeItem("task");
-  };
-  if (sessionStorage.task) update(get(`tasks/${sessionStorage.task}`));
-}
+export const refreshTask = () => update(get);
 
-async function update(answer) {
-  const asked = turn;
+/** Sends a request about the open task, if there is one, and takes the answer unless that task has ended meanwhile. */
+async function update(send) {
+  const id = openTaskId();
+  if (!id) return;
   try {
-    const next = await answer;
-    if (asked === turn && (task ?? next).open) show(next);
-    return true;
+    const task = await send(`tasks/${id}`);
+    if (id === openTaskId() && task.wrong >= state.task.wrong) change({ task, taskProblem: "" });
   } catch (error) {
-    if (asked !== turn) return false;
-    tell($("task-state"), error.message, true);
-    if (task && error.cause !== 400) return false; // the server's clock runs on, and so does the polling
-    task = null;
-    sessionStorage.removeItem("task");
-    clearInterval(ticker);
-    document.body.classList.remove("in-task");
-    $("task").hidden = false;
-    $("task-end").textContent = "Close";
-    return false;
+    // After any other fault the server's clock runs on, and so does the task.
+    if (id === openTaskId()) change({ task: error.cause?.status === UNKNOWN_TASK ? null : state.task, taskProblem: error.message });
   }
-}
-
-function show(next) {
-  if (!task) {
-    $("task-scene").hidden = next.kind !== "visual";
-    if (next.kind === "visual") $("task-scene").src = `api/tasks/${next.task_id}/scene`;
-    clearInterval(ticker);
-    ticker = setInterval(() => task?.open && update(get(`tasks/${task.task_id}`)), 1000);
-  }
-  task = next;
-  sessionStorage.task = task.task_id;
-  $("task").hidden = false;
-  document.body.classList.toggle("in-task", task.open);
-  const wrong = task.wrong ? ` Wrong: ${counted(task.wrong, "submission")}, at 10 points each.` : "";
-  const verdict = task.solved ? `Right! ${Math.round(task.points)} points.` : task.open ? "Find this scene, and submit a clip of it." : "Not found.";
-  tell($("task-state"), verdict + wrong, !task.solved && Boolean(wrong));
-  $("task-clock").textContent = task.open ? `${clock(task.left_s)} left` : "";
-  $("task-hints").replaceChildren(...task.hints.map((hint) => el("li", {}, hint)));
-  $("task-end").textContent = task.open ? "Give up" : task.solved ? "Close" : "Show the answer";
 }
