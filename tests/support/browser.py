@@ -13,7 +13,6 @@ import subprocess
 from contextlib import contextmanager
 
 from playwright.sync_api import sync_playwright
-
 from support.processes import free_port, started
 
 BROWSER = os.environ.get("PAGE_BROWSER", "chromium")

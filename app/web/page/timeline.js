@@ -22,7 +22,7 @@ export function showTimeline(videoFacts, clock, signal) {
   facts = videoFacts;
   now = clock;
   const piece = ({ start_s, end_s }, number) => {
-    const title = `Shot ${number + 1}: ${label(start_s)} to ${label(end_s)}`;
+    const title = `Shot ${number + 1}: ${facts.exact_shots ? "" : "about "}${label(start_s)} to ${label(end_s)}`;
     return el("button", { className: "shot", title, ariaLabel: title, tabIndex: -1, style: stretch(start_s, end_s), onclick: () => seek(start_s) });
   };
   $("shots").replaceChildren(...facts.shots.map(piece));

@@ -18,7 +18,6 @@ from support.made_catalog import add_videos
 from support.media import ffmpeg, needs_ffmpeg, write_video
 from support.processes import wait_until
 from support.tables import read
-from support.tiny_model import DIM
 from support.worded import put_lines
 
 from reelmill.data_catalog.timecode import Timecode
@@ -31,6 +30,7 @@ pytestmark = [pytest.mark.skipif(not shutil.which(BROWSER), reason=f"{BROWSER} i
 expect.set_options(timeout=30_000)
 
 CLIPS = 12  # of each video that is added
+DIM = 32  # of the tiny model
 COPIES = CODES_FROM_CLIPS // CLIPS + 1 if IS_LARGE else 12
 PHONE = {"viewport": {"width": 360, "height": 740}, "has_touch": True, "is_mobile": BROWSER != "firefox"}
 DESKTOP = {"viewport": {"width": 1280, "height": 720}}
@@ -163,8 +163,8 @@ def test_a_shared_search_asks_for_the_token_and_then_shows_its_results(page, sit
 
 
 def test_the_page_reads_quotes_and_operators_as_the_server_does(page):
-    page.goto("./?q=a+man+rights:cleared")
-    expect(page.locator("#message")).to_contain_text('put it in quotes: "rights:cleared"')
+    page.goto("./?q=a+man+owner:me")
+    expect(page.locator("#message")).to_contain_text('put it in quotes: "owner:me"')
     read_it = "async (q) => { const s = await import('./syntax.js'); return [s.stepsOf(q).length, s.sentenceOf(q)]; }"
     query = 'a sign “like:this >> that” object:"stop sign"@left >>said:hi a 5" nail >> Color:red a 6" one'
     assert page.evaluate(read_it, query) == [3, 'a sign “like:this >> that” a 5" nail a 6" one']
@@ -315,11 +315,11 @@ def test_the_tools_fit_a_phone_and_work(phone, site, tmp_path):
     phone.set_input_files("#picture", tmp_path / "red.png")
     expect(phone.locator("#chips")).to_contain_text("your picture")
     back(phone)
-    expect(phone.locator("#chips button")).to_have_text(["sketch ×"])
+    expect(phone.locator("#chips span")).to_have_text(["sketch"])
     phone.evaluate("history.forward()")
     expect(phone.locator("#chips")).to_contain_text("your picture")
     search(phone, "a dog")
-    expect(phone.locator("#chips button")).to_have_text(["sketch ×"])
+    expect(phone.locator("#chips span")).to_have_text(["sketch"])
     phone.fill("[name=path]", "a_long_folder" * 12)
     phone.press("[name=path]", "Enter")
     expect(phone.locator("#message")).to_contain_text("Nothing was found")
@@ -505,4 +505,4 @@ def test_known_item_tasks_are_timed_judged_and_logged(page, site):
         expect(page.locator("#task-state")).to_contain_text(verdict)
     tasks = read(site.folder, "logs/tasks").query("task_id in @started").set_index("kind")
     assert (tasks.wrong.textual, tasks.solved_s.notna().to_dict()) == (1, {"visual": False, "textual": True})
-    assert set(read(site.folder, "logs/lists").type) == {"t"}
+    assert set(read(site.folder, "logs/lists").query("task_id in @started").type) == {"t"}
