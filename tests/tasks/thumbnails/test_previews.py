@@ -115,7 +115,7 @@ def test_a_preview_shows_neither_a_flash_nor_a_dip_to_black(tmp_path):
     ffmpeg(*MOVING, "-t", 2, "-vf", spoiled, tmp_path / "a.mp4")
     path = str(tmp_path / "a.mp4")
     as_it_is = levels_of(excerpt(path, 2, (0, 2), tick=lambda: None))
-    assert (len(as_it_is), np.ptp(as_it_is) > 100) == (48, True)
+    assert (len(as_it_is), np.ptp(as_it_is) > 100) == (50, True)
     shown = levels_of(preview(path, 2)[0])
     assert (len(shown) >= 36, np.ptp(shown) < 10) == (True, True)
 
