@@ -106,7 +106,9 @@ def _shifted(picture: np.ndarray, axis: int) -> np.ndarray:
 
 
 def _strongest(channels: np.ndarray) -> np.ndarray:
-    return np.maximum(np.maximum(channels[..., 0], channels[..., 1]), channels[..., 2])
+    blue, green, red = np.moveaxis(channels, -1, 0)
+    strongest = np.maximum(blue, green)
+    return np.maximum(strongest, red)
 
 
 def _counts(marked: np.ndarray) -> np.ndarray:

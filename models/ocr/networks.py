@@ -5,6 +5,7 @@ the scale, so only its model files are used.
 """
 
 import importlib.metadata
+import math
 import re
 from dataclasses import dataclass
 from pathlib import Path
@@ -99,7 +100,8 @@ class Networks:
         """In one area of the picture, looked at in that scale."""
         part = picture[area[1] : area[3], area[0] : area[2]]
         size = np.array(part.shape[1::-1])
-        scaled = np.maximum(1, np.round(size * scale / STRIDE)).astype(int) * STRIDE
+        strides = (size * scale / STRIDE).round().astype(int)
+        scaled = np.maximum(1, strides) * STRIDE
         shown = cv2.resize(part, scaled.tolist(), interpolation=cv2.INTER_AREA if scale < 1 else cv2.INTER_LINEAR)
         chances = self._detector.run(None, {"x": _as_input(shown)})[0][0, 0]
         marked = cv2.dilate((chances > IS_TEXT).astype(np.uint8), np.ones((2, 2), np.uint8))
@@ -141,7 +143,9 @@ def _corners(rectangle: Any, growth: float) -> np.ndarray:
     margin = growth and growth * width * height / (width + height) + 1
     quarters = round(angle / 90)
     width, height = (height, width) if quarters % 2 else (width, height)
-    turn = np.radians(angle - 90 * quarters)
-    axes = np.array([[np.cos(turn), np.sin(turn)], [-np.sin(turn), np.cos(turn)]])
+    turn = math.radians(angle - 90 * quarters)
+    cosine = math.cos(turn)
+    sine = math.sin(turn)
+    axes = np.array([[cosine, sine], [-sine, cosine]])
     corners = np.array([[-1, -1], [1, -1], [1, 1], [-1, 1]]) * [width + margin, height + margin] / 2
     return np.asarray(corners @ axes + centre)

@@ -41,7 +41,8 @@ class Line:
         if characters > SHORT:
             return self.reading.confidence >= CONFIDENCE
         rim = np.concatenate([self.grey[0], self.grey[-1], self.grey[:, 0], self.grey[:, -1]])
-        stands_out = np.ptp(np.percentile(rim, [15, 85])) < PLAIN_GROUND and np.ptp(self.grey) > 8 * PLAIN_GROUND
+        low, high = np.percentile(rim, [15, 85])
+        stands_out = high - low < PLAIN_GROUND and np.ptp(self.grey) > 8 * PLAIN_GROUND
         is_enough = sum(map(str.isalnum, self.reading.text)) > 1 and self.box.score > 0.75
         return bool(self.reading.least >= CONFIDENCE_IF_SHORT and (is_enough or stands_out))
 
@@ -117,7 +118,8 @@ class Reader:
             return [line]
         ink = np.abs(np.diff(line.grey, axis=1)).sum(axis=1)
         shares = np.linspace(0, 1, height)
-        cut = float(shares[(ink * (1 + 2 * np.abs(shares - 0.5)))[height // 3 : -height // 3].argmin() + height // 3])
+        cost: np.ndarray = ink * (1 + 2 * abs(shares - 0.5))
+        cut = float(shares[cost[height // 3 : -height // 3].argmin() + height // 3])
         halves = [self._line(picture, line.box.slice(*shares)) for shares in ((0, cut + 0.04), (cut - 0.04, 1))]
         return halves if all(half.is_text and half.reading.least > line.reading.least for half in halves) else [line]
 

@@ -19,8 +19,13 @@ def words_at(corpus: Corpus, rows: np.ndarray, pages: Sequence[np.ndarray]) -> l
     videos = corpus.video_of[rows]
     is_hit = np.zeros(len(corpus.clips), bool)
     is_hit[videos] = True
-    matches = np.concatenate([NO_MATCHES, *(page[is_hit[page["video"]]] for page in pages)])
-    matches = matches[np.lexsort((-matches["length"], matches["video"]))]
+    of_hits: list[np.ndarray] = [NO_MATCHES]
+    for page in pages:
+        wanted: np.ndarray = is_hit.take(page["video"])
+        of_hits.append(page[wanted])
+    matches = np.concatenate(of_hits)
+    keys = [-matches["length"], matches["video"]]
+    matches = matches.take(np.lexsort(keys))
     firsts, ends = np.searchsorted(matches["video"], [videos, videos + 1])
     for hit in np.flatnonzero(ends > firsts):
         own = matches[firsts[hit] : ends[hit]]

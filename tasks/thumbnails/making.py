@@ -114,7 +114,7 @@ class Maker:
         return sorted(set(clips) - {c for c, merit in zip(doubtful, merits, strict=True) if merit < best - WEAK})
 
     def _likely_clips(self) -> list[int]:
-        """The choice hedges between scenes. A viewer is better served by the likeliest, and the one with the best clip."""
+        """The choice hedges between scenes. A viewer wants the likeliest, and the one with the best clip."""
         best, *others = self._runs(self._clips)
         likeliest = self._chances[self._clips].max()
         runs = [best, *(run for run in others if self._chances[run].max() >= LIKELY * likeliest)]

@@ -33,6 +33,7 @@ class Previews(Step):
         self._queries = {" ".join(query.split()) for query in self.settings.queries}
 
     def process(self, video: Video) -> Iterator[Row]:
+        paths: list[str | None]
         for row in video.rows("thumbnails"):
             if self.settings.videos or row["sentence"] in self._queries:
                 maker = cache(partial(self._maker, video, row))

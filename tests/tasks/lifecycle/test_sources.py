@@ -8,7 +8,7 @@ from support.processes import cli
 from support.tables import names, read
 
 import reelmill
-from reelmill.tasks.lifecycle import sentences
+from reelmill.tasks.lifecycle import following
 
 
 def paths(catalog):
@@ -92,7 +92,7 @@ def test_a_sentence_survives_a_rename_and_then_an_export_under_the_new_name(
 
 def test_a_later_sentence_file_wins_though_the_clock_has_gone_back(filled, archive, tmp_path, monkeypatch):
     filled.run(archive, sentences=titled(tmp_path, a="first"))
-    monkeypatch.setattr(sentences, "time", type("Clock", (), {"time": staticmethod(lambda: 1.0)}))
+    monkeypatch.setattr(following, "time", type("Clock", (), {"time": staticmethod(lambda: 1.0)}))
     filled.run(archive, sentences=titled(tmp_path, **{"a.mp4": "second"}))
     assert filled.thumbnail("a")["sentence"] == "second"
 

@@ -56,7 +56,7 @@ def test_tags_from_installing_to_uninstalling(installed, filled, folder, archive
     assert filled.run(archive)["made"] == {}
     assert len(filled.search("a dog tags:Kitchen")) == 9
     assert filled.search("tags:kitch") == filled.search("tags:garden") == []
-    with pytest.raises(reelmill.InputError, match=r"no operator tag:.*said:, tags:"):
+    with pytest.raises(reelmill.InputError, match=r"no operator or field tag, .*said:, text:, tags:"):
         filled.search("tag:kitchen")
 
     # Killed with new rows in place, and then given the old settings again.
