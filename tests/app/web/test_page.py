@@ -295,7 +295,7 @@ def test_a_sketch_has_no_gaps_stays_in_place_and_goes_with_its_step(page):
     assert page.url.count("d62828") == 8
     page.click("#sketch-clear")
     search(page, "a dog >> a beach")
-    page.select_option("#sketch-step", "1")
+    page.select_option("#sketch-step", index=1)
     page.click("#sketch")
     expect(page.locator("#chips")).to_contain_text("sketch on step 2")
     search(page, "a dog")
@@ -334,7 +334,7 @@ def test_the_tools_fit_a_phone_and_work(phone, site, tmp_path):
 def test_arrow_keys_reach_the_prompts_and_a_phrase_is_quoted(page):
     page.click("#show-tools")
     page.check("#prompting")
-    page.fill("#q", "a traff")
+    page.fill("#q", 'a "traffic li')
     expect(page.locator("#prompts button").first).to_have_text("traffic light")
     page.press("#q", "ArrowDown")
     page.keyboard.press("Enter")
