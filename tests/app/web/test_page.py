@@ -34,6 +34,7 @@ DIM = 32  # of the tiny model
 COPIES = CODES_FROM_CLIPS // CLIPS + 1 if IS_LARGE else 12
 PHONE = {"viewport": {"width": 360, "height": 740}, "has_touch": True, "is_mobile": BROWSER != "firefox"}
 DESKTOP = {"viewport": {"width": 1280, "height": 720}}
+PROMPTS = {"train": "train", "traffic light": '"traffic light"'}
 METADATA = """video,rights,programme,year
 old.ts,cleared,<b>News</b>,1999
 loud.mov,restricted,Nature Hour,2019
@@ -280,7 +281,7 @@ def test_a_double_click_acts_once(page):
     search(page, "rights:restricted")
     page.dblclick("#results .submit", delay=200)
     expect(page.locator("#task-state")).to_contain_text("Wrong: 1 submission,")
-    assert (len(started), len(submissions)) == (1, 1)
+    assert (len(started), len(submissions)) == (1, 1), [*started, *submissions]
 
 
 def test_a_sketch_has_no_gaps_stays_in_place_and_goes_with_its_step(page):
@@ -334,9 +335,15 @@ def test_the_tools_fit_a_phone_and_work(phone, site, tmp_path):
 def test_arrow_keys_reach_the_prompts_and_a_phrase_is_quoted(page):
     page.click("#show-tools")
     page.check("#prompting")
-    page.fill("#q", 'a "traffic li')
-    expect(page.locator("#prompts button").first).to_have_text("traffic light")
+    page.fill("#q", "a zeb")
+    expect(page.locator("#prompts img")).to_have_count(3)
+    # Only a catalog with objects offers phrases.
+    offered = [{"word": word, "insert": insert, "hits": []} for word, insert in PROMPTS.items()]
+    page.route("**/api/prompts*", lambda route: route.fulfill(json=offered))
+    page.fill("#q", "a tra")
+    expect(page.locator("#prompts button")).to_have_text(list(PROMPTS))
     page.press("#q", "ArrowDown")
+    page.keyboard.press("ArrowRight")
     page.keyboard.press("Enter")
     expect(page.locator("#q")).to_have_value('a "traffic light"')
     assert clips_shown(page)
