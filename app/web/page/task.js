@@ -5,6 +5,7 @@ import { $ } from "./dom.js";
 import { change, state } from "./state.js";
 
 const UNKNOWN_TASK = 400;
+const DOUBLE_CLICK_MS = 1000; // not every double click is reported as one
 const submitting = new Set();
 
 export const openTaskId = () => (state.task?.open ? state.task.task_id : null);
@@ -20,7 +21,7 @@ export async function submit({ video_id, clip }) {
   submitting.add(key);
   change({ play: "" });
   await update((path) => post(`${path}/submissions`, { video_id, clip }));
-  submitting.delete(key);
+  setTimeout(() => submitting.delete(key), DOUBLE_CLICK_MS);
   $("task").scrollIntoView({ block: "end" });
 }
 
