@@ -12,7 +12,7 @@ MIDDLE = 0.25  # how far from half-way the middle picture may be
 WORST_MIX = 0.2
 WORST_SPLIT = 0.12
 STRAIGHT = 1.25  # the way through a middle picture, as a multiple of the direct one
-LEAST_DRIFT = 2  # in levels
+LEAST_DRIFT = 2.5  # in levels
 UNEXPLAINED = 0.75  # the share of a change that no motion accounts for
 KINDS = ("dissolve", "wipe")
 # For each kind: of `signs_of`, and a constant. `benchmarks/shots.py WORK fit` gives them.

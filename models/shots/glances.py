@@ -10,7 +10,7 @@ HEIGHT = 18
 WIDTH = 32
 BLOCK = (6, 8)
 REACH = (2, 4)  # how far a block may move, down and across
-PAIRS_AT_ONCE = 32  # so that they stay in the cache
+PAIRS_AT_ONCE = 48  # so that they stay in the cache
 BLACK = 20  # in levels
 NOISE = 8
 
@@ -49,8 +49,8 @@ def changed_share(a: np.ndarray, b: np.ndarray) -> np.ndarray:
 
 def unlikeness(a: np.ndarray, b: np.ndarray) -> np.ndarray:
     """(pairs, 4) signs that two glances are of different shots. Each forgives something else."""
-    moved = block_changes(a, b).min(axis=1)
-    relit = block_changes(_evenly_lit(a), _evenly_lit(b))
+    as_they_are, relit = np.split(block_changes(*(np.concatenate([each, _evenly_lit(each)]) for each in (a, b))), 2)
+    moved = as_they_are.min(axis=1)
     levels_a, levels_b = (np.sort(glances.reshape(-1, 3, HEIGHT * WIDTH)) for glances in (a, b))
     signs = [
         moved.mean(axis=1) + 0.5,  # motion

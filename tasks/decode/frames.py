@@ -21,7 +21,7 @@ Timed = tuple[float, VideoFrame]
 
 # Leaving out frames that nothing refers to can be switched on and off mid-stream in these.
 SKIPS_SAFELY = {"h264", "hevc", "mpeg2video", "mpeg1video"}
-SKIMMING_THREADS = 4
+SKIMMING_THREADS = 8  # more than the cores, as the frames that are skipped leave many of them idle
 NO_FRAME = "not one of its frames can be decoded; copy it again"
 
 

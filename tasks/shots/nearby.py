@@ -16,7 +16,7 @@ from reelmill.tasks.shots.glancing import Glancer, glances_of, rate_of
 from reelmill.tasks.shots.pieces import Shot, Span
 
 EDGE_S = 0.3
-MARGIN_S = 1.5
+MARGIN_S = 1
 LONGEST_S = 30  # of a longer span, only the ends are read
 
 
@@ -60,9 +60,9 @@ def shots_of(reader: SpanReader, stretch: Stretch[Any], duration_s: float) -> li
     start_s, end_s = stretch.times[[0, -1]].tolist()
     edge = max(3, round(EDGE_S * rate_of(stretch.times)))
     if start_s > 0 and may_be_blending(stretch.glances[:edge]):
-        stretch = _joined(_glanced(reader, max(start_s - MARGIN_S, 0), start_s), stretch)
+        stretch = joined(_glanced(reader, max(start_s - MARGIN_S, 0), start_s), stretch)
     if end_s < duration_s and may_be_blending(stretch.glances[-edge:]):
-        stretch = _joined(stretch, _glanced(reader, end_s, min(end_s + MARGIN_S, duration_s)))
+        stretch = joined(stretch, _glanced(reader, end_s, min(end_s + MARGIN_S, duration_s)))
     return stretch.shots()
 
 
@@ -87,8 +87,8 @@ def _glanced(reader: SpanReader, start_s: float, end_s: float) -> Stretch[Any]:
     return read_stretch(reader, (start_s, end_s), lambda *_: None)
 
 
-def _joined(first: Stretch[Any], second: Stretch[Any]) -> Stretch[Any]:
+def joined[T](first: Stretch[T], second: Stretch[T]) -> Stretch[T]:
     """The frame on screen where they meet may be in both."""
-    own = np.count_nonzero(first.times[:-1] < second.times[0])
+    own = int(first.times[:-1].searchsorted(second.times[0]))
     times = np.concatenate([first.times[:own], second.times])
-    return Stretch(times, np.concatenate([first.glances[:own], second.glances]), [])
+    return Stretch(times, np.concatenate([first.glances[:own], second.glances]), first.pictures[:own] + second.pictures)

@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,7 @@ from reelmill.tasks.decode.frames import PyAvVideo, Timed
 from reelmill.tasks.decode.timeline import Timeline
 from reelmill.tasks.shots.glancing import Glancer, glances_of, rate_of
 
-GLANCES_AT_ONCE = 4096
+GLANCES_AT_ONCE = 1024
 OVERLAP_S = 10  # more than the longest transition, with what is looked at around it
 SURGE = 1.6
 ANCHORS_BEFORE = 5
@@ -68,7 +69,7 @@ def _transitions(frames: Iterable[Timed], times: np.ndarray) -> Iterator[Transit
     overlap = OVERLAP_S * rate
     samples: dict[int, np.ndarray] = {}
     settled = -1.0  # transitions that start up to this frame have been given
-    for batch in itertools.chain(itertools.batched(_sampled(frames, times), GLANCES_AT_ONCE), [()]):
+    for batch in _read_ahead(itertools.batched(_sampled(frames, times), GLANCES_AT_ONCE)):
         samples.update(batch)
         if len(batch) == GLANCES_AT_ONCE or (samples and not batch):
             numbers = np.array(sorted(samples))
@@ -79,6 +80,16 @@ def _transitions(frames: Iterable[Timed], times: np.ndarray) -> Iterator[Transit
                     yield each
             settled = max(settled, until - overlap / 2)
             samples = {number: sample for number, sample in samples.items() if number > settled - overlap}
+
+
+def _read_ahead[T](batches: Iterator[tuple[T, ...]]) -> Iterator[tuple[T, ...]]:
+    """The next is decoded while one is judged. The last is empty."""
+    with ThreadPoolExecutor(1) as pool:
+        coming = pool.submit(next, batches, ())
+        while batch := coming.result():
+            coming = pool.submit(next, batches, ())
+            yield batch
+    yield ()
 
 
 def _looked_at_closely(video: PyAvVideo, times: np.ndarray, unsure: Sequence[Transition]) -> Iterator[Transition]:

@@ -11,7 +11,7 @@ from av.video.frame import VideoFrame
 from reelmill.models import backdrops
 from reelmill.tasks.decode.clips import palette
 from reelmill.tasks.decode.seeking import SpanReader
-from reelmill.tasks.shots.nearby import Stretch, read_stretch, shots_of
+from reelmill.tasks.shots.nearby import Stretch, joined, read_stretch, shots_of
 from reelmill.tasks.shots.pieces import HAIR_S, Span, distance, pieces_of
 from reelmill.tasks.thumbnails.selection import Exit, Run, Selection
 
@@ -43,23 +43,29 @@ class Trimmer:
 
     def pieces(self, selection: Selection, run: Run) -> list[Piece]:
         """Some are brief, if their shot is."""
-        start_s, end_s = run.span
-        pieces = self._trimmed(selection, run, run.span)
-        wider = max(start_s - SHORTEST_S, selection.segment[0]), min(end_s + SHORTEST_S, selection.segment[1])
-        return self._trimmed(selection, run, wider) if any(piece.is_brief for piece in pieces) else pieces
-
-    def _trimmed(self, selection: Selection, run: Run, read: Span) -> list[Piece]:
-        stretch = self._read(read)
+        stretch = self._read(run.span)
         shots = selection.shots or shots_of(self._reader, stretch, self._duration_s)
-        rooms = pieces_of(read, [], shots)
         pieces = []
         for start_s, end_s in pieces_of(run.span, run.seen_s, shots):
-            room = min(rooms, key=partial(distance, time_s=start_s))
             first_s, last_s = np.clip([min(run.seen_s), max(run.seen_s)], start_s, end_s).tolist()
-            low_s = self._subject_ends(stretch, run.before, first_s, room[0])
-            high_s = self._subject_ends(stretch, run.after, last_s, room[1])
-            span = _lengthened((max(start_s, low_s), min(end_s, high_s)), (low_s, high_s))
-            pieces.append(self._piece(stretch, _lengthened(span, room)))
+            low_s = self._subject_ends(stretch, run.before, first_s, start_s)
+            high_s = self._subject_ends(stretch, run.after, last_s, end_s)
+            lacking_s = SHORTEST_S - (high_s - low_s)
+            if lacking_s <= HAIR_S:
+                pieces.append(self._piece(stretch, (low_s, high_s)))
+                continue
+            # Where the clips end, and neither the shot nor the subject does, there may be more of both.
+            from_s = max(low_s - lacking_s, selection.segment[0]) if low_s <= run.span[0] + HAIR_S else start_s
+            until_s = min(high_s + lacking_s, selection.segment[1]) if high_s >= run.span[1] - HAIR_S else end_s
+            wider = stretch
+            if from_s < run.span[0]:
+                wider = joined(self._read((from_s, run.span[0])), wider)
+            if until_s > run.span[1]:
+                wider = joined(wider, self._read((run.span[1], until_s)))
+            rooms = pieces_of((from_s, until_s), [], selection.shots or wider.shots())
+            room = min(rooms, key=partial(distance, time_s=start_s))
+            with_subject = (low_s if low_s > start_s else room[0], high_s if high_s < end_s else room[1])
+            pieces.append(self._piece(wider, _lengthened(_lengthened((low_s, high_s), with_subject), room)))
         return pieces
 
     def _subject_ends(self, stretch: Stretch[VideoFrame], way_out: Exit | None, from_s: float, until_s: float) -> float:
