@@ -4,8 +4,11 @@ import math
 
 import numpy as np
 
+from reelmill.models.vectors import evenly
+
 SAME_SET_LEVELS = 12  # in the typical cell
 EXPOSURE_LEVELS = 45  # that a camera may add or take by itself
+MOST_SETS = 64
 BUSIER = 1.15
 LEAST_GAIN = 1  # in levels
 IDLE_SHARE = 0.25  # of the way from the emptiest picture to the busiest
@@ -23,15 +26,18 @@ def same_set(colours: np.ndarray, one: np.ndarray) -> np.ndarray:
 def idle(colours: np.ndarray) -> np.ndarray:
     """The pictures that show an empty set, in which others show something."""
     details = detail(colours)
-    left = np.argsort(details, kind="stable")
     is_idle = np.zeros(len(colours), bool)
-    while len(left):
-        belongs = same_set(colours[left], colours[left[0]]) | (left == left[0])
-        own = left[belongs]
-        emptiest, busiest = details[own[[0, -1]]]
-        if busiest > BUSIER * emptiest + LEAST_GAIN:
-            is_idle[own] = details[own] < emptiest + IDLE_SHARE * (busiest - emptiest)
-        left = left[~belongs]
+    is_left = np.ones(len(colours), bool)
+    sample = evenly(np.arange(len(colours)), MOST_SETS)  # a set that is held for long is among these
+    for first in sample[details[sample].argsort(kind="stable")].tolist():
+        if is_left[first]:
+            left = np.flatnonzero(is_left)
+            own = left[same_set(colours[left], colours[first]) | (left == first)]
+            is_left[own] = False
+            emptiest = details[own].min()
+            busiest = details[own].max()
+            if busiest > BUSIER * emptiest + LEAST_GAIN:
+                is_idle[own] = details[own] < emptiest + IDLE_SHARE * (busiest - emptiest)
     return is_idle
 
 

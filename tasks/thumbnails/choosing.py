@@ -78,7 +78,7 @@ class Chooser:
             sentence = sentence.astype(np.float32)
             merits = self.worth(sequence, sentence)
             odds = self.odds(sequence, sentence)
-            matched = bool(sentence.any()) and (zero_shot.has_match(merits[fit]) if self.space else None)
+            matched = bool(sentence.any()) and (self.space.has_match(merits[fit]) if self.space else None)
         if sentence is None or matched is False:
             ranked = zero_shot.representative(vectors, fit & ~_idle(sequence, fit), self.most)
             return Choice(sorted(self._distinct(sequence, vectors, ranked, reach=0)), matched, None)

@@ -23,6 +23,14 @@ class JointSpace:
     def scale(self) -> float:
         return spaces.cosine_scale(self.store, self.settings)
 
+    def has_match(self, merits: np.ndarray) -> bool | None:
+        """None in a space that was learnt from nothing, where no level of merit is known to mean a match."""
+        is_learnt = (
+            self.settings.is_trained
+            and not spaces.trained(self.store, spaces.identity_of(self.settings))[1].keeps_scale
+        )
+        return None if is_learnt else zero_shot.has_match(merits)
+
     def cosines(self, vectors: np.ndarray, sentence: np.ndarray) -> np.ndarray:
         """Spread as SigLIP's are."""
         return np.asarray(vectors @ sentence / self.scale)

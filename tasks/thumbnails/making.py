@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
+from reelmill.data_catalog.constants import CLIP_SECONDS
 from reelmill.data_catalog.filters import has_encoder, only
 from reelmill.data_catalog.schemas import COLOUR_BYTES
 from reelmill.data_catalog.store import Store
@@ -57,7 +58,8 @@ class Maker:
         videos = only(store.read("videos"), "video_id", [subject.video_id])
         self._shard, self._duration_s, count = (videos[key][0].as_py() for key in ("shard", "duration_s", "clips"))
         under = picks.clips_under(subject.start_s, subject.end_s, self._duration_s, count)
-        self._seen_s = keyframe_times(store, self._shard, subject.video_id)[under]
+        times = keyframe_times(store, self._shard, subject.video_id)
+        self._seen_s = times[under] if len(times) else under * CLIP_SECONDS  # imported features have no keyframes
         self._sentence = sentence
         self._colours = np.zeros((len(under), COLOUR_BYTES), np.uint8)
         self._worth = np.zeros(len(under))

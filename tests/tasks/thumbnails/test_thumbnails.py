@@ -6,7 +6,8 @@ from support.media import colour, ffmpeg, main_colour, needs_ffmpeg, write_video
 from support.tables import read
 
 import reelmill
-from reelmill.models import zero_shot
+from reelmill.data_catalog.encoder_settings import EncoderSettings
+from reelmill.models import backdrops, zero_shot
 from reelmill.tasks.ingest.shots import mark_shots
 from reelmill.tasks.thumbnails.choosing import Chooser, ClipSequence
 from reelmill.tasks.thumbnails.joint_space import JointSpace
@@ -25,7 +26,7 @@ def choice(vectors, severity, sentence, colours=None):
     """A clip's colours are a grid, or one grey level."""
     colours = np.array(np.arange(len(vectors)) * 10 + 1 if colours is None else colours, np.uint8)
     colours = colours.reshape(len(vectors), -1) * np.ones(192, np.uint8)
-    return Chooser("", "", [], None, 5, Space(None, None)).choose(
+    return Chooser("", "", [], None, 5, Space(None, EncoderSettings())).choose(
         ClipSequence(vectors, np.array(severity), colours), sentence
     )
 
@@ -97,6 +98,11 @@ def test_without_a_sentence_something_happening_is_shown_and_not_the_empty_set()
     vectors, directions = scenes(7, 0, 0)
     vectors[[2, 5]] = 0.9 * directions[0] + 0.44 * directions[1:]
     assert choose(vectors, np.zeros(7), None, road(0, 0, 10, 0, 0, 42, 0)) == [2, 5]
+
+
+def test_the_empty_set_is_known_throughout_a_long_recording_with_one_event():
+    colours = np.repeat(road(0, 27).reshape(2, -1), [5000, 1], axis=0).astype(np.uint8)
+    assert np.flatnonzero(~backdrops.idle(colours)).tolist() == [5000]
 
 
 def test_a_fixed_camera_shows_its_subject_and_not_the_empty_set_around_it():
