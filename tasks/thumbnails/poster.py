@@ -39,8 +39,9 @@ def candidates(
         pieces = Trimmer(reader, duration_s, rate, paint).pieces(selection, run)
     piece = min(pieces, key=lambda piece: distance(piece.span, run.seen_s[0]))
     edge = min(int(EDGE_S * rate + 0.5), (len(piece.pictures) - 1) // 2)
-    times = np.linspace(*piece.span, 2 * len(piece.pictures) + 1)[1::2]
-    frames = list(zip(times.tolist(), piece.pictures, strict=True))[edge : len(times) - edge]
+    start_s, end_s = piece.span
+    times = [start_s + (end_s - start_s) * (n + 0.5) / len(piece.pictures) for n in range(len(piece.pictures))]
+    frames = list(zip(times, piece.pictures, strict=True))[edge : len(times) - edge]
     distinct = {id(frame): (time_s, Image.fromarray(frame.to_ndarray())) for time_s, frame in reversed(frames)}
     timed = sorted(distinct.values(), key=lambda each: each[0])
     quality = _quality([picture for _, picture in timed])

@@ -62,6 +62,21 @@ def test_a_catalog_stored_in_format_1_opens_whole(tmp_path, folder, prefect_serv
     assert read(folder, "videos").fps.isna().tolist() == [True, True, False]
 
 
+def test_a_catalog_stored_in_format_2_keeps_its_vectors_and_previews(folder, tmp_path, prefect_server):
+    """Nor write this fixture again."""
+    shutil.copytree(Path(__file__).with_name("format-2"), folder)
+    catalog = reelmill.Catalog(folder)
+    (features,) = folder.glob("features/*/*.parquet")
+    vectors = features.read_bytes()
+    files = set(folder.glob("previews/*/*"))
+    assert catalog.search("a test pattern duration:1..9", by="video")[0]["path"] == "/srv/videos/pattern.mp4"
+    (recipe := tmp_path / "posters.yaml").write_text("previews: {format: jpg}")
+    assert catalog.run(recipe=recipe)["processed"] == 0
+    assert (catalog.verify()["ok"], catalog.status()["videos"], catalog.status()["format_version"]) == (True, 2, 3)
+    assert (features.read_bytes(), set(folder.glob("previews/*/*"))) == (vectors, files)
+    assert sorted(read(folder, "thumbnails").sentence) == ["", "a red screen"]
+
+
 def test_a_format_1_catalog_with_looks_logs_and_an_older_index_opens_whole(folder):
     """Never write this fixture again either."""
     shutil.copytree(Path(__file__).with_name("format-1-logs"), folder)
