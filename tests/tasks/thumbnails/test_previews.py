@@ -133,9 +133,12 @@ def test_a_preview_does_not_start_with_the_end_of_the_colour_bars(tmp_path):
         "mandelbrot=size=160x90",
     ]
     ffmpeg(*leader, "-filter_complex", "concat", "-t", 2, "-pix_fmt", "yuv420p", tmp_path / "a.mp4")
-    with av.open(io.BytesIO(preview(tmp_path / "a.mp4", 2, Run((0, 2), [1.5]))[0])) as video:
-        first, *_, last = (frame.to_ndarray(format="rgb24").astype(int) for frame in video.decode())
-    assert np.abs(first - last).mean() < 25
+    data, pieces = preview(tmp_path / "a.mp4", 2, Run((0, 2), [1.5]))
+    after_the_bars = ffmpeg("-ss", 1, "-i", tmp_path / "a.mp4", "-frames", 1, "-f", "image2", "-c", "png", "-")
+    with av.open(io.BytesIO(data)) as video:
+        first = next(video.decode()).to_ndarray(format="rgb24").astype(int)
+    assert pieces == [(1, 2)]
+    assert np.abs(first - pixels(after_the_bars)).mean() < 12
 
 
 @needs_ffmpeg
