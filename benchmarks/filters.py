@@ -1,14 +1,11 @@
 """Filters on metadata beside LanceDB's prefilter: python benchmarks/filters.py WORK [build engine peer]"""
 
-import argparse
 import time
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-from measure import describe_machine
-from search import RECALL, RECALL_AT, TOP, Bench, best_of
+from search import RECALL, RECALL_AT, TOP, Bench, best_of, main
 
 from reelmill.data_catalog.run_options import RunOptions
 from reelmill.data_catalog.runs import RunSummary
@@ -126,13 +123,4 @@ class Filters(Bench):
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("work", type=Path)
-    parser.add_argument("stages", nargs="*", default=["build", "engine", "peer"])
-    parser.add_argument("--clips", type=int, default=1_150_000)
-    arguments = parser.parse_args()
-    arguments.work.mkdir(parents=True, exist_ok=True)
-    describe_machine()
-    bench = Filters(arguments.work.absolute(), arguments.clips)
-    for stage in arguments.stages:
-        getattr(bench, stage)()
+    main(__doc__, Filters, ["build", "engine", "peer"])

@@ -190,14 +190,18 @@ def best_of(scores: np.ndarray) -> np.ndarray:
     return np.argpartition(-scores, RECALL_AT)[:RECALL_AT]
 
 
-if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
+def main(description, kind, stages):
+    parser = argparse.ArgumentParser(description=description)
     parser.add_argument("work", type=Path)
-    parser.add_argument("stages", nargs="*", default=["build", "engine", "peers", "http", "growth"])
+    parser.add_argument("stages", nargs="*", default=stages)
     parser.add_argument("--clips", type=int, default=1_150_000)
     arguments = parser.parse_args()
     arguments.work.mkdir(parents=True, exist_ok=True)
     describe_machine()
-    bench = Bench(arguments.work.absolute(), arguments.clips)
+    bench = kind(arguments.work.absolute(), arguments.clips)
     for stage in arguments.stages:
         getattr(bench, stage)()
+
+
+if __name__ == "__main__":
+    main(__doc__, Bench, ["build", "engine", "peers", "http", "growth"])

@@ -7,7 +7,7 @@ import numpy as np
 from reelmill.models.vectors import evenly
 
 SAME_SET_LEVELS = 12  # in the typical cell
-EXPOSURE_LEVELS = 45  # that a camera may add or take by itself
+EXPOSURE_LEVELS = 45
 MOST_SETS = 64
 BUSIER = 1.15
 LEAST_GAIN = 1  # in levels
@@ -15,11 +15,16 @@ IDLE_SHARE = 0.25  # of the way from the emptiest picture to the busiest
 PRESENT_SHARE = 0.3
 
 
+def exposure_of(changes: np.ndarray) -> np.ndarray:
+    """(..., cells) -> (..., 1): the part of these changes that a camera may have made by itself."""
+    typical: np.ndarray = np.median(changes, axis=-1, keepdims=True)
+    return typical.clip(-EXPOSURE_LEVELS, EXPOSURE_LEVELS)
+
+
 def same_set(colours: np.ndarray, one: np.ndarray) -> np.ndarray:
     """For (pictures, cells) and (cells,). Imported features have no colours, and so no set."""
     changes = colours.astype(np.int16) - one
-    exposure = np.median(changes, axis=-1, keepdims=True).clip(-EXPOSURE_LEVELS, EXPOSURE_LEVELS)
-    is_close = np.abs(changes - exposure) <= SAME_SET_LEVELS
+    is_close = np.abs(changes - exposure_of(changes)) <= SAME_SET_LEVELS
     return np.asarray(one.any() & (is_close.mean(axis=-1) > 0.5))
 
 

@@ -5,6 +5,8 @@ The weights are a conditional logit's, fitted on stitched videos of MSR-VTT's fi
 
 import numpy as np
 
+from reelmill.models.expected_f1 import as_chances
+
 LONGEST = 5  # clips
 # A cut between two clips: by the likest pair of vectors across it, and by the colours that change least.
 CUT_LIKENESS = -20
@@ -84,4 +86,4 @@ def _cuts(likeness: np.ndarray, colours: np.ndarray) -> np.ndarray:
     changes = abs(colours[1:].astype(np.int16) - colours[:-1])
     changes.sort(axis=1)
     steadiest = np.log1p(changes[:, colours.shape[1] * 15 // 100]) if colours.any() else UNKNOWN_COLOURS
-    return np.asarray((1 + np.tanh((CUT_LIKENESS * across + CUT_COLOURS * steadiest + CUT_BIAS) / 2)) / 2)
+    return as_chances(CUT_LIKENESS * across + CUT_COLOURS * steadiest + CUT_BIAS)

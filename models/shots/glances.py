@@ -4,7 +4,7 @@ import itertools
 
 import numpy as np
 
-from reelmill.models.backdrops import EXPOSURE_LEVELS
+from reelmill.models.backdrops import exposure_of
 
 HEIGHT = 18
 WIDTH = 32
@@ -42,7 +42,7 @@ def block_changes(a: np.ndarray, b: np.ndarray) -> np.ndarray:
 def changed_share(a: np.ndarray, b: np.ndarray) -> np.ndarray:
     """Of the picture, apart from black bars and a change of exposure."""
     apart = (a - b).reshape(len(a), 3, HEIGHT * WIDTH)
-    apart[:, 0] -= np.median(apart[:, 0], axis=1, keepdims=True).clip(-EXPOSURE_LEVELS, EXPOSURE_LEVELS)
+    apart[:, 0] -= exposure_of(apart[:, 0])
     is_lit = np.maximum(a[:, 0], b[:, 0]).reshape(len(a), HEIGHT * WIDTH) > BLACK
     return np.asarray(((np.abs(apart).sum(axis=1) > NOISE) & is_lit).sum(axis=1) / (is_lit.sum(axis=1) + 1))
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from reelmill.models.backdrops import EXPOSURE_LEVELS
+from reelmill.models.backdrops import exposure_of
 from reelmill.models.ranking.colour import GRID
 
 # A cut changes the typical cell by this many 8-bit levels, plus this share of the pictures' own variation.
@@ -26,8 +26,8 @@ def mark_shots(palettes: Sequence[bytes], vectors: np.ndarray) -> np.ndarray:
 
 
 def _colour_change(cells: np.ndarray) -> np.ndarray:
-    exposure = np.median((cells[1:] - cells[:-1]).reshape(-1, GRID * GRID * 3), axis=1)
-    exposure = exposure.clip(-EXPOSURE_LEVELS, EXPOSURE_LEVELS).astype(np.int16)[:, None, None, None]
+    changes = (cells[1:] - cells[:-1]).reshape(-1, GRID * GRID * 3)
+    exposure = exposure_of(changes).astype(np.int16)[..., None, None]
     change = np.minimum(_typical_change(cells[:-1], cells[1:]), _typical_change(cells[:-1] + exposure, cells[1:]))
     # The share lets a dark film cut as readily as a bright one.
     variation = np.abs(cells - cells.mean(axis=(1, 2), keepdims=True)).mean(axis=(1, 2, 3))

@@ -144,9 +144,12 @@ class Maker:
         beside = clip + step
         if 0 <= beside < len(self._worth) and self._worth[beside] < self._worth[clip]:
             pair = self._colours[[clip, beside]]
-            is_idle = backdrops.idle(self._colours)
-            return Exit(*pair) if is_idle[clip] != is_idle[beside] and backdrops.same_set(*pair) else None
+            return Exit(*pair) if self._is_idle[clip] != self._is_idle[beside] and backdrops.same_set(*pair) else None
         return None
+
+    @cached_property
+    def _is_idle(self) -> np.ndarray:
+        return backdrops.idle(self._colours)
 
     def _spans(self, clips: Sequence[int]) -> list[Span]:
         return picks.spans_of(self._subject, clips, self._duration_s)
