@@ -62,7 +62,11 @@ def peers(work: Path) -> float:
     paths = sorted(videos.iterdir())
     shutil.rmtree(out := work / "out", ignore_errors=True)
     precision = "bf16" if "avx512_bf16" in Path("/proc/cpuinfo").read_text() else "fp32"
-    whisper = [work / "peer" / "bin" / "python", PEERS / "faster_whisper_loop.py", converted_for_the_peer(work / "model")]
+    whisper = [
+        work / "peer" / "bin" / "python",
+        PEERS / "faster_whisper_loop.py",
+        converted_for_the_peer(work / "model"),
+    ]
     shots = [os.environ.get("SCENEDETECT_PYTHON", sys.executable), PEERS / "scene_detect.py"]
     commands = {
         f"decord and transformers, {precision}": [[sys.executable, PEERS / "decord_loop.py", videos, out, precision]],

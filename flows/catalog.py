@@ -10,6 +10,7 @@ from reelmill.data_catalog.runs import RunSummary
 from reelmill.data_catalog.writer import open_writer
 from reelmill.flows.runtime.deployed import lasting_store
 from reelmill.flows.runtime.dispatch import extract, on_demand
+from reelmill.flows.runtime.early_steps import EarlySteps
 from reelmill.flows.runtime.progress import current_progress
 from reelmill.flows.runtime.reporting import reported
 from reelmill.flows.runtime.step_dispatch import choose_thumbnails, run_steps
@@ -43,7 +44,8 @@ def catalog_flow(sources: list[str], catalog: str = "catalog", **options: Any) -
         if len(older_videos(store, recheck=given.recheck)):
             stage("headers", read_headers, writer, survey, recipe.limits, summary, recheck=given.recheck)
         plan = stage("plan", prepare, writer, survey, recipe, given, summary)
-        stage("extract", extract, writer, plan, recipe, cluster, stage)
+        early = EarlySteps(stack, writer, survey, recipe, summary)
+        stage("extract", extract, writer, plan, recipe, cluster, stage, early)
         stage("reconcile", reconcile, writer, survey, plan, given, summary)
         if recipe.trains and not given.model:
             recipe = stage("train", train_models, writer, recipe, cluster, summary)
@@ -53,7 +55,7 @@ def catalog_flow(sources: list[str], catalog: str = "catalog", **options: Any) -
         stage("go live", go_live, writer, recipe, results, summary, accept_losses=given.accept_losses)
         stage("thumbnails", choose_thumbnails, writer, cluster, summary)
         if may_have_work(store):
-            stage("steps", run_steps, writer, cluster, summary, (file.path for file in survey.at_hand()))
+            stage("steps", run_steps, writer, cluster, summary, survey.at_hand(), early.handover)
         if has_unindexed_words(store):
             stage("words", build_word_index, writer)
         if given.prune:

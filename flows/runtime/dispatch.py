@@ -14,6 +14,7 @@ from reelmill.data_catalog.tally import Tally, start_tally
 from reelmill.data_catalog.writer import Writer
 from reelmill.flows.runtime import worker
 from reelmill.flows.runtime.cluster import FEEDING_SHARE, Cluster, Submission, connect
+from reelmill.flows.runtime.early_steps import EarlySteps
 from reelmill.flows.runtime.interrupt import polling_for_signals
 from reelmill.flows.runtime.progress import Progress
 from reelmill.flows.runtime.stages import Stages, as_task
@@ -47,7 +48,9 @@ def on_demand(
     return connected
 
 
-def extract(writer: Writer, plan: Plan, recipe: Recipe, cluster: LazyCluster, stages: Stages) -> None:
+def extract(
+    writer: Writer, plan: Plan, recipe: Recipe, cluster: LazyCluster, stages: Stages, early: EarlySteps
+) -> None:
     summary = stages.progress.summary
 
     def commit_as_task(outcomes: Sequence[Extracted | Duplicate | Rejected]) -> list[Outcome]:
@@ -66,15 +69,20 @@ def extract(writer: Writer, plan: Plan, recipe: Recipe, cluster: LazyCluster, st
         if job.file.path in taken:
             buffer.take(Pending(job.file, "claimed", "another run is working on it", is_fault=False))
     if jobs := [job for job in plan.jobs if job.file.path not in taken]:
-        config = ExtractConfig(writer.store.url, recipe, plan.encoders, writer.scratch, cluster().gpu)
+        config = ExtractConfig(writer.store.url, recipe, plan.encoders, writer.scratch, cluster().gpu, early.wanted)
         with polling_for_signals():
-            _extract_all(cluster(), jobs, config, buffer, stages.progress)
+            _extract_all(cluster(), jobs, config, buffer, stages.progress, early)
     buffer.commit()
     buffer.judge(recipe.limits, is_empty=not len(writer.store.read("videos")))
 
 
 def _extract_all(
-    cluster: Cluster, jobs: list[Job], config: ExtractConfig, buffer: CommitBuffer, progress: Progress
+    cluster: Cluster,
+    jobs: list[Job],
+    config: ExtractConfig,
+    buffer: CommitBuffer,
+    progress: Progress,
+    early: EarlySteps,
 ) -> None:
     # A file's length is not known until it is opened, and a large one may be long or only have a high bit rate.
     tally = start_tally("videos", {job.file.path: math.sqrt(job.file.size) for job in jobs})
@@ -86,7 +94,7 @@ def _extract_all(
 
     cluster.client.subscribe_topic(config.scratch, lambda event: hear(*event[1]))
     try:
-        _extract_jobs(cluster, deque(jobs), config, buffer, tally)
+        _extract_jobs(cluster, deque(jobs), config, buffer, tally, early)
     except BaseException:
         with suppress(Exception):  # keep what is finished, and report what ended the run
             buffer.commit()
@@ -95,11 +103,11 @@ def _extract_all(
     # Their originals were rejected or are pending, so each copy must speak for itself.
     orphans = deque(Job(copy.file, may_be_known=False) for copy in buffer.early_copies)
     buffer.early_copies = []
-    _extract_jobs(cluster, orphans, config, buffer, tally)
+    _extract_jobs(cluster, orphans, config, buffer, tally, early)
 
 
 def _extract_jobs(
-    cluster: Cluster, waiting: deque[Job], config: ExtractConfig, buffer: CommitBuffer, tally: Tally
+    cluster: Cluster, waiting: deque[Job], config: ExtractConfig, buffer: CommitBuffer, tally: Tally, early: EarlySteps
 ) -> None:
     def lose(job: Job) -> None:
         tally.close(job.file.path)
@@ -109,7 +117,7 @@ def _extract_jobs(
         batch = _next_batch(waiting, max(1, cluster.slots()))
         return Submission(worker.extract, batch, {"config": config}, FEEDING_SHARE, on_lost=lose) if batch else None
 
-    for results in cluster.keep_busy(next_submission):
+    for results in early.keep_busy(cluster, next_submission, waiting, buffer.commit):
         for result in results:
             waiting.extendleft(reversed(result.not_started))
             buffer.note(result.notes)

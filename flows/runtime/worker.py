@@ -4,7 +4,8 @@ import logging
 import os
 import time
 from collections.abc import Callable
-from dataclasses import replace
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, cast
 
@@ -14,9 +15,11 @@ from prefect import Task
 from reelmill.data_catalog.model_store import Card
 from reelmill.data_catalog.recipe import Recipe
 from reelmill.data_catalog.store import open_store
+from reelmill.flows.runtime import shelves
 from reelmill.flows.runtime.stages import uncached_task
 from reelmill.models.runtime import devices
 from reelmill.tasks.ingest.extract import BatchResult, ExtractConfig, WorkerContext, extract_batch
+from reelmill.tasks.ingest.kept import Kept
 from reelmill.tasks.ingest.plan import Job
 from reelmill.tasks.steps import work
 from reelmill.tasks.steps.finished import StepJob
@@ -44,7 +47,8 @@ def _extract(batch: Opaque[list[Job]], config: ExtractConfig) -> BatchResult:
     def report(path: str, share_done: float, footage_s: float) -> None:
         worker.log_event(config.scratch, [path, share_done, footage_s])
 
-    host = WorkerContext(worker.state.nthreads, report, _cancellation())
+    shelf = config.wanted and shelves.shelf_of(worker, config.catalog, config.scratch)
+    host = WorkerContext(worker.state.nthreads, report, _cancellation(), shelf)
     return _outlasting_gpus(lambda: extract_batch(batch.contents, config, host))
 
 
@@ -52,10 +56,23 @@ def _thumbnails(batch: Opaque[picks.SubjectBatch], catalog: str, recipe: Recipe)
     return picks.pick_batch(open_store(catalog), recipe, batch.contents)
 
 
-def _steps(batch: Opaque[list[StepJob]], config: work.StepConfig, gpu: bool) -> work.StepResults:
+@dataclass(frozen=True)
+class EarlyPicks:
+    batches: list[picks.SubjectBatch]
+    picked: list[picks.Picked]
+
+
+def _early_thumbnails(batch: Opaque[list[picks.SubjectBatch]], catalog: str, recipe: Recipe) -> EarlyPicks:
+    with suppress(Exception):  # it must not end extraction; the stage `thumbnails` meets it again
+        return EarlyPicks(batch.contents, [_thumbnails(Opaque(each), catalog, recipe) for each in batch.contents])
+    return EarlyPicks(batch.contents, [])
+
+
+def _steps(batch: Opaque[list[StepJob]], config: work.StepConfig, gpu: bool, kept: list[Kept]) -> work.StepResults:
     worker = distributed.get_worker()
+    copies = {each.video_id: partial(shelves.borrowed, worker, each) for each in kept}
     with pace_listener.set(lambda *news: worker.log_event(config.scratch + PACE, news)):
-        return _outlasting_gpus(lambda: work.run_steps(batch.contents, config, gpu, _cancellation()))
+        return _outlasting_gpus(lambda: work.run_steps(batch.contents, config, gpu, _cancellation(), copies))
 
 
 def _merge(batch: Opaque[list[work.StepResults]], config: work.StepConfig) -> work.Merged:
@@ -80,6 +97,7 @@ def _name_of_steps(jobs: list[StepJob]) -> str:
 
 extract = _named_task(_extract, lambda jobs: f"extract {_some_files(jobs[0].file.path, len(jobs))}")
 thumbnails = _named_task(_thumbnails, lambda batch: f"thumbnails of shard {batch.shard}")
+early_thumbnails = _named_task(_early_thumbnails, lambda batches: f"thumbnails of shard {batches[0].shard}")
 steps = _named_task(_steps, _name_of_steps)
 merge = _named_task(_merge, lambda results: f"merge the steps' rows of shard {results[0].shard}")
 

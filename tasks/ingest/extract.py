@@ -14,7 +14,7 @@ from reelmill.data_catalog.constants import CLIP_SECONDS, MISREAD
 from reelmill.data_catalog.encoder_settings import EncoderSettings
 from reelmill.data_catalog.errors import SurroundingsError
 from reelmill.data_catalog.filters import only
-from reelmill.data_catalog.location import Folder
+from reelmill.data_catalog.location import Folder, is_url
 from reelmill.data_catalog.recipe import Recipe
 from reelmill.data_catalog.schemas import vector_column
 from reelmill.data_catalog.store import open_store
@@ -27,6 +27,7 @@ from reelmill.tasks.decode.stillness import Novelty
 from reelmill.tasks.ingest import checkpoints
 from reelmill.tasks.ingest.discover import look_again
 from reelmill.tasks.ingest.fetch import content_id, local_copy
+from reelmill.tasks.ingest.kept import Kept, Shelf, Wanted
 from reelmill.tasks.ingest.moves import moved_from
 from reelmill.tasks.ingest.outcomes import Duplicate, Extracted, Outcome, Pending, Rejected
 from reelmill.tasks.ingest.plan import Job, tried_with
@@ -49,6 +50,7 @@ class ExtractConfig:
     encoders: dict[str, EncoderSettings]  # by folder
     scratch: str  # a folder of the catalog, for this run alone
     gpu: bool = False  # the batches go to workers that offer one
+    wanted: Wanted | None = None  # by the steps, for which a new video's download is then kept
 
 
 @dataclass(frozen=True)
@@ -58,6 +60,7 @@ class WorkerContext:
     threads: int = 1
     report: Callable[[str, float, float], None] = lambda path, share_done, footage_s: None
     is_cancelled: Callable[[], bool] = lambda: False
+    shelf: Shelf | None = None
 
 
 @dataclass(frozen=True)
@@ -65,6 +68,7 @@ class BatchResult:
     outcomes: list[Outcome]
     not_started: list[Job]
     notes: list[str]  # on the devices that did the work
+    kept: Sequence[Kept] = ()
 
 
 def load_model(config: ExtractConfig, name: str, host: WorkerContext) -> PictureBatcher:
@@ -87,8 +91,11 @@ def extract_batch(jobs: Sequence[Job], config: ExtractConfig, host: WorkerContex
     outcomes = []
     deadline = time.monotonic() + BATCH_SECONDS
 
+    def has_done_enough() -> bool:
+        return time.monotonic() > deadline or bool(host.shelf and host.shelf.is_full())
+
     def work(_: int) -> None:
-        while waiting and (time.monotonic() < deadline or len(waiting) == len(jobs)) and not host.is_cancelled():
+        while waiting and (len(waiting) == len(jobs) or not has_done_enough()) and not host.is_cancelled():
             try:
                 job = waiting.popleft()
             except IndexError:
@@ -101,7 +108,7 @@ def extract_batch(jobs: Sequence[Job], config: ExtractConfig, host: WorkerContex
         list(pool.map(work, range(decoders)))
     used = {name for outcome in outcomes if isinstance(outcome, Extracted) for name in outcome.made_with}
     notes = [note for name in sorted(used) for note in load_model(config, name, host).notes]
-    return BatchResult(outcomes, list(waiting), notes)
+    return BatchResult(outcomes, list(waiting), notes, host.shelf.kept if host.shelf else ())
 
 
 class _Extraction:
@@ -116,7 +123,9 @@ class _Extraction:
         try:
             self._check_unchanged()
             with local_copy(self._file.path) as path:
-                return self._read(path)
+                outcome = self._read(path)
+                self._keep(outcome, path)
+                return outcome
         except _ChangedError:
             return Pending(self._file, "changed", "it changed during the run", is_fault=False)
         except (ModelError, CancelledError):
@@ -154,6 +163,16 @@ class _Extraction:
         if isinstance(result, Extracted) and result.facts.truncated and recent:
             return Pending(self._file, "arriving", "it is new and ends early, so it may still be arriving", False)
         return replace(result, moved_from=moved)
+
+    def _keep(self, outcome: Outcome, path: str) -> None:
+        """A video that needs only some of the encoders is an old one, which has had its steps."""
+        shelf = self._host.shelf
+        wanted = self._config.wanted
+        if not (shelf and wanted and is_url(self._file.path) and isinstance(outcome, Extracted)):
+            return
+        if wanted.includes(outcome.facts) and outcome.made_with.keys() == self._config.encoders.keys():
+            with suppress(OSError):  # the steps then fetch it again
+                shelf.put(outcome.video_id, path)
 
     def _check_unchanged(self) -> None:
         try:

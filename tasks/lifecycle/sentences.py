@@ -3,9 +3,12 @@
 from collections import defaultdict
 from collections.abc import Collection
 
+import pyarrow as pa
+
 from reelmill.data_catalog.captions import Caption
 from reelmill.data_catalog.runs import RunSummary
 from reelmill.data_catalog.schemas import rows
+from reelmill.data_catalog.store import Store
 from reelmill.data_catalog.writer import Writer
 from reelmill.tasks.lifecycle.following import Places, Row, next_given_at, past_the_end, tied_by_name, with_heirs
 
@@ -38,10 +41,7 @@ def match(writer: Writer, unread_sizes: Collection[int], summary: RunSummary) ->
         if not stored:
             return
         places = Places(store)
-        tied = [places.updated(row) for row in stored if row["video_id"]]
-        tied = _newest(with_heirs(tied, places, unread_sizes, kin="name"))
-        new, unmatched = tied_by_name(store, [row for row in stored if not row["video_id"]], tied, places)
-        matched = [*_newest([*tied, *new]), *(row for row, _ in unmatched)]
+        matched, unmatched = _matched(store, stored, places, unread_sizes)
         if matched != stored:
             writer.put_rows(TABLE, [rows(TABLE, matched)])
     unmatched += past_the_end(matched, places)
@@ -50,6 +50,22 @@ def match(writer: Writer, unread_sizes: Collection[int], summary: RunSummary) ->
         if row["given_at"] == last_given_at:
             summary.unmatched_sentences += 1
             summary.give_example("unmatched_sentences", f"{row['name']}: {problem}", problem)
+
+
+def foreseen(store: Store) -> pa.Table:
+    """The table as `match` would leave it now. A video that is still to come may make a name ambiguous."""
+    stored = store.read_shard(TABLE).to_pylist()
+    return rows(TABLE, stored and _matched(store, stored, Places(store), ())[0])
+
+
+def _matched(
+    store: Store, stored: list[Row], places: Places, unread_sizes: Collection[int]
+) -> tuple[list[Row], list[tuple[Row, str]]]:
+    """Every row, and those that have no video, each with its problem."""
+    tied = [places.updated(row) for row in stored if row["video_id"]]
+    tied = _newest(with_heirs(tied, places, unread_sizes, kin="name"))
+    new, unmatched = tied_by_name(store, [row for row in stored if not row["video_id"]], tied, places)
+    return [*_newest([*tied, *new]), *(row for row, _ in unmatched)], unmatched
 
 
 def _newest(tied: list[Row]) -> list[Row]:

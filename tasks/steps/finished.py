@@ -45,13 +45,15 @@ def marks_of(step: Step, space: EncoderId | None) -> list[str]:
     return [name + ending for name in step.made_with()]
 
 
-def due_videos(store: Store, steps: Sequence[Step], space: EncoderId | None) -> pa.Table:
+def due_videos(store: Store, steps: Sequence[Step], space: EncoderId | None, some: pa.Table | None = None) -> pa.Table:
     """The videos that are new or outdated for any step. The column `due <step>` says whether it is for that one.
 
     Where an older release did not count a video's text tracks, reading them can wait. That is a row marked `backlog`.
+    `some` are rows of `videos`, in place of them all.
     """
-    videos = present(store.read("videos"))
+    videos = present(store.read("videos") if some is None else some)
     finished = store.read("finished")
+    finished = finished if some is None else only(finished, "video_id", some["video_id"])
     has_file = ~among(videos, "decoder", [IMPORTED]).to_numpy()
     outdated: dict[str, np.ndarray] = {}
     able: dict[str, np.ndarray] = {}
@@ -71,7 +73,7 @@ def due_videos(store: Store, steps: Sequence[Step], space: EncoderId | None) -> 
         is_outdated = has_inputs.copy()
         if has_inputs.any():
             current = only(only(finished, "step", [step.name]), "made_with", marks_of(step, space))
-            current = _with_all_files(store, step, current) if step.files else current
+            current = _with_all_files(store, step, current) if step.files and len(current) else current
             is_outdated &= ~among(videos, "video_id", current["video_id"]).to_numpy()
         outdated[step.name] = is_outdated
     due = _with_dependents(steps, outdated, able)

@@ -2,7 +2,7 @@
 
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, suppress
+from contextlib import AbstractContextManager, ExitStack, suppress
 from functools import cache, cached_property, partial
 from typing import TYPE_CHECKING, Any
 
@@ -26,6 +26,8 @@ if TYPE_CHECKING:
 
 SOUND_RATE = 16_000
 
+Borrow = Callable[[], AbstractContextManager[str]]  # the copy that extraction kept; an OSError if it has gone
+
 
 class ShardReader:
     """Opens each of a shard's files once for a batch of videos."""
@@ -43,7 +45,9 @@ class ShardReader:
 
 
 class Inputs(ExitStack):
-    def __init__(self, reader: ShardReader, video: dict[str, Any], needs: Sequence[Need], limits: Limits):
+    def __init__(
+        self, reader: ShardReader, video: dict[str, Any], needs: Sequence[Need], limits: Limits, borrow: Borrow | None
+    ) -> None:
         """`video` is its row of `videos`, and `needs` are those of all its steps."""
         super().__init__()
         self.store = reader.store
@@ -52,6 +56,7 @@ class Inputs(ExitStack):
         self.fresh_rows: dict[str, tuple[Step, pa.Table]] = {}  # by step: not yet in the catalog
         self._reader = reader
         self._limits = limits
+        self._borrow = borrow
         self._frames = {need for need in needs if isinstance(need, Frames)}
         readers = needs.count("source") + len({"sound", "sound_tracks", "text_tracks"} & set(needs))
         self._has_several_readers = readers + bool(self._frames) > 1
@@ -75,12 +80,13 @@ class Inputs(ExitStack):
 
     def decode[T](self, function: Callable[..., T], *arguments: Any) -> T:
         """A lone reader is left to fetch only the parts of a remote file that it seeks to."""
-        path = self.local_path if self._has_several_readers else self._original
-        return from_file(path, self._original, self._limits, function, *arguments)
+        path = self.local_path if self._kept or self._has_several_readers else self._original
+        name = self.video["path"] if self._kept else self._original
+        return from_file(path, name, self._limits, function, *arguments)
 
     @cached_property
     def local_path(self) -> str:
-        return self.enter_context(local_copy(self._original))
+        return self._kept or self.enter_context(local_copy(self._original))
 
     @cached_property
     def stored_files(self) -> set[str]:
@@ -117,6 +123,12 @@ class Inputs(ExitStack):
         targets = {wanted: f"{self._temporary}/frames-{number}" for number, wanted in enumerate(self._frames)}
         self.decode(write_frames, self.video["duration_s"], targets)
         return targets
+
+    @cached_property
+    def _kept(self) -> str | None:
+        with suppress(OSError):
+            return self._borrow and self.enter_context(self._borrow())
+        return None
 
     @cached_property
     def _original(self) -> str:

@@ -3,7 +3,7 @@
 import json
 import uuid
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from functools import partial
@@ -26,7 +26,7 @@ from reelmill.models.runtime.devices import Placement
 from reelmill.tasks.steps.context import StepContext
 from reelmill.tasks.steps.contract import Step, table_of
 from reelmill.tasks.steps.finished import StepJob, marks_of
-from reelmill.tasks.steps.inputs import Inputs, ShardReader
+from reelmill.tasks.steps.inputs import Borrow, Inputs, ShardReader
 from reelmill.tasks.steps.pace import paced_rows
 from reelmill.tasks.steps.registry import make_step, turned_on
 from reelmill.tasks.steps.tables import as_table, but_for, schema_of, stored_rows
@@ -60,6 +60,7 @@ class Made:
 class StepResults:
     shard: str
     video_ids: list[str]
+    tried: set[tuple[str, str]] = field(default_factory=set)  # a step, and a video
     made: list[Made] = field(default_factory=list)
     parts: dict[str, str] = field(default_factory=dict)  # by table: the file that holds its new rows
     problems: list[tuple[str, str]] = field(default_factory=list)  # a step, and why a video must wait for it
@@ -78,7 +79,13 @@ class Merged:
     video_ids: set[str]  # those of `results` that were still in the catalog
 
 
-def run_steps(jobs: Sequence[StepJob], config: StepConfig, gpu: bool, is_cancelled: Callable[[], bool]) -> StepResults:
+def run_steps(
+    jobs: Sequence[StepJob],
+    config: StepConfig,
+    gpu: bool,
+    is_cancelled: Callable[[], bool],
+    kept: Mapping[str, Borrow] = {},
+) -> StepResults:
     store = open_store(config.catalog)
     results = StepResults(jobs[0].video["shard"], [job.video["video_id"] for job in jobs])
     placements = {}
@@ -95,7 +102,7 @@ def run_steps(jobs: Sequence[StepJob], config: StepConfig, gpu: bool, is_cancell
             break
         due = [placements[name] for name in job.steps if name in placements and name not in results.broken]
         needs = [need for placement in due for need in next(iter(placement.models.values())).needs]
-        with Inputs(reader, job.video, needs, config.recipe.limits) as inputs:
+        with Inputs(reader, job.video, needs, config.recipe.limits, kept.get(job.video["video_id"])) as inputs:
             for placement in due:
                 with placement.least_busy() as step:
                     _attempt(step, job, inputs, config, results)
@@ -137,6 +144,7 @@ def merge(results: Sequence[StepResults], config: StepConfig) -> Merged:
 
 def _attempt(step: Step, job: StepJob, inputs: Inputs, config: StepConfig, results: StepResults) -> None:
     path = job.video["path"]
+    results.tried.add((step.name, job.video["video_id"]))
     if lacking := [name for name in config.needed[step.name] if name in job.steps and name not in inputs.fresh_rows]:
         results.problems.append((step.name, f"{path}: it waits for {lacking[0]}"))
         return

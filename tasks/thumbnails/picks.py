@@ -57,10 +57,12 @@ def segment_clips(start_s: float, end_s: float) -> int:
     return max(1, math.ceil((end_s - start_s - 1) / CLIP_SECONDS))
 
 
-def subjects_of(store: Store, videos: pa.Table) -> dict[str, list[Subject]]:
+def subjects_of(store: Store, videos: pa.Table, sentences: pa.Table | None = None) -> dict[str, list[Subject]]:
+    """`sentences` stands in for the table of the given ones."""
+    sentences = store.read("given_sentences") if sentences is None else sentences
     durations = dict(zip(videos["video_id"].to_pylist(), videos["duration_s"].to_pylist(), strict=True))
     given: dict[str, dict[Subject, None]] = defaultdict(dict)
-    for row in only(store.read("given_sentences"), "video_id", videos["video_id"]).to_pylist():
+    for row in only(sentences, "video_id", videos["video_id"]).to_pylist():
         video_id = row["video_id"]
         start_s = row["start_s"] or 0.0
         if start_s < durations[video_id]:

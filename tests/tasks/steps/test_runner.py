@@ -114,7 +114,7 @@ def test_steps_share_one_fetch_and_one_decoding(bucket, s3_log, prefect_server, 
     monkeypatch.setattr(inputs, "from_file", lambda *given: decodings.append(given[3].__name__) or real(*given))
     catalog = reelmill.Catalog(folder := f"{bucket}/catalog")
     catalog.run(f"{bucket}/in", recipe=with_steps("[motion, slides, header]"))
-    assert Path(s3_log).read_text().count(f"GET /{bucket[5:]}/in/a.mp4 ") == 2  # one is extraction's
+    assert Path(s3_log).read_text().count(f"GET /{bucket[5:]}/in/a.mp4 ") == 1
     assert decodings == ["write_frames", "write_sound"]
     motion = read(folder, "motion")
     assert list(motion.time_s) == pytest.approx([frame / 5 for frame in range(30)])
@@ -133,7 +133,8 @@ def test_rows_that_were_merged_before_a_removal_or_another_publication_are_merge
     with open_writer(store) as writer:
         with writer.transaction():
             writer.put_manifest(store.manifest().but(active=choose_recipe(store, str(with_steps("redness")))))
-        runner = StepRunner(writer, RunSummary())
+        runner = StepRunner(writer, RunSummary(), store.manifest().active)
+        runner.add_all()
         results = [work.run_steps(jobs, runner.config, False, lambda: False) for jobs in iter(runner.next_batch, None)]
         merges = [work.merge([each], runner.config) for each in results]
         remove(writer, "a.mp4")

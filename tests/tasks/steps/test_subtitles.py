@@ -52,7 +52,8 @@ def night(folder, monkeypatch):
             with writer.transaction():
                 writer.put_manifest(store.manifest().but(active=survey.recipe))
             follow_sidecars(writer, survey.listings)
-            steps = runner.StepRunner(writer, summary, (file.path for file in survey.at_hand()))
+            steps = runner.StepRunner(writer, summary, writer.store.manifest().active)
+            steps.add_all(file.path for file in survey.at_hand())
             for jobs in iter(steps.next_batch, None):
                 steps.take(work.run_steps(jobs, steps.config, False, lambda: False))
             for results in iter(steps.next_merge, None):
