@@ -48,7 +48,11 @@ def _extract(batch: Opaque[list[Job]], config: ExtractConfig) -> BatchResult:
         worker.log_event(config.scratch, [path, share_done, footage_s])
 
     shelf = config.wanted and shelves.shelf_of(worker, config.catalog, config.scratch)
-    host = WorkerContext(worker.state.nthreads, report, _cancellation(), shelf)
+
+    def own_cores() -> int:
+        return max(1, int(worker.state.nthreads) // max(1, worker.state.executing_count))
+
+    host = WorkerContext(worker.state.nthreads, report, _cancellation(), shelf, own_cores)
     return _outlasting_gpus(lambda: extract_batch(batch.contents, config, host))
 
 

@@ -7,7 +7,7 @@ import sys
 import time
 
 from reelmill.tasks.decode.clips import read_clips
-from reelmill.tasks.decode.contract import DecoderCall, OfflineError, UnusableError
+from reelmill.tasks.decode.contract import CoresWanted, DecoderCall, OfflineError, UnusableError
 
 SIGN_OF_LIFE_S = 0.5
 
@@ -28,13 +28,17 @@ def main() -> None:
         if time.monotonic() - last_sent > SIGN_OF_LIFE_S:
             send(None)
 
+    def cores() -> int:
+        send(CoresWanted())
+        return int(pickle.load(sys.stdin.buffer))
+
     send(None)
     while sys.stdin.buffer.peek(1):  # type: ignore[union-attr]
         try:
             if isinstance(request := pickle.load(sys.stdin.buffer), DecoderCall):
                 send(request.function(*request.arguments, tick=tick))
                 continue
-            for reply in read_clips(request, tick):
+            for reply in read_clips(request, tick, cores):
                 send(reply)
         except (UnusableError, OfflineError, ImportError) as error:
             send(error)

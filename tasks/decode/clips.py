@@ -1,7 +1,7 @@
 """Each clip of a video, as a keyframe and as the encoders want to see it."""
 
 import io
-from collections.abc import Callable, Iterable, Iterator, Set
+from collections.abc import Callable, Generator, Iterable, Iterator, Set
 from dataclasses import replace
 from itertools import groupby
 
@@ -17,13 +17,16 @@ from reelmill.tasks.decode.contract import Clip, Keyframe, Request, UnusableErro
 from reelmill.tasks.decode.frames import PyAvVideo, Timed
 from reelmill.tasks.decode.picture import Painter
 from reelmill.tasks.decode.stillness import Novelty, Stillness
+from reelmill.tasks.decode.stretches import Cores, spread
 from reelmill.tasks.decode.timeline import clip_at
 
 KEYFRAME_SIDE = 320
 KEYFRAME_QUALITY = 75
 
 
-def read_clips(request: Request, tick: Callable[[], None] = lambda: None) -> Iterator[Clip | VideoFacts]:
+def read_clips(
+    request: Request, tick: Callable[[], None] = lambda: None, cores: Cores = lambda: 1
+) -> Iterator[Clip | VideoFacts]:
     """The clips from `request.first_clip` on, then the facts, which only the whole reading settles."""
     if is_image(request.path):
         frame, kind = still.read_still(request.path)
@@ -39,13 +42,21 @@ def read_clips(request: Request, tick: Callable[[], None] = lambda: None) -> Ite
     painter = Painter.of(video.first_frame, video.display)
     expected_clips = timeline.clips
     key_times = set[float]()
-    if (run_length := max((view.frames for view in request.views), default=1)) > 1:
-        frames, key_times = video.runs(request.first_clip, run_length)
-    elif request.decoder == "decord" and decord_frames.can_read(video, painter):
-        frames = decord_frames.one_a_clip(request.path, timeline)
-        painter.frames_are_upright = True
-    else:
-        frames = video.one_a_clip(request.first_clip)
+
+    def paint(painter: Painter, frames: Iterable[Timed]) -> Generator[Clip]:
+        for _, its_frames in groupby(frames, lambda timed: clip_at(timed[0])):
+            yield _clip(request, painter, its_frames, key_times, expected_clips)
+
+    def alone(first_clip: int) -> Generator[Clip]:
+        if (run_length := max((view.frames for view in request.views), default=1)) > 1:
+            frames, keys = video.runs(first_clip, run_length)
+            key_times.update(keys)
+        elif request.decoder == "decord" and decord_frames.can_read(video, painter):
+            frames = decord_frames.one_a_clip(request.path, timeline)
+            painter.frames_are_upright = True
+        else:
+            frames = video.one_a_clip(first_clip)
+        return paint(painter, frames)
 
     def shown_until(clip: Clip, end: int) -> Iterator[Clip]:
         for index in range(max(clip.index, request.first_clip), end):
@@ -54,8 +65,7 @@ def read_clips(request: Request, tick: Callable[[], None] = lambda: None) -> Ite
 
     last = None
     stillness = Stillness(allow_noise=not request.exact)
-    for _, its_frames in groupby(frames, lambda timed: clip_at(timed[0])):
-        clip = _clip(request, painter, its_frames, key_times, expected_clips)
+    for clip in spread(video, alone, paint, request.first_clip, cores):
         if clip.inputs and clip.index >= request.first_clip:
             novelty = stillness.judge(clip.index, list(clip.inputs.values()))
             clip = replace(clip, novelty=novelty, inputs={} if novelty is Novelty.SEEN else clip.inputs)

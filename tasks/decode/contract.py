@@ -52,6 +52,10 @@ class DecoderCall:
     arguments: tuple[Any, ...]
 
 
+class CoresWanted:
+    """A decoder asks how many cores its file may use now, and waits for the number."""
+
+
 @dataclass(frozen=True)
 class Keyframe:
     """A keyframe, and what shot marking and thumbnails need to know of it."""

@@ -6,7 +6,9 @@ from contextlib import closing
 
 import av
 import numpy as np
+from av.container import InputContainer
 from av.video.frame import VideoFrame
+from av.video.stream import VideoStream
 
 from reelmill.data_catalog.constants import CLIP_SECONDS
 from reelmill.tasks.decode import captured, nvdec
@@ -18,6 +20,7 @@ from reelmill.tasks.decode.endings import is_cut_short
 from reelmill.tasks.decode.timeline import TOLERANCE_S, clip_at, frame_rate, scan
 
 Timed = tuple[float, VideoFrame]
+NumberedPacket = tuple[int, av.Packet]
 
 # Leaving out frames that nothing refers to can be switched on and off mid-stream in these.
 SKIPS_SAFELY = {"h264", "hevc", "mpeg2video", "mpeg1video"}
@@ -27,9 +30,10 @@ NO_FRAME = "not one of its frames can be decoded; copy it again"
 
 class PyAvVideo:
     def __init__(self, path: str, tick: Callable[[], None] = lambda: None, gpu: int | None = None) -> None:
-        self._path = path
-        self._tick = tick
-        self._gpu = gpu
+        self.path = path
+        self.tick = tick
+        self.gpu = gpu
+        self.plan: np.ndarray | None = None  # the packets that are being decoded for, in display order
         with open_file(path) as file, open_tracks(file) as (container, stream, self.choice):
             self.fps = frame_rate(container, stream)
             self.captured_at = captured.of_video(container, file)
@@ -132,7 +136,7 @@ class PyAvVideo:
         order = np.lexsort((shown, ~self.timeline.keyframes[shown], clips))
         return shown[order[np.unique(clips[order], return_index=True)[1]]]
 
-    def _runs_to(self, wanted: np.ndarray) -> np.ndarray:
+    def runs_to(self, wanted: np.ndarray) -> np.ndarray:
         """Which packets to decode: those from each wanted packet's keyframe up to it."""
         times = self.timeline.times
         keyframes = np.union1d([0], np.flatnonzero(self.timeline.keyframes))
@@ -145,15 +149,18 @@ class PyAvVideo:
         return np.cumsum(edges[:-1]) > 0
 
     def _wanted_frames(self, wanted: np.ndarray) -> Generator[VideoFrame]:
+        self.plan = wanted
+
         def decode(packets: np.ndarray, gpu: int | None) -> Generator[VideoFrame]:
-            return self._decode(self._runs_to(packets), packets, gpu)
+            return self._decode(self.runs_to(packets), packets, gpu)
 
         # A GPU would hide damage in its own way.
-        if self._gpu is None or self.truncated or self.timeline.codec not in nvdec.CODECS:
+        if self.gpu is None or self.truncated or self.timeline.codec not in nvdec.CODECS:
             return decode(wanted, None)
-        return nvdec.fastest_frames(decode, wanted, self._gpu)
+        return nvdec.fastest_frames(decode, wanted, self.gpu)
 
     def _every_frame(self, close: np.ndarray | None = None) -> Generator[Timed]:
+        self.plan = None
         times = self.timeline.times
         if close is not None and not self.timeline.ordered:  # such frames are timed by counting them
             close = np.ones(len(times), bool)
@@ -178,29 +185,50 @@ class PyAvVideo:
     ) -> Generator[VideoFrame]:
         """The wanted frames (or all), each with its packet's number as its `pts`. `close` is as for `skim`."""
         keep = feed if wanted is None else np.isin(np.arange(len(feed)), wanted)
-        with open_video(self._path) as (container, stream):
+        with open_video(self.path) as (container, stream):
             decoder = Decoder(stream, gpu)
-            may_skip = self.timeline.codec in SKIPS_SAFELY
             codec = decoder.codec
             if close is not None:
                 codec.options = {"skip_loop_filter": "all"}
                 codec.thread_count = SKIMMING_THREADS
                 codec.thread_type = "AUTO"
-            needed = keep if close is None else close
+            yield from self.frames_from(decoder, self.packets_to_feed(container, stream, feed), feed, keep, close)
 
-            def frames_of(packet: av.Packet | None) -> list[VideoFrame]:
-                return [frame for frame in decoder.frames(packet) if frame.pts is None or keep[frame.pts]]
-
-            last = np.flatnonzero(feed)[-1]
-            for number, packet in zip(range(last + 1), packets(container, stream), strict=False):
-                self._tick()
-                # Where the size or the aspect changes, the frames after it need this packet's new parameters.
-                if not feed[number] and not (packet.is_keyframe and packet.has_sidedata("new_extradata")):
-                    continue
+    def packets_to_feed(
+        self, container: InputContainer, stream: VideoStream, feed: np.ndarray
+    ) -> Iterator[NumberedPacket]:
+        last = np.flatnonzero(feed)[-1]
+        for number, packet in zip(range(last + 1), packets(container, stream), strict=False):
+            self.tick()
+            if feed[number] or brings_parameters(packet):
                 packet.pts = packet.dts = number
-                if may_skip:
-                    codec.skip_frame = "DEFAULT" if needed[number] else "NONREF"
-                yield from frames_of(packet)
-                if number == last or not feed[number + 1]:
-                    yield from frames_of(None)
-                    codec.flush_buffers()
+                yield number, packet
+
+    def frames_from(
+        self,
+        decoder: Decoder,
+        fed: Iterable[NumberedPacket],
+        feed: np.ndarray,
+        keep: np.ndarray,
+        close: np.ndarray | None = None,
+    ) -> Iterator[VideoFrame]:
+        """The decoder is reset at each gap in `feed`."""
+        may_skip = self.timeline.codec in SKIPS_SAFELY
+        codec = decoder.codec
+        needed = keep if close is None else close
+
+        def frames_of(packet: av.Packet | None) -> list[VideoFrame]:
+            return [frame for frame in decoder.frames(packet) if frame.pts is None or keep[frame.pts]]
+
+        for number, packet in fed:
+            if may_skip:
+                codec.skip_frame = "DEFAULT" if needed[number] else "NONREF"
+            yield from frames_of(packet)
+            if number + 1 == len(feed) or not feed[number + 1]:
+                yield from frames_of(None)
+                codec.flush_buffers()
+
+
+def brings_parameters(packet: av.Packet) -> bool:
+    """Where the size or the aspect changes, the frames after it need this packet."""
+    return packet.is_keyframe and packet.has_sidedata("new_extradata")

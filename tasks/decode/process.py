@@ -8,14 +8,14 @@ import sys
 import threading
 import time
 from collections import Counter
-from collections.abc import Generator, Iterator, Mapping
+from collections.abc import Callable, Generator, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from typing import Any
 
 import psutil
 
-from reelmill.tasks.decode.contract import Clip, DecoderCall, Request, UnusableError, VideoFacts
+from reelmill.tasks.decode.contract import Clip, CoresWanted, DecoderCall, Request, UnusableError, VideoFacts
 
 CHILD = "reelmill.tasks.decode.child"
 WATCH_EVERY_S = 0.2
@@ -46,22 +46,30 @@ class _Process:
         self._replies = self._child.stdout
         self._silent_since: float | None = None
         self._verdict: DecoderDiedError | None = None
+        self._most_cores = 1  # that this file was given; the limit on memory is for each
         if not self._replies.peek(1):  # type: ignore[attr-defined]
             raise OSError(f"the decoder process does not start; run `{sys.executable} -m {CHILD}` to see why")
 
-    def replies(self, request: Request | DecoderCall) -> Iterator[Any]:
+    def replies(self, request: Request | DecoderCall, cores: Callable[[], int]) -> Iterator[Any]:
+        self._most_cores = 1
         try:
-            pickle.dump(request, self._requests)
-            self._requests.flush()
+            self._send(request)
             while True:
                 self._silent_since = time.monotonic()
                 reply = pickle.load(self._replies)
                 self._silent_since = None  # waiting for the model is not hanging
-                if reply is not None:
+                if isinstance(reply, CoresWanted):
+                    self._most_cores = max(self._most_cores, given := cores())
+                    self._send(given)
+                elif reply is not None:
                     yield reply
         except (EOFError, BrokenPipeError, pickle.UnpicklingError):
             crash = DecoderDiedError("crashed", f"the decoder crashed (status {self._child.wait()}); {REMEDY}")
             raise self._verdict or crash from None
+
+    def _send(self, message: object) -> None:
+        pickle.dump(message, self._requests)
+        self._requests.flush()
 
     @contextmanager
     def watched(self, timeout_s: float, memory_gib: float) -> Iterator[None]:
@@ -73,7 +81,7 @@ class _Process:
                 strikes = strikes + 1 if time.monotonic() - (self._silent_since or 1e18) > timeout_s else 0
                 if strikes > 1:
                     self._verdict = DecoderDiedError("hung", f"the decoder stalled for {timeout_s:g} s; {REMEDY}")
-                elif self.memory_bytes() > memory_gib * 1024**3:
+                elif self.memory_bytes() > self._most_cores * memory_gib * 1024**3:
                     message = f"the decoder needed over {memory_gib:g} GiB; raise limits.decoder_memory_gib"
                     self._verdict = DecoderDiedError("out_of_memory", message)
             if self._verdict:
@@ -118,7 +126,12 @@ def call_in_decoder(call: DecoderCall, *, timeout_s: float, memory_gib: float) -
 
 
 def decode(
-    request: Request | DecoderCall, *, timeout_s: float, memory_gib: float, gpu_seats: Mapping[int, int] | None = None
+    request: Request | DecoderCall,
+    *,
+    timeout_s: float,
+    memory_gib: float,
+    gpu_seats: Mapping[int, int] | None = None,
+    cores: Callable[[], int] = lambda: 1,
 ) -> Generator[Clip | VideoFacts]:
     """As `read_clips`, in another process. `gpu_seats` says how many such processes each GPU has room for."""
     process = _take_process()
@@ -127,7 +140,7 @@ def decode(
         request = replace(request, gpu=process.gpu_among(gpu_seats))
     try:
         with process.watched(timeout_s, memory_gib):
-            for reply in process.replies(request):
+            for reply in process.replies(request, cores):
                 reusable = not isinstance(reply, Clip)
                 if isinstance(reply, Exception):
                     raise reply

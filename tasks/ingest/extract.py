@@ -2,7 +2,7 @@
 
 import time
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Generator, Sequence
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
 from contextlib import closing, suppress
 from dataclasses import dataclass, replace
@@ -21,7 +21,7 @@ from reelmill.data_catalog.store import open_store
 from reelmill.models.encoders.batcher import PictureBatcher, shared_batcher
 from reelmill.models.encoders.contract import ModelError
 from reelmill.models.vectors import unit
-from reelmill.tasks.decode.contract import DECODER_VERSION, Clip, Request, UnusableError
+from reelmill.tasks.decode.contract import DECODER_VERSION, Clip, Request, UnusableError, VideoFacts
 from reelmill.tasks.decode.process import DecoderDiedError, decode
 from reelmill.tasks.decode.stillness import Novelty
 from reelmill.tasks.ingest import checkpoints
@@ -61,6 +61,7 @@ class WorkerContext:
     report: Callable[[str, float, float], None] = lambda path, share_done, footage_s: None
     is_cancelled: Callable[[], bool] = lambda: False
     shelf: Shelf | None = None
+    own_cores: Callable[[], int] = lambda: 1  # this task's share of the threads, as the others come and go
 
 
 @dataclass(frozen=True)
@@ -144,9 +145,9 @@ class _Extraction:
         if encoders:
             try:
                 try:
-                    result = self._encode(path, video_id, encoders, decoder, nvdec=True)
+                    result = self._encode(path, video_id, encoders, decoder, with_help=True)
                 except DecoderDiedError:
-                    result = self._encode(path, video_id, encoders, decoder, nvdec=False)
+                    result = self._encode(path, video_id, encoders, decoder, with_help=False)
             except UnusableError as error:
                 checkpoints.discard(self._store.side_files, video_id)
                 self._check_unchanged()
@@ -205,20 +206,18 @@ class _Extraction:
             return True
         return self._store.side_files.read(marker) == path
 
-    def _encode(self, path: str, video_id: str, encoders: list[str], decoder: str, *, nvdec: bool) -> Extracted:
+    def _encode(self, path: str, video_id: str, encoders: list[str], decoder: str, *, with_help: bool) -> Extracted:
         models = {name: load_model(self._config, name, self._host) for name in encoders}
-        exact = not all(model.shares_stills for model in models.values())
         made_with = {name: batcher.made_with for name, batcher in models.items()}
-        saved = checkpoints.Checkpoints(self._store.side_files, video_id, [DECODER_VERSION, decoder, made_with, exact])
-        request = Request(path, tuple({model.view for model in models.values()}), decoder, saved.clips, exact)
-        limits = self._config.recipe.limits
+        request = request_for(path, models.values(), decoder)
+        settings = [DECODER_VERSION, decoder, made_with, request.exact]
+        saved = checkpoints.Checkpoints(self._store.side_files, video_id, settings)
+        request = replace(request, first_clip=saved.clips)
         saved_at = time.monotonic()
         clips: list[_Encoding] = []
         stretch: list[_Vectors] = []
-        seats = _decoder_seats({gpu for model in models.values() for gpu in model.gpus}) if nvdec else {}
-        with closing(
-            decode(request, timeout_s=limits.decoder_timeout_s, memory_gib=limits.decoder_memory_gib, gpu_seats=seats)
-        ) as replies:
+        cores = self._host.own_cores if with_help else None
+        with closing(decoding(request, self._config.recipe, models.values(), cores)) as replies:
             while isinstance(reply := next(replies), Clip):
                 if self._host.is_cancelled():
                     raise CancelledError
@@ -237,6 +236,24 @@ class _Extraction:
         tail = _clip_table(clips) if clips else None
         self._host.report(self._file.path, 1, reply.duration_s)
         return Extracted(self._file, video_id, reply, decoder, made_with, saved.names, tail)
+
+
+def request_for(path: str, models: Collection[PictureBatcher], decoder: str) -> Request:
+    exact = not all(model.shares_stills for model in models)
+    return Request(path, tuple({model.view for model in models}), decoder, exact=exact)
+
+
+def decoding(
+    request: Request, recipe: Recipe, models: Collection[PictureBatcher], cores: Callable[[], int] | None
+) -> Generator[Clip | VideoFacts]:
+    """With no `cores`, it has help neither from other cores nor from a GPU."""
+    return decode(
+        request,
+        timeout_s=recipe.limits.decoder_timeout_s,
+        memory_gib=recipe.limits.decoder_memory_gib,
+        gpu_seats=_decoder_seats({gpu for model in models for gpu in model.gpus}) if cores else {},
+        cores=cores or (lambda: 1),
+    )
 
 
 def _decoder_seats(gpus: set[str]) -> dict[int, int]:

@@ -10,9 +10,9 @@ from reelmill.tasks.decode import child
 real_read_clips = child.read_clips
 
 
-def read_clips(request, tick):
+def read_clips(request, *callbacks):
     path = Path(request.path)
-    for reply in real_read_clips(request, tick):
+    for reply in real_read_clips(request, *callbacks):
         yield reply
         marker = path.with_suffix(".crashed")
         if path.stem == "crash" or (path.stem == "once" and not marker.exists()):

@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 from PIL import Image
 from support.media import DATA, SHARED, aged, colour, ffmpeg, main_colour, needs_data, needs_ffmpeg, pixels, write_video
+from support.spreading import assert_same_as_one_decoder, spread_eagerly
 from support.tables import read
 
 from reelmill.models.encoders.contract import View
@@ -60,21 +61,39 @@ def assert_agrees_with_ffmpeg(path, clips, tolerance=6):
         assert at_its_time < min(tolerance, errors.min() + 0.5), f"clip {clip.index}"
 
 
+@pytest.fixture(scope="module")
+def awkward(tmp_path_factory):
+    made = tmp_path_factory.mktemp("awkward")
+    subprocess.run([sys.executable, SHARED / "tools" / "make_awkward_videos.py", made], check=True)
+    for path in made.iterdir():
+        aged(path)
+    return made
+
+
 @needs_data
 @needs_ffmpeg
-def test_every_awkward_file_is_catalogued_as_expected(tmp_path, catalog, folder, tiny):
-    subprocess.run([sys.executable, SHARED / "tools" / "make_awkward_videos.py", tmp_path / "awkward"], check=True)
-    for path in (tmp_path / "awkward").iterdir():
-        aged(path)
-    catalog.run(tmp_path / "awkward", recipe=tiny)
+def test_awkward_files_come_out_the_same_on_several_cores(awkward, monkeypatch):
+    lanes = spread_eagerly(monkeypatch)
+    spread = 0
+    for path in awkward.iterdir():
+        lanes.clear()
+        assert_same_as_one_decoder(path)
+        spread += len(lanes) > 1
+    assert spread >= 20
+
+
+@needs_data
+@needs_ffmpeg
+def test_every_awkward_file_is_catalogued_as_expected(awkward, catalog, folder, tiny):
+    catalog.run(awkward, recipe=tiny)
 
     videos = read(folder, "files").merge(read(folder, "videos").drop(columns="path"), on="video_id").set_index("path")
     keyframes = read(folder, "keyframes")
     rejects = read(folder, "rejects").set_index("path")
-    expected = json.loads((tmp_path / "awkward" / "expected.json").read_text())
+    expected = json.loads((awkward / "expected.json").read_text())
     assert len(videos) + len(rejects) == len(expected)
     for name, truth in expected.items():
-        path = str(tmp_path / "awkward" / name)
+        path = str(awkward / name)
         if "rejected" in truth:
             assert rejects.reason[path] == truth["rejected"], name
             continue
