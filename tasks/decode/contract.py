@@ -12,6 +12,8 @@ from reelmill.tasks.decode.stillness import Novelty
 DECODER_VERSION = 2  # raise it when some files come out differently, so that catalogs look for those
 IMAGE_SUFFIXES = (".jpg", ".jpeg", ".png", ".webp", ".bmp", ".tif", ".tiff", ".avif", ".heic", ".heif", ".hif")
 
+Span = tuple[float, float]  # in seconds
+
 MAX_PIXELS = 16384 * 8640  # twice 8K, each way
 MAX_FRAMES = 25_000_000  # 48 hours at 144 frames a second
 MAX_BYTES = 4 * 1024**4

@@ -82,13 +82,16 @@ class PyAvVideo:
 
     def sampled(self, periods: Iterable[tuple[float, float]]) -> Iterator[Timed]:
         """For each length and offset of periods: every period's first frame, and its last if the next has none."""
+        return self._frames_of(self.packets_sampled(periods))
+
+    def packets_sampled(self, periods: Iterable[tuple[float, float]]) -> np.ndarray:
         times = self.timeline.times
         in_order = np.unique(times[times >= 0])
         chosen = np.zeros(len(in_order), bool)
         for period_s, offset_s in periods:
             steps = np.diff((in_order + TOLERANCE_S - offset_s) // period_s, prepend=-1, append=np.inf)
             chosen |= (steps[:-1] > 0) | (steps[1:] > 1)
-        return self._frames_of(np.isin(times, in_order[chosen]))
+        return np.isin(times, in_order[chosen])
 
     def runs(self, first_clip: int, length: int) -> tuple[Iterator[Timed], set[float]]:
         """Up to `length` frames in a row from each clip, and the times of those that `one_a_clip` would give."""
@@ -105,7 +108,7 @@ class PyAvVideo:
         return self._frames_of(np.isin(times, in_order[chosen])), set(keys.tolist())
 
     def skim(self, close: np.ndarray) -> Iterator[Timed]:
-        """Rough frames, quickly: those of the packets marked `close`, and all that others refer to."""
+        """The frames of the packets marked `close`, and all that others refer to."""
         return self._every_frame(close)
 
     def _clip_on_screen(self, clip: int) -> int:
@@ -189,7 +192,6 @@ class PyAvVideo:
             decoder = Decoder(stream, gpu)
             codec = decoder.codec
             if close is not None:
-                codec.options = {"skip_loop_filter": "all"}
                 codec.thread_count = SKIMMING_THREADS
                 codec.thread_type = "AUTO"
             yield from self.frames_from(decoder, self.packets_to_feed(container, stream, feed), feed, keep, close)

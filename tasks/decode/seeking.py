@@ -9,15 +9,13 @@ from av.format import Flags
 from av.video.frame import VideoFrame
 
 from reelmill.tasks.decode.container import open_video, packets
-from reelmill.tasks.decode.contract import is_image
+from reelmill.tasks.decode.contract import Span, is_image
 from reelmill.tasks.decode.decoder import Decoder
 from reelmill.tasks.decode.display import Display
 from reelmill.tasks.decode.frames import SKIPS_SAFELY, PyAvVideo, Timed
 from reelmill.tasks.decode.picture import Painter
 from reelmill.tasks.decode.still import read_still
 from reelmill.tasks.decode.timeline import TOLERANCE_S, Timeline
-
-Span = tuple[float, float]
 
 SEEKABLE = {"mov", "matroska", "mpegts", "mxf", "flv", "nut", "ivf"}  # in AVI, for one, timestamps are shuffled
 STEPS_BACK_S = (0, 1, 4, 16, 64)  # a keyframe may lean on frames before it

@@ -13,8 +13,8 @@ from reelmill.data_catalog.recipe import Limits
 from reelmill.data_catalog.store import Store
 from reelmill.data_catalog.timecode import Timecode, exact_rate
 from reelmill.tasks.decode.container import sound_tracks
-from reelmill.tasks.decode.contract import is_image
-from reelmill.tasks.decode.seeking import Span, SpanReader
+from reelmill.tasks.decode.contract import Span, is_image
+from reelmill.tasks.decode.seeking import SpanReader
 from reelmill.tasks.decode.timeline import frame_rate
 from reelmill.tasks.export.cut_copy import CopiedPicture, copyable_run
 from reelmill.tasks.export.cut_picture import EncodedPicture

@@ -13,8 +13,9 @@ from av.video.stream import VideoStream
 
 from reelmill.data_catalog.timecode import SAME_TIME_S
 from reelmill.tasks.decode.container import open_video, packets
+from reelmill.tasks.decode.contract import Span
 from reelmill.tasks.decode.decoder import Decoder
-from reelmill.tasks.decode.seeking import Span, SpanReader
+from reelmill.tasks.decode.seeking import SpanReader
 from reelmill.tasks.export.cut_clock import CutClock
 from reelmill.tasks.export.cut_picture import end_of
 

@@ -14,10 +14,10 @@ from av.video.reformatter import ColorRange, Colorspace, VideoReformatter
 from av.video.stream import VideoStream
 
 from reelmill.data_catalog.timecode import SAME_TIME_S
-from reelmill.tasks.decode.contract import UnusableError
+from reelmill.tasks.decode.contract import Span, UnusableError
 from reelmill.tasks.decode.frames import Timed
 from reelmill.tasks.decode.picture import Orientation
-from reelmill.tasks.decode.seeking import Span, SpanReader
+from reelmill.tasks.decode.seeking import SpanReader
 from reelmill.tasks.export.cut_clock import CutClock
 
 OPTIONS = {

@@ -10,8 +10,8 @@ from av.container import OutputContainer
 
 from reelmill.data_catalog.timecode import exact_rate
 from reelmill.tasks.decode.container import sound_tracks
-from reelmill.tasks.decode.contract import is_image
-from reelmill.tasks.decode.seeking import Span, SpanReader
+from reelmill.tasks.decode.contract import Span, is_image
+from reelmill.tasks.decode.seeking import SpanReader
 from reelmill.tasks.decode.timeline import frame_rate
 from reelmill.tasks.export.cut_sound import USUAL_RATE, Sound, frames_from
 from reelmill.tasks.thumbnails.render import FORMATS, INDEX_FIRST, h264_packets, mp4_of, painting

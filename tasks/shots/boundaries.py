@@ -8,8 +8,9 @@ from reelmill.data_catalog.constants import CLIP_SECONDS
 from reelmill.data_catalog.filters import only
 from reelmill.data_catalog.recipe import Limits
 from reelmill.data_catalog.store import Store
+from reelmill.tasks.decode.contract import Span
 from reelmill.tasks.ingest.originals import from_original
-from reelmill.tasks.shots.pieces import HAIR_S, Shot, Span, distance, pieces_of
+from reelmill.tasks.shots.pieces import HAIR_S, Shot, distance, pieces_of
 
 SCRAP_S = 0.5
 

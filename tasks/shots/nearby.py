@@ -10,10 +10,10 @@ from av.video.frame import VideoFrame
 
 from reelmill.models.shots.blends import may_be_blending
 from reelmill.models.shots.transitions import between, transitions_in
-from reelmill.tasks.decode.contract import UnusableError
+from reelmill.tasks.decode.contract import Span, UnusableError
 from reelmill.tasks.decode.seeking import SpanReader
 from reelmill.tasks.shots.glancing import Glancer, glances_of, rate_of
-from reelmill.tasks.shots.pieces import Shot, Span
+from reelmill.tasks.shots.pieces import Shot
 
 EDGE_S = 0.3
 MARGIN_S = 1

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-Span = tuple[float, float]
+from reelmill.tasks.decode.contract import Span
 
 HAIR_S = 1e-3  # far less than a frame, and more than two readings of one time may differ by
 

@@ -16,4 +16,4 @@ class Shots(Step):
     def process(self, video: Video) -> Sequence[Row]:
         from reelmill.tasks.shots.whole_video import find_shots
 
-        return video.decode(find_shots, video.duration_s)
+        return video.skim(find_shots, video.duration_s)

@@ -11,6 +11,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from reelmill.models.shots.transitions import Transition, between, transitions_in
 from reelmill.tasks.decode.contract import is_image
 from reelmill.tasks.decode.frames import PyAvVideo, Timed
+from reelmill.tasks.decode.references import anchors
 from reelmill.tasks.decode.timeline import Timeline
 from reelmill.tasks.shots.glancing import Glancer, glances_of, rate_of
 
@@ -22,12 +23,14 @@ FIELD_SHARE = 0.6  # of a frame's time; a packet that is shown for less holds on
 CLOSE_FRAMES = 6  # on each side of a cut that fell among frames that were left out
 
 
-def find_shots(path: str, duration_s: float, *, tick: Callable[[], None] = lambda: None) -> list[dict[str, Any]]:
+def find_shots(
+    path: str, duration_s: float, *, tick: Callable[[], None] = lambda: None, reader: type[PyAvVideo] = PyAvVideo
+) -> list[dict[str, Any]]:
     """Rows of the `shots` table."""
     found: list[Transition] = []
     times = np.array([0, duration_s])
     if not is_image(path):
-        video = PyAvVideo(path, tick)
+        video = reader(path, tick)
         starts = np.sort(video.timeline.times[video.timeline.times < duration_s])
         if video.first_frame.interlaced_frame and video.fps:
             starts = without_second_fields(starts, video.fps)
@@ -51,12 +54,8 @@ def without_second_fields(starts: np.ndarray, fps: float) -> np.ndarray:
 
 
 def suspect_packets(timeline: Timeline) -> np.ndarray:
-    """The anchors, and what leads up to a keyframe or a surge in size. A picture that is new takes many bytes.
-
-    An anchor is shown after all that precede it in the file. The frames that follow it there fill the gap before it.
-    """
-    times = np.nan_to_num(timeline.times, nan=-np.inf)
-    is_anchor = times >= np.maximum.accumulate(times)
+    """The anchors, and what leads up to a keyframe or a surge in size. A picture that is new takes many bytes."""
+    is_anchor = anchors(timeline)
     sizes = timeline.sizes[is_anchor]
     before = sliding_window_view(np.pad(sizes, (ANCHORS_BEFORE, 0)), ANCHORS_BEFORE)[:-1]
     surges = timeline.keyframes[is_anchor] | (sizes > SURGE * np.median(before, axis=1))

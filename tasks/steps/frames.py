@@ -3,15 +3,17 @@
 import io
 import struct
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import ExitStack
-from typing import IO
+from contextlib import ExitStack, contextmanager
+from typing import IO, Any
 
+import numpy as np
 from av.video.frame import VideoFrame
 from PIL import Image
 
 from reelmill.tasks.decode.contract import is_image
 from reelmill.tasks.decode.frames import PyAvVideo, Timed
 from reelmill.tasks.decode.picture import Painter
+from reelmill.tasks.decode.references import skippable
 from reelmill.tasks.decode.seeking import SpanReader
 from reelmill.tasks.decode.still import read_still
 from reelmill.tasks.decode.timeline import TOLERANCE_S
@@ -27,10 +29,43 @@ def write_frames(path: str, duration_s: float, targets: Mapping[Frames, str], *,
         return _write(Painter(frame, 1), [(0.0, frame)], targets, 0)
     if all(wanted.every_s for wanted in targets):  # then most frames need no decoding
         video = PyAvVideo(path, tick)
-        frames = video.sampled({(wanted.every_s, wanted.from_s) for wanted in targets})
+        frames = video.sampled(_periods(targets))
         return _write(Painter.of(video.first_frame, video.display), frames, targets, duration_s)
     with SpanReader(path, duration_s, tick) as reader:
         return _write(reader.painter, reader.between([(0, duration_s)]), targets, duration_s)
+
+
+def skim_and_write[T](
+    path: str,
+    duration_s: float,
+    targets: Mapping[Frames, str],
+    function: Callable[..., T],
+    *arguments: Any,
+    tick: Callable[[], None],
+) -> tuple[T, bool]:
+    """What the function gives, and whether its pass has written the frames too. It sees the same ones as alone."""
+    written = False
+
+    class Shared(PyAvVideo):
+        def skim(self, close: np.ndarray) -> Iterator[Timed]:
+            nonlocal written
+            times = self.timeline.times
+            if all(wanted.every_s for wanted in targets):
+                needed = self.packets_sampled(_periods(targets))
+            else:
+                needed = (times >= 0) & (times < duration_s - TOLERANCE_S)
+            left = set(times[needed].tolist())
+            unasked = set(times[skippable(path, self.timeline, needed & ~close, tick)].tolist())
+            with _frame_files(Painter.of(self.first_frame, self.display), targets, duration_s) as files:
+                for time_s, frame in super().skim(close | needed):
+                    for file in files if time_s in left else ():
+                        file.offer(time_s, frame)
+                    left.discard(time_s)
+                    if time_s not in unasked:
+                        yield time_s, frame
+            written = True
+
+    return function(path, *arguments, tick=tick, reader=Shared), written
 
 
 def read_frames(target: str) -> Iterator[tuple[float, Image.Image]]:
@@ -41,14 +76,24 @@ def read_frames(target: str) -> Iterator[tuple[float, Image.Image]]:
 
 
 def _write(painter: Painter, frames: Iterable[Timed], targets: Mapping[Frames, str], duration_s: float) -> int:
-    with ExitStack() as stack:
-        files = [_FrameFile(wanted, stack.enter_context(open(to, "wb")), painter) for wanted, to in targets.items()]
+    with _frame_files(painter, targets, duration_s) as files:
         for time_s, frame in frames:
             for file in files:
                 file.offer(time_s, frame)
+    return sum(file.written for file in files)
+
+
+@contextmanager
+def _frame_files(painter: Painter, targets: Mapping[Frames, str], duration_s: float) -> Iterator["list[_FrameFile]"]:
+    with ExitStack() as stack:
+        files = [_FrameFile(wanted, stack.enter_context(open(to, "wb")), painter) for wanted, to in targets.items()]
+        yield files
         for file in files:
             file.finish(duration_s)
-    return sum(file.written for file in files)
+
+
+def _periods(targets: Iterable[Frames]) -> set[tuple[float, float]]:
+    return {(wanted.every_s, wanted.from_s) for wanted in targets}
 
 
 class _FrameFile:

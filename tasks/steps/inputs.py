@@ -58,6 +58,7 @@ class Inputs(ExitStack):
         self._limits = limits
         self._borrow = borrow
         self._frames = {need for need in needs if isinstance(need, Frames)}
+        self._has_frames = False
         readers = needs.count("source") + len({"sound", "sound_tracks", "text_tracks"} & set(needs))
         self._has_several_readers = readers + bool(self._frames) > 1
 
@@ -83,6 +84,25 @@ class Inputs(ExitStack):
         path = self.local_path if self._kept or self._has_several_readers else self._original
         name = self.video["path"] if self._kept else self._original
         return from_file(path, name, self._limits, function, *arguments)
+
+    def skim[T](self, function: Callable[..., T], *arguments: Any) -> T:
+        if self._has_frames or not self._frames:
+            return self.decode(function, *arguments)
+        from reelmill.tasks.steps.frames import skim_and_write
+
+        shared: Callable[..., tuple[T, bool]] = skim_and_write
+        result, self._has_frames = self.decode(
+            shared, self.video["duration_s"], self._frame_files, function, *arguments
+        )
+        return result
+
+    def frame_file(self, wanted: Frames) -> str:
+        from reelmill.tasks.steps.frames import write_frames
+
+        if not self._has_frames:
+            self.decode(write_frames, self.video["duration_s"], self._frame_files)
+            self._has_frames = True
+        return self._frame_files[wanted]
 
     @cached_property
     def local_path(self) -> str:
@@ -117,12 +137,8 @@ class Inputs(ExitStack):
         return self.decode(read_text_tracks)
 
     @cached_property
-    def frame_files(self) -> dict[Frames, str]:
-        from reelmill.tasks.steps.frames import write_frames
-
-        targets = {wanted: f"{self._temporary}/frames-{number}" for number, wanted in enumerate(self._frames)}
-        self.decode(write_frames, self.video["duration_s"], targets)
-        return targets
+    def _frame_files(self) -> dict[Frames, str]:
+        return {wanted: f"{self._temporary}/frames-{number}" for number, wanted in enumerate(self._frames)}
 
     @cached_property
     def _kept(self) -> str | None:

@@ -63,7 +63,7 @@ class Video:
         from reelmill.tasks.steps.frames import read_frames
 
         self._require(wanted)
-        return read_frames(self._inputs.frame_files[wanted])
+        return read_frames(self._inputs.frame_file(wanted))
 
     def sound(self) -> np.ndarray:
         """(samples,) int16, mono at 16 kHz. Empty if the video is silent."""
@@ -100,6 +100,14 @@ class Video:
         """
         self._require("source")
         return self._inputs.decode(function, *arguments)
+
+    def skim[T](self, function: Callable[..., T], *arguments: Any) -> T:
+        """As `decode`, for a function that goes through the whole video, and can decode other steps' frames on its way.
+
+        It opens the file with its keyword `reader`, which defaults to `PyAvVideo`, and reads that one's `skim`.
+        """
+        self._require("source")
+        return self._inputs.skim(function, *arguments)
 
     def save(self, name: str, data: bytes) -> str:
         """Returns the file's path from the catalog's root. The step's files that it neither saves nor keeps go."""

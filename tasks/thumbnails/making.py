@@ -16,9 +16,10 @@ from reelmill.data_catalog.schemas import COLOUR_BYTES
 from reelmill.data_catalog.store import Store
 from reelmill.models import backdrops
 from reelmill.models.expected_f1 import as_chances
+from reelmill.tasks.decode.contract import Span
 from reelmill.tasks.search.seeing import encode_frames, picture_sources
 from reelmill.tasks.shots.boundaries import keyframe_times, stored_shots
-from reelmill.tasks.shots.pieces import HAIR_S, Span
+from reelmill.tasks.shots.pieces import HAIR_S
 from reelmill.tasks.thumbnails import picks
 from reelmill.tasks.thumbnails.choosing import Chooser, clip_sequences
 from reelmill.tasks.thumbnails.picks import Subject

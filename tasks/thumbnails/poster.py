@@ -7,8 +7,9 @@ from av.video.frame import VideoFrame
 from PIL import Image
 
 from reelmill.models.flaws import passing_flaws
+from reelmill.tasks.decode.contract import Span
 from reelmill.tasks.decode.seeking import SpanReader
-from reelmill.tasks.shots.pieces import Span, distance
+from reelmill.tasks.shots.pieces import distance
 from reelmill.tasks.thumbnails.selection import Selection
 from reelmill.tasks.thumbnails.trimming import Trimmer
 

@@ -17,9 +17,9 @@ from av.video.reformatter import ColorPrimaries, ColorRange, ColorTrc, VideoRefo
 from PIL import Image, ImageOps
 
 from reelmill.models.flaws import has_bars, passing_flaws
+from reelmill.tasks.decode.contract import Span
 from reelmill.tasks.decode.picture import KEPT_SPACES, Painter
 from reelmill.tasks.decode.seeking import SpanReader
-from reelmill.tasks.shots.pieces import Span
 from reelmill.tasks.thumbnails.selection import Selection
 from reelmill.tasks.thumbnails.trimming import SHORTEST_S, Paint, Trimmer
 

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from reelmill.tasks.shots.pieces import Shot, Span
+from reelmill.tasks.decode.contract import Span
+from reelmill.tasks.shots.pieces import Shot
 
 
 @dataclass(frozen=True)

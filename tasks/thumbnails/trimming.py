@@ -10,9 +10,10 @@ from av.video.frame import VideoFrame
 
 from reelmill.models import backdrops
 from reelmill.tasks.decode.clips import palette
+from reelmill.tasks.decode.contract import Span
 from reelmill.tasks.decode.seeking import SpanReader
 from reelmill.tasks.shots.nearby import Stretch, joined, read_stretch, shots_of
-from reelmill.tasks.shots.pieces import HAIR_S, Span, distance, pieces_of
+from reelmill.tasks.shots.pieces import HAIR_S, distance, pieces_of
 from reelmill.tasks.thumbnails.selection import Exit, Run, Selection
 
 SHORTEST_S = 1

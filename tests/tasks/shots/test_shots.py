@@ -12,6 +12,8 @@ from reelmill.tasks.shots import whole_video
 from reelmill.tasks.shots.boundaries import exact_spans
 from reelmill.tasks.shots.nearby import find_shots_around
 from reelmill.tasks.shots.pieces import Shot, pieces_of
+from reelmill.tasks.steps.contract import Frames
+from reelmill.tasks.steps.frames import read_frames, skim_and_write, write_frames
 
 pytestmark = needs_ffmpeg
 A, B, C, D = (Image.fromarray(getattr(skimage.data, name)()) for name in ("astronaut", "coffee", "chelsea", "rocket"))
@@ -42,6 +44,40 @@ def test_each_cut_is_found_to_the_frame_and_five_frames_are_a_shot(tmp_path, nam
     first = filmed(A, 70)
     video = encoded(tmp_path / name, [first[:30], filmed(B, 5), first[35:], filmed(C, 23), filmed(D, 40)], *options)
     assert found_in(video) == [(0, 30, None), (30, 35, "cut"), (35, 70, "cut"), (70, 93, "cut"), (93, 133, "cut")]
+
+
+@pytest.mark.parametrize(
+    ("name", "options", "every_s"),
+    [
+        ("a.mp4", NO_KEYFRAMES, 0.2),
+        ("a.mp4", NO_KEYFRAMES, 0),
+        ("a.ts", ["-c:v", "libx264", *NO_KEYFRAMES], 0.2),
+        ("a.mkv", ["-c:v", "libx265", "-preset", "ultrafast"], 0.2),
+        ("a.ts", ["-bf", 2, "-q", 3], 0.2),
+        ("a.avi", ["-bf", 2, "-q", 3], 0.2),
+    ],
+)
+def test_one_decoding_gives_the_shots_and_the_frames_that_two_do(tmp_path, monkeypatch, name, options, every_s):
+    mix = np.linspace(0, 1, 20)[:, None, None, None]
+    dissolve = (1 - mix) * filmed(B, 50)[30:] + mix * filmed(C, 20, 0)
+    video = encoded(tmp_path / name, [filmed(A, 30), filmed(B, 30), dissolve, filmed(C, 30)], *options)
+    seen = []
+    real = whole_video.glances_of
+    monkeypatch.setattr(whole_video, "glances_of", lambda samples: seen.append(np.stack(samples)) or real(samples))
+    wanted = Frames(96, every_s, every_s / 2)
+    alone = whole_video.find_shots(*video)
+    write_frames(*video, {wanted: tmp_path / "alone"}, tick=lambda: None)
+    seen_alone = np.concatenate(seen)
+    seen.clear()
+    shared = skim_and_write(*video, {wanted: tmp_path / "shared"}, whole_video.find_shots, video[1], tick=lambda: None)
+    assert [row["transition"] for row in alone] == [None, "cut", "dissolve"]
+    assert shared == (alone, True)
+    assert np.array_equal(np.concatenate(seen), seen_alone)
+    (times, pictures), (own_times, own_pictures) = (
+        zip(*read_frames(tmp_path / file), strict=True) for file in ("shared", "alone")
+    )
+    assert times == pytest.approx(own_times)
+    assert np.array_equal(np.stack(pictures), np.stack(own_pictures))
 
 
 def test_a_cut_that_the_packets_do_not_betray_is_placed_by_a_second_look(tmp_path, monkeypatch):

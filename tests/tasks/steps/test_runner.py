@@ -113,9 +113,10 @@ def test_steps_share_one_fetch_and_one_decoding(bucket, s3_log, prefect_server, 
     real = inputs.from_file
     monkeypatch.setattr(inputs, "from_file", lambda *given: decodings.append(given[3].__name__) or real(*given))
     catalog = reelmill.Catalog(folder := f"{bucket}/catalog")
-    catalog.run(f"{bucket}/in", recipe=with_steps("[motion, slides, header]"))
+    (recipe := with_steps("[motion, slides, header]")).write_text(f"{recipe.read_text()}shots: true\n")
+    catalog.run(f"{bucket}/in", recipe=recipe)
     assert Path(s3_log).read_text().count(f"GET /{bucket[5:]}/in/a.mp4 ") == 1
-    assert decodings == ["write_frames", "write_sound"]
+    assert decodings == ["skim_and_write", "write_sound"]
     motion = read(folder, "motion")
     assert list(motion.time_s) == pytest.approx([frame / 5 for frame in range(30)])
     assert (set(motion.width), set(motion.samples)) == ({32}, {0})
