@@ -3,6 +3,8 @@
 import itertools
 import json
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +15,7 @@ from reelmill.models.encoders.contract import EncoderId
 from reelmill.models.runtime import convnet, cpu, hub
 from reelmill.models.runtime.batching import GPU_LINGER_S, Batcher
 from reelmill.models.runtime.devices import CPU
+from reelmill.models.runtime.machine import usable_cores
 
 FILES = ("config.json", "preprocessor_config.json", "model.safetensors")
 LONGEST_SIDE = 512  # a keyframe has 320; DETR finds more in a larger picture, and its cost grows with the area
@@ -39,7 +42,8 @@ class Detector:
         else:
             name = f"{identity.name}.{'fp32' if exact else 'int8'}"
             session = cpu.converted_session(name, lambda: _exported(identity, exact=exact), proof_length=PROOF_SIDE)
-            self._detect = lambda pictures: (session.run(None, {"input": pixels}) for pixels in pictures)
+            pool = ThreadPoolExecutor(usable_cores(), "reelmill-detector")  # so that one long video uses every core
+            self._detect = partial(pool.map, lambda pixels: session.run(None, {"input": pixels}))
 
     def detect(self, pictures: Iterable[Image.Image], min_score: float) -> Iterator[list[dict[str, Any]]]:
         """For each picture, its objects' labels, scores, and edges as shares of it."""

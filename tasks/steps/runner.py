@@ -142,7 +142,8 @@ class StepRunner:
         self.unfinished.update(due["video_id"].to_pylist())
         self._left.update({step.name: pc.sum(due[f"due {step.name}"]).as_py() or 0 for step in self.steps})
         self._left_in_shard.update(due["shard"].to_pylist())
-        self._batches.append(finished.batches_of(due, self.steps))
+        longest_first = due.sort_by([("clips", "descending")])  # in each shard, so that the workers finish together
+        self._batches.append(finished.batches_of(longest_first, self.steps))
 
     def _to_try(self, job: StepJob, barred: Collection[str]) -> list[str]:
         return [name for name in job.steps if name not in barred and (name, job.video["video_id"]) not in self._failed]

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -52,11 +53,19 @@ class ClipSequence:
         )
 
 
+class Weighed(NamedTuple):
+    """For each clip, what `Chooser.worth` and `Chooser.odds` give."""
+
+    worth: np.ndarray
+    odds: np.ndarray | None  # none without a sentence
+
+
 @dataclass(frozen=True)
 class Choice:
     clips: list[int]  # ascending
     matched: bool | None  # none without a sentence, or for a model that cannot tell
     sentence: np.ndarray | None  # if it chose them
+    weighed: Weighed | None = None  # for that sentence
 
 
 @dataclass(frozen=True)
@@ -86,7 +95,12 @@ class Chooser:
         if self.space:
             ranked = ranked[~_lack_the_subject(sequence, merits, ranked, self.most)]
         chosen = self._distinct(sequence, vectors, ranked, reach=self.most - 1)
-        return Choice(sorted(chosen[: how_many(odds, chosen)] if self.space else chosen), matched, sentence)
+        clips = sorted(chosen[: how_many(odds, chosen)] if self.space else chosen)
+        return Choice(clips, matched, sentence, Weighed(merits, odds))
+
+    def weigh(self, sequence: ClipSequence, sentence: np.ndarray | None) -> Weighed:
+        odds = self.odds(sequence, sentence) if self.space and sentence is not None else None
+        return Weighed(self.worth(sequence, sentence), odds)
 
     def worth(self, sequence: ClipSequence, sentence: np.ndarray | None) -> np.ndarray:
         """Each clip's merit for the sentence. Failing that, something is worth more than an empty set."""

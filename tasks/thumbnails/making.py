@@ -21,7 +21,7 @@ from reelmill.tasks.search.seeing import encode_frames, picture_sources
 from reelmill.tasks.shots.boundaries import keyframe_times, stored_shots
 from reelmill.tasks.shots.pieces import HAIR_S
 from reelmill.tasks.thumbnails import picks
-from reelmill.tasks.thumbnails.choosing import Chooser, clip_sequences
+from reelmill.tasks.thumbnails.choosing import Choice, Chooser, clip_sequences
 from reelmill.tasks.thumbnails.picks import Subject
 from reelmill.tasks.thumbnails.selection import Exit, Run, Selection
 
@@ -47,21 +47,20 @@ class Maker:
         store: Store,
         chooser: Chooser,
         subject: Subject,
-        clips: Sequence[int],
-        sentence: np.ndarray | None,
+        choice: Choice,
         decode: Callable[..., Any],
     ) -> None:
-        """`sentence` is what chose the clips. `decode(function, *arguments)` calls it with the video's path first."""
+        """`decode(function, *arguments)` calls it with the video's path first."""
         self._store = store
         self._subject = subject
-        self._clips = list(clips)
+        self._clips = choice.clips
         self._decode = decode
         videos = only(store.read("videos"), "video_id", [subject.video_id])
         self._shard, self._duration_s, count = (videos[key][0].as_py() for key in ("shard", "duration_s", "clips"))
         under = picks.clips_under(subject.start_s, subject.end_s, self._duration_s, count)
         times = keyframe_times(store, self._shard, subject.video_id)
         self._seen_s = times[under] if len(times) else under * CLIP_SECONDS  # imported features have no keyframes
-        self._sentence = sentence
+        self._sentence = choice.sentence
         self._colours = np.zeros((len(under), COLOUR_BYTES), np.uint8)
         self._worth = np.zeros(len(under))
         self._chances = np.ones(len(under))
@@ -71,10 +70,10 @@ class Maker:
             store, chooser.features, videos.filter(has_encoder(videos, *chooser.features))
         ):
             self._colours = sequence.colours[under]
-            self._worth = chooser.worth(sequence[under], sentence)
-            if chooser.space and sentence is not None:
+            self._worth, odds = choice.weighed or chooser.weigh(sequence[under], choice.sentence)
+            if chooser.space and odds is not None:
                 space = chooser.space
-                self._chances = as_chances(chooser.odds(sequence[under], sentence))
+                self._chances = as_chances(odds)
         can_see = space and not any(source.is_imported for source in picture_sources(store, space.settings))
         self._space = space if can_see else None
 

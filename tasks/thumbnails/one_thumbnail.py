@@ -61,7 +61,7 @@ def rendered(
     store: Store, chooser: Chooser, subject: Subject, choice: Choice, kind: str, apart: Limits | None
 ) -> Rendered:
     decode = partial(from_original, store, subject.video_id, apart)
-    return Maker(store, chooser, subject, choice.clips, choice.sentence, decode).make(kind)
+    return Maker(store, chooser, subject, choice, decode).make(kind)
 
 
 def _video(store: Store, video_id: str) -> dict[str, Any]:

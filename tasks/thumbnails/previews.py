@@ -11,7 +11,7 @@ from reelmill.tasks.steps.context import StepContext
 from reelmill.tasks.steps.contract import Row, Step
 from reelmill.tasks.steps.video import Video
 from reelmill.tasks.thumbnails import picks
-from reelmill.tasks.thumbnails.choosing import chooser_of
+from reelmill.tasks.thumbnails.choosing import Choice, chooser_of
 from reelmill.tasks.thumbnails.making import Maker
 
 
@@ -49,7 +49,7 @@ class Previews(Step):
         chooser = chooser_of(self._store, self._store.manifest().active)
         is_followed = subject.sentence and row["matched"] is not False
         sentence = picks.stored_encoding(self._store, chooser, subject) if is_followed else None
-        return Maker(self._store, chooser, subject, row["clips"], sentence, video.decode)
+        return Maker(self._store, chooser, subject, Choice(row["clips"], row["matched"], sentence), video.decode)
 
     def _stem(self, row: Row) -> str:
         shows = repr([self.version, *(row[key] for key in ("start_s", "end_s", "sentence", "clips"))])
