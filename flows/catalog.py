@@ -11,6 +11,7 @@ from reelmill.data_catalog.writer import open_writer
 from reelmill.flows.runtime.deployed import lasting_store
 from reelmill.flows.runtime.dispatch import extract, on_demand
 from reelmill.flows.runtime.early_steps import EarlySteps
+from reelmill.flows.runtime.head_start import survey_of
 from reelmill.flows.runtime.progress import current_progress
 from reelmill.flows.runtime.reporting import reported
 from reelmill.flows.runtime.step_dispatch import choose_thumbnails, run_steps
@@ -19,7 +20,6 @@ from reelmill.tasks.lifecycle.going_live import evaluate, go_live, taken_up
 from reelmill.tasks.lifecycle.headers import older_videos, read_headers
 from reelmill.tasks.lifecycle.preparing import prepare, reconcile
 from reelmill.tasks.lifecycle.purge import prune_if_safe
-from reelmill.tasks.lifecycle.survey import take_survey
 from reelmill.tasks.search.index import build_index
 from reelmill.tasks.search.word_index import build_word_index, has_unindexed_words
 from reelmill.tasks.steps.runner import may_have_work
@@ -37,7 +37,7 @@ def catalog_flow(sources: list[str], catalog: str = "catalog", **options: Any) -
     summary.had_sources = bool(sources)
     with reported(store, progress) as stage, ExitStack() as stack:
         check_ready(store, given, warn=True)
-        survey = stage("discover", take_survey, store, sources, given)
+        survey = stage("discover", survey_of, store, sources, given)
         writer = stack.enter_context(open_writer(store, create_with=survey.recipe))
         recipe = stack.enter_context(taken_up(writer, survey.recipe, survey.manifest, summary))
         cluster = on_demand(stack, store, survey.listings, recipe, given)

@@ -173,10 +173,15 @@ def client_of(address: str) -> distributed.Client:
         raise SurroundingsError(f"{address}: no Dask scheduler answers; check the address and that it runs") from error
 
 
+def local_worker(threads: int | None, device: str) -> tuple[int, int]:
+    """How many threads and GPUs it has."""
+    return threads or usable_cores(), 0 if device == "cpu" else gpus_to_try()
+
+
 def _local_cluster(threads: int | None, device: str) -> distributed.LocalCluster:
     """One worker, in this process. The model and the decoders leave the GIL alone, so threads lose nothing, and
     they share one copy of the model, start at once, and can all work on one long video."""
-    gpus = 0 if device == "cpu" else gpus_to_try()
+    threads, gpus = local_worker(threads, device)
     quiet = {"distributed.worker.profile.enabled": False, "distributed.admin.tick.interval": "500ms"}
     # Dask's own probe of the GPUs raises under MIG, after a driver upgrade, and with CUDA_VISIBLE_DEVICES=-1.
     quiet["distributed.diagnostics.nvml"] = False
@@ -185,7 +190,7 @@ def _local_cluster(threads: int | None, device: str) -> distributed.LocalCluster
         return distributed.LocalCluster(
             processes=False,
             n_workers=1,
-            threads_per_worker=threads or usable_cores(),
+            threads_per_worker=threads,
             memory_limit=None,
             resources={"GPU": gpus} if gpus else None,
             protocol="inproc://",

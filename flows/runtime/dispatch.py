@@ -114,7 +114,7 @@ def _extract_jobs(
         buffer.take(Pending(job.file, "worker_lost", "its worker was lost several times"))
 
     def next_submission() -> Submission | None:
-        batch = _next_batch(waiting, max(1, cluster.slots()))
+        batch = next_batch(waiting, max(1, cluster.slots()))
         return Submission(worker.extract, batch, {"config": config}, FEEDING_SHARE, on_lost=lose) if batch else None
 
     for results in early.keep_busy(cluster, next_submission, waiting, buffer.commit):
@@ -130,7 +130,7 @@ def _extract_jobs(
         buffer.commit_if_due()
 
 
-def _next_batch(waiting: deque[Job], slots: int) -> list[Job]:
+def next_batch(waiting: deque[Job], slots: int) -> list[Job]:
     """Batches shrink towards the end, so that the workers finish together."""
     batch: list[Job] = []
     count = min(BATCH_FILES, -(-len(waiting) // (2 * slots)))

@@ -4,7 +4,7 @@ import importlib
 import logging
 import pkgutil
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from typing import Any
 
 from reelmill.flows.runtime.interrupt import noting_signals
@@ -18,20 +18,26 @@ LATE_IMPORTS = {
     "train": ("reelmill.tasks.train.run", "matplotlib.figure"),
     "simulate": ("reelmill.models.runtime.cpu", "matplotlib.figure"),
 }
+# Each takes its flow's parameters, and begins what needs no server.
+HEAD_STARTS = {"catalog": "reelmill.flows.runtime.head_start:head_start"}
 
 
 def launch(name: str, parameters: dict[str, Any], progress: Progress | None) -> Any:
     """`name` is a module and a flow, as in `catalog.catalog_flow`. It is imported while the server starts."""
     is_starting = start_server_if_needed()
     flow = pkgutil.resolve_name(f"reelmill.flows.{name}")
-    for module in [*LATE_IMPORTS["every"], *LATE_IMPORTS[name.partition(".")[0]]] if is_starting else ():
+    kind = name.partition(".")[0]
+    for module in [*LATE_IMPORTS["every"], *LATE_IMPORTS[kind]] if is_starting else ():
         importlib.import_module(module)
+    has_time = is_starting and kind in HEAD_STARTS
+    meanwhile = pkgutil.resolve_name(HEAD_STARTS[kind])(**parameters) if has_time else nullcontext()
 
     from reelmill.flows.runtime.outage import outlived
 
     token = watched.set(progress)
     try:
-        with noting_signals(), _quiet_console(), prefect_api(), outlived(progress.summary if progress else None):
+        summary = progress.summary if progress else None
+        with noting_signals(), _quiet_console(), meanwhile, prefect_api(), outlived(summary):
             return flow(**parameters)
     finally:
         watched.reset(token)

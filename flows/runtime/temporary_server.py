@@ -10,6 +10,8 @@ import os
 import socket
 import sys
 
+USED_ROUTES = ("/csrf-token", "/flows", "/flow_runs", "/admin", "/events", "/logs", "/artifacts")
+
 
 async def serve() -> None:
     gc.disable()  # collecting while a large package is imported takes a third of the time and frees nothing
@@ -19,10 +21,12 @@ async def serve() -> None:
         return
     import uvicorn
     from filelock import FileLock
-    from prefect.server.api.server import create_app
+    from prefect.server.api import server as api
 
+    # FastAPI prepares each router that a request is tried on, which for all of them takes a third of a second.
+    api.API_ROUTERS = tuple(sorted(api.API_ROUTERS, key=lambda router: router.prefix not in USED_ROUTES))
     server = uvicorn.Server(
-        uvicorn.Config(create_app(ephemeral=True), log_level="critical", timeout_graceful_shutdown=1)
+        uvicorn.Config(api.create_app(ephemeral=True), log_level="critical", timeout_graceful_shutdown=1)
     )
     if not (sys.stdin.isatty() or sys.stdin.readline()):
         return

@@ -31,6 +31,7 @@ from reelmill.tasks.ingest.kept import Kept, Shelf, Wanted
 from reelmill.tasks.ingest.moves import moved_from
 from reelmill.tasks.ingest.outcomes import Duplicate, Extracted, Outcome, Pending, Rejected
 from reelmill.tasks.ingest.plan import Job, tried_with
+from reelmill.tasks.ingest.read_ahead import or_read_ahead
 from reelmill.tasks.search.spaces import identity_of
 
 BATCH_SECONDS = 20  # after this a batch starts no more files, so that results reach the catalog steadily
@@ -216,8 +217,9 @@ class _Extraction:
         saved_at = time.monotonic()
         clips: list[_Encoding] = []
         stretch: list[_Vectors] = []
-        cores = self._host.own_cores if with_help else None
-        with closing(decoding(request, self._config.recipe, models.values(), cores)) as replies:
+        cores = self._host.own_cores
+        anew = decoding(request, self._config.recipe, models.values(), cores if with_help else None)
+        with closing(or_read_ahead(request, cores, anew)) as replies:
             while isinstance(reply := next(replies), Clip):
                 if self._host.is_cancelled():
                     raise CancelledError

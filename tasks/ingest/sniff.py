@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
+from itertools import batched, compress
 
 from reelmill.data_catalog.location import is_url
 from reelmill.tasks.ingest.discover import SourceFile, first_bytes
@@ -22,8 +23,10 @@ def text_files(files: Sequence[SourceFile]) -> set[str]:
     doubtful = [file for file in files if file.path.lower().endswith(SHARED_SUFFIXES) and file.size <= MAX_TEXT_BYTES]
     remote = [file for file in doubtful if is_url(file.path)]
     local = [file for file in doubtful if not is_url(file.path)]
+    found: set[str] = set()
     with ThreadPoolExecutor(REQUESTS_AT_ONCE) as pool:
-        found = {file.path for file, is_text in zip(remote, pool.map(_holds_text, remote), strict=True) if is_text}
+        for some in batched(remote, 4 * REQUESTS_AT_ONCE):  # Python's exit waits for all that is queued
+            found.update(file.path for file in compress(some, pool.map(_holds_text, some)))
 
     def read_local(tick: Tick) -> None:
         for file in local:
