@@ -72,7 +72,7 @@ def _skip_last_collection() -> None:
 
 
 def main() -> None:
-    gc.set_threshold(50_000)  # collecting as often as by default slows the imports
+    gc.set_threshold(50_000, 20)  # collecting as often as by default slows the imports
     atexit.register(_skip_last_collection)
     warnings.showwarning = lambda message, *_, **__: say(f"warning: {message}", error=True)
     try:

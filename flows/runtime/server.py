@@ -24,6 +24,8 @@ SERVER_SETTINGS = {
     "PREFECT_SERVER_SERVICES_TRIGGERS_ENABLED": "false",
     "PREFECT_API_BLOCKS_REGISTER_ON_START": "false",
     "PREFECT_SERVER_MEMOIZE_BLOCK_AUTO_REGISTRATION": "false",  # or it imports every plugin, to register nothing
+    "PYDANTIC_DISABLE_PLUGINS": "1",  # looking for them, and the next one's type checks, only slow its start
+    "PY_KEY_VALUE_DISABLE_BEARTYPE": "1",
 }
 
 

@@ -9,8 +9,40 @@ import gc
 import os
 import socket
 import sys
+from collections.abc import Callable
+from functools import partial
+from typing import Any
 
-USED_ROUTES = ("/csrf-token", "/flows", "/flow_runs", "/admin", "/events", "/logs", "/artifacts")
+# What a run asks for. Preparing the other routes would take half a second, so they wait until one is wanted.
+USUAL_ROUTES = ("/health", "/csrf-token", "/flows", "/flow_runs", "/admin", "/events", "/logs", "/artifacts")
+
+
+def _app() -> Callable[..., Any]:
+    from prefect.server.utilities.server import PrefectRouter
+    from prefect.settings import Settings
+
+    put_off: list[Callable[[], None]] = []
+    add_route = PrefectRouter.add_api_route
+
+    def add_if_usual(router: PrefectRouter, *route: Any, **options: Any) -> None:
+        if router.prefix in USUAL_ROUTES:
+            add_route(router, *route, **options)
+        else:
+            put_off.append(partial(add_route, router, *route, **options))
+
+    PrefectRouter.add_api_route = add_if_usual  # type: ignore[method-assign, assignment]
+    Settings.hash_key = lambda _: ""  # type: ignore[method-assign, assignment]  # it is slow, and tells apps apart
+    from prefect.server.api.server import create_app
+
+    prefects = create_app(ephemeral=True)
+
+    async def app(scope: dict[str, Any], *channels: Any) -> None:
+        if "path" in scope and "/" + scope["path"].removeprefix("/api/").partition("/")[0] not in USUAL_ROUTES:
+            while put_off:
+                put_off.pop(0)()
+        await prefects(scope, *channels)
+
+    return app
 
 
 async def serve() -> None:
@@ -21,13 +53,8 @@ async def serve() -> None:
         return
     import uvicorn
     from filelock import FileLock
-    from prefect.server.api import server as api
 
-    # FastAPI prepares each router that a request is tried on, which for all of them takes a third of a second.
-    api.API_ROUTERS = tuple(sorted(api.API_ROUTERS, key=lambda router: router.prefix not in USED_ROUTES))
-    server = uvicorn.Server(
-        uvicorn.Config(api.create_app(ephemeral=True), log_level="critical", timeout_graceful_shutdown=1)
-    )
+    server = uvicorn.Server(uvicorn.Config(_app(), log_level="critical", timeout_graceful_shutdown=1))
     if not (sys.stdin.isatty() or sys.stdin.readline()):
         return
     listener = socket.create_server(("127.0.0.1", 0))
