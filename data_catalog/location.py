@@ -5,10 +5,12 @@ import re
 import shutil
 import time
 import uuid
+from collections.abc import Callable, Collection
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Any
+from typing import IO, Any
 
 import fsspec
 
@@ -16,6 +18,7 @@ from reelmill.data_catalog.errors import InputError
 
 AZURE_CONTAINER = re.compile(r"^((?:abfss?|wasbs?|az)://)[\w$-]{1,63}@")  # where other URLs have a user's name
 RANGE_BYTES = 16 * 1024**2
+REQUESTS_AT_ONCE = 8
 EXCLUSIVE_TRIES = 6
 CONFLICT = 409
 PRECONDITION_FAILED = 412
@@ -67,6 +70,14 @@ def download(location: str, to: str) -> None:
         shutil.copyfileobj(source, copy, RANGE_BYTES)
 
 
+def at_once[T, R](request: Callable[[T], R], items: Collection[T]) -> list[R]:
+    """For work that mostly waits for a disk or an object store."""
+    if len(items) <= 1:
+        return list(map(request, items))
+    with ThreadPoolExecutor(REQUESTS_AT_ONCE) as pool:
+        return list(pool.map(request, items))
+
+
 def _is_s3(location: str) -> bool:
     return location.startswith(("s3://", "s3a://"))
 
@@ -106,6 +117,15 @@ class Folder:
 
     def read(self, name: str) -> bytes:
         return bytes(self.fs.cat_file(self.path(name)))
+
+    def creating(self, name: str) -> IO[bytes]:
+        file: IO[bytes] = self.fs.open(self.path(name), "wb")
+        return file
+
+    def files_under(self, name: str) -> set[str]:
+        """At any depth, and named from this folder."""
+        root = self.path()
+        return {path.removeprefix(root).lstrip("/") for path in self.fs.find(self.path(name))}
 
     def write(self, name: str, data: bytes = b"", *, exclusive: bool = False) -> None:
         """If `exclusive`, FileExistsError says that the file is there to be read.

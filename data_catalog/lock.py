@@ -72,7 +72,7 @@ class Lock:
         """
         staged = self._file("staged")
         try:
-            with self._folder.fs.open(self._folder.path(staged), "wb") as file:
+            with self._folder.creating(staged) as file:
                 yield file
             self.check()
             try:

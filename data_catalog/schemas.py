@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 IMPORTED = "imported"  # the `decoder` of a video that came as features, and so has no file
 HEARD = "speech"  # the `origin` of the rows of `speech` that are no subtitles
 COLOUR_BYTES = 8 * 8 * 3

@@ -2,12 +2,10 @@
 
 import errno
 import functools
-import hashlib
 import json
 import os
 import time
 from collections.abc import Callable, Iterable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
@@ -18,10 +16,13 @@ from pydantic import BaseModel, ValidationError
 from reelmill.data_catalog.encoder_settings import EncoderSettings
 from reelmill.data_catalog.errors import InputError
 from reelmill.data_catalog.filters import among, has_encoder, only
-from reelmill.data_catalog.location import Folder, modified_at, normalise
+from reelmill.data_catalog.gathered import Gathered
+from reelmill.data_catalog.location import Folder, at_once, normalise
 from reelmill.data_catalog.recipe import Recipe, StepName
-from reelmill.data_catalog.schemas import FORMAT_VERSION, SCHEMAS, SHARDED, VECTOR_TABLES, completed
+from reelmill.data_catalog.schemas import FORMAT_VERSION, SCHEMAS, SHARDED, UNSHARDED, VECTOR_TABLES, completed
 from reelmill.data_catalog.side_files import SideFiles
+from reelmill.data_catalog.stamps import Seen, Stamps, TableStamps, listed_stamps, stamp_of
+from reelmill.data_catalog.summary import COUNTED
 
 MANIFEST = "reelmill.json"
 SETTLED_NS = 2 * 10**9  # a second change within a clock tick may leave a time as it is
@@ -29,6 +30,7 @@ FIRST_SHARD = "000000"  # also the one file of an unsharded table
 # What reading a file that was replaced gives: over NFS; from S3, as s3fs's FileExpired or as the bare refusal.
 REPLACED = (errno.ESTALE, errno.EBUSY, errno.EINVAL)
 READ_TRIES = 4
+COUNTS = f"{COUNTED} counted"
 
 
 class StepRecord(BaseModel):
@@ -60,7 +62,9 @@ class Store:
         self.url = url
         self.side_files = SideFiles(url)
         self._folder = Folder(url)
-        self._kept: dict[tuple[str, str], tuple[str, pa.Table]] = {}
+        self._stamps: dict[str, TableStamps] = {}
+        self._lists_first = False  # and does not start from the summary's stamps
+        self._gathered: dict[str, Gathered] = {}
 
     def exists(self) -> bool:
         return self.has_file(MANIFEST)
@@ -74,6 +78,9 @@ class Store:
     def names_in(self, folder: str = "") -> list[str]:
         """Empty if there is no such folder."""
         return list(self._folder.listing(folder))
+
+    def files_under(self, folder: str) -> set[str]:
+        return self._folder.files_under(folder)
 
     def check_exists(self) -> None:
         """And that this release can read it."""
@@ -100,24 +107,36 @@ class Store:
             f"version {FORMAT_VERSION}; upgrade reelmill"
         )
 
-    def shards(self, table: str) -> dict[str, str]:
-        """Each shard's name, with a stamp that changes whenever its file does."""
-        listing = sorted(self._folder.listing(table).items())
-        return {name.removesuffix(".parquet"): _stamp(info) for name, info in listing if _is_shard(name)}
+    def shards(self, table: str) -> Stamps:
+        """Each shard's name, with a stamp that changes whenever its file does. Do not change the result."""
+        return listed_stamps(self._folder, table) if table in UNSHARDED else self.seen(table).stamps
+
+    def seen(self, table: str) -> Seen:
+        if table not in self._stamps:
+            self._stamps[table] = TableStamps(self._folder, table)
+            if self._lists_first:
+                self._stamps[table].forget()
+        return self._stamps[table].now()
+
+    def tables_seen(self) -> list[str]:
+        return list(self._stamps)
+
+    def list_again(self) -> None:
+        """So that what was changed by hand shows too."""
+        self._lists_first = True
+        for stamps in list(self._stamps.values()):
+            stamps.forget()
 
     def stamp(self, table: str, shard: str) -> str | None:
         """Changes whenever the shard's file does. None if there is no such file."""
-        try:
-            return _stamp(self._folder.fs.info(self._folder.path(f"{table}/{shard}.parquet")))
-        except FileNotFoundError:
-            return None
+        return stamp_of(self._folder, table, shard)
 
     def check_nothing_lost(self, encoders: Iterable[str] = ()) -> None:
         """Files that no crash can leave absent: thumbnails are written after `videos`, and features before it."""
         picked = self.shards("thumbnails")
-        videos = self.read("videos")
         lost = [f"videos/{s}" for s in picked.keys() - self.shards("videos") if self.row_count("thumbnails", s)]
         for encoder in encoders:
+            videos = self.read("videos", ["encoders", "shard"])
             needed = videos["shard"].filter(has_encoder(videos, encoder)).unique().to_pylist()
             lost += [f"features/{encoder}/{s}" for s in set(needed) - self.shards(f"features/{encoder}").keys()]
         if lost:
@@ -133,7 +152,7 @@ class Store:
             times = [os.stat(path).st_mtime_ns if os.path.exists(path) else 0 for path in paths]
             if time.time_ns() - max(times) > SETTLED_NS:
                 return times
-        return [{name: _stamp(info) for name, info in self._folder.listing(folder).items()} for folder in folders]
+        return at_once(self.shards, folders)
 
     def sharded_tables(self) -> list[str]:
         folders = [(kind, name) for kind in VECTOR_TABLES for name in self.names_in(kind)]
@@ -199,18 +218,42 @@ class Store:
         wanted = np.flatnonzero(among(file.read(["video_id"], use_threads=False), "video_id", video_ids))
         return list(np.unique(np.searchsorted(ends, wanted, side="right")).tolist())
 
-    def read(self, table: str) -> pa.Table:
+    def read(self, table: str, columns: Sequence[str] | None = None) -> pa.Table:
         """A whole small table, with a `shard` column. Only the files that changed are read again."""
-        shards = self.shards(table) or {FIRST_SHARD: ""}
+        rows = self._gathering(table, columns).rows(self._some_shards(table))
+        return rows if columns is None else rows.select(columns)
 
-        def refresh(shard: str) -> None:
-            rows = self.read_shard(table, shard)
-            self._kept[table, shard] = shards[shard], rows.append_column("shard", pa.repeat(shard, len(rows)))
+    def find(self, table: str, column: str, values: Iterable[str]) -> pa.Table:
+        """The rows of `read` that have one of these texts. After a first, slow call, a large table costs no more."""
+        return self._gathering(table, None).find(self._some_shards(table), column, list(values))
 
-        if stale := [s for s, stamp in shards.items() if self._kept.get((table, s), (None,))[0] != stamp]:
-            with ThreadPoolExecutor(8) as pool:
-                list(pool.map(refresh, stale))
-        return pa.concat_tables(self._kept[table, shard][1] for shard in shards)
+    def read_some(self, table: str, shards: Iterable[str]) -> pa.Table:
+        """The rows of `read` that are of these shards, from memory if the table is there."""
+        stamps = self._some_shards(table)
+        return self._gathering(table, None).rows_in(stamps, (shard for shard in shards if shard in stamps))
+
+    def clip_counts(self) -> pa.Table:
+        """How many `rows` each `shard` of `clips` has, committed or not."""
+        if COUNTS not in self._gathered:
+            self._gathered[COUNTS] = Gathered(self._folder, COUNTED, self._clip_count, None)
+        return self._gathered[COUNTS].rows(self._some_shards(COUNTED))
+
+    def _clip_count(self, shard: str) -> pa.Table:
+        try:
+            return pa.table({"rows": [self.row_count(COUNTED, shard)]})
+        except FileNotFoundError:
+            return pa.table({"rows": [0]})
+
+    def _some_shards(self, table: str) -> Stamps:
+        return self.shards(table) or {FIRST_SHARD: ""}
+
+    def _gathering(self, table: str, columns: Sequence[str] | None) -> Gathered:
+        """A process that asks only for some columns never holds the rest."""
+        held = self._gathered.get(table)
+        if held is None or (held.columns is not None and (columns is None or not {*columns} <= {*held.columns})):
+            read_shard = functools.partial(self.read_shard, table)
+            held = self._gathered[table] = Gathered(self._folder, table, read_shard, None if held else columns)
+        return held
 
 
 def again_if_replaced[T](read: Callable[[], T]) -> T:
@@ -232,12 +275,3 @@ def _shared(url: str) -> Store:
 def open_store(location: str | os.PathLike[str]) -> Store:
     """One for each catalog in a process, so that what was read is not read again."""
     return _shared(normalise(location))
-
-
-def _is_shard(name: str) -> bool:
-    return name.endswith(".parquet") and not name.startswith((".", "_"))
-
-
-def _stamp(info: dict[str, Any]) -> str:
-    facts = info["size"], modified_at(info), info.get("ETag"), info.get("ino")
-    return hashlib.sha256(repr(facts).encode()).hexdigest()[:12]

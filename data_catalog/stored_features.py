@@ -1,14 +1,14 @@
 """Reading and adding the vectors of videos that are in the catalog, a shard at a time."""
 
 import functools
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from reelmill.data_catalog.filters import has_encoder, present
+from reelmill.data_catalog.filters import has_encoder, where
 from reelmill.data_catalog.schemas import SCHEMAS, vector_column, vector_matrix
 from reelmill.data_catalog.store import Store
 from reelmill.data_catalog.writer import Edit
@@ -41,9 +41,10 @@ class Block:
         return self.vectors[first : first + int(self.clips[video])]
 
 
-def searchable(store: Store, *encoders: str) -> pa.Table:
-    videos = present(store.read("videos"))
-    return videos.filter(has_encoder(videos, *encoders))
+def searchable(store: Store, *encoders: str, columns: Sequence[str] | None = None) -> pa.Table:
+    videos = store.read("videos", columns and list(dict.fromkeys([*columns, "missing", "encoders"])))
+    is_searchable = has_encoder(videos, *encoders) & ~videos["missing"].to_numpy()
+    return where(videos.select(columns) if columns else videos, is_searchable)
 
 
 def by_shard(videos: pa.Table) -> Iterator[tuple[str, pa.Table]]:
@@ -63,10 +64,9 @@ def blocks(store: Store, encoder: str, videos: pa.Table) -> Iterator[Block]:
             yield Block(here.filter(places.is_valid()), firsts[found.to_numpy()], vector_matrix(table["vector"]))
 
 
-def feature_edits(encoder: str, videos: pa.Table, vectors: np.ndarray, device: str = "cpu") -> dict[str, Edit]:
-    """What gives these videos of one shard the (clips, dim) vectors of one more encoder."""
+def feature_rows(videos: pa.Table, vectors: np.ndarray, device: str = "cpu") -> pa.Table:
+    """From these videos' (clips, dim) vectors."""
     clips = videos["clips"].to_numpy()
-    ids = videos["video_id"].to_pylist()
     features = {
         "video_id": videos["video_id"].take(np.repeat(np.arange(len(clips)), clips)),
         "clip": np.concatenate([np.arange(count, dtype=np.int32) for count in clips]),
@@ -74,7 +74,18 @@ def feature_edits(encoder: str, videos: pa.Table, vectors: np.ndarray, device: s
         "device": pa.repeat(device, len(vectors)),
         "precision": pa.repeat("fp32", len(vectors)),
     }
+    return pa.table(features)
+
+
+def with_encoder(videos: pa.Table, encoder: str) -> Edit:
+    """The edit of `videos` that commits these videos' vectors."""
     schema = SCHEMAS["videos"]
     encoders = [[*names, encoder] for names in videos["encoders"].to_pylist()]
     updated = pa.table([encoders if name == "encoders" else videos[name] for name in schema.names], schema=schema)
-    return {f"features/{encoder}": Edit(ids, [pa.table(features)]), "videos": Edit(ids, [updated])}
+    return Edit(videos["video_id"].to_pylist(), [updated])
+
+
+def feature_edits(encoder: str, videos: pa.Table, vectors: np.ndarray, device: str = "cpu") -> dict[str, Edit]:
+    """What gives these videos of one shard the (clips, dim) vectors of one more encoder."""
+    features = Edit(videos["video_id"].to_pylist(), [feature_rows(videos, vectors, device)])
+    return {f"features/{encoder}": features, "videos": with_encoder(videos, encoder)}

@@ -3,46 +3,34 @@
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, replace
-from itertools import chain
 from typing import IO
 
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from reelmill.data_catalog import changes
+from reelmill.data_catalog import changes, journal, summary
 from reelmill.data_catalog.differences import differing_videos
 from reelmill.data_catalog.errors import InputError
 from reelmill.data_catalog.filters import among, live_copies, only, without
-from reelmill.data_catalog.location import Folder
+from reelmill.data_catalog.location import Folder, at_once
 from reelmill.data_catalog.lock import WRITERS, Lock, LockLostError, scratch_of
 from reelmill.data_catalog.recipe import Recipe
 from reelmill.data_catalog.schemas import FORMAT_VERSION, IMPORTED, SCHEMAS, UNSHARDED, rows
 from reelmill.data_catalog.store import FIRST_SHARD, MANIFEST, Manifest, Store
+from reelmill.data_catalog.summarising import outdated, summarise
+from reelmill.data_catalog.table_files import stored_pieces, write_rows
 
 UNSETTLED = "_unsettled"  # names each shard that is being edited
 INDEX = "_index"
 SEGMENT_SHARDS = 8
-ROWS_AT_ONCE = 2048
-KEYFRAMES_IN_A_GROUP = 128  # the page reads a row group for each picture
-BULKY = ("jpeg", "vector")  # compressed already, or noise to a compressor
+LAST_WITH_NEW_COLUMNS = 3  # of the format's versions
+SUMMARISE_EVERY = journal.MOST_ENTRIES // 2  # shards written, so that the journal reaches back to the summary
 
 
 def index_segment_of(shard: str) -> str:
     """The part of the search index that covers a shard, named after the first shard in it."""
     return f"{int(shard) // SEGMENT_SHARDS * SEGMENT_SHARDS:06d}"
-
-
-def write_rows(file: IO[bytes], table: str, pieces: Iterable[pa.Table]) -> None:
-    """Streams `pieces` to the file, so memory does not grow with the shard."""
-    pieces = iter(pieces)
-    first = next(pieces)
-    plain = [name for name in first.column_names if name not in BULKY]
-    options = {"compression": dict.fromkeys(plain, "zstd"), "use_dictionary": plain, "write_statistics": plain}
-    with pq.ParquetWriter(file, first.schema, **options) as parquet:
-        for piece in chain([first], pieces):
-            if len(piece):
-                parquet.write_table(piece, KEYFRAMES_IN_A_GROUP if table == "keyframes" else ROWS_AT_ONCE)
 
 
 @dataclass(frozen=True)
@@ -63,14 +51,27 @@ class Writer:
         self._folder = Folder(store.url)
         self._lock = lock
         self._noted: set[changes.Change] = set()  # in this transaction
+        self._journaled: str | None = None  # the journal's last shard, as far as this transaction knows
+        self._unsummarised = 0
 
     @contextmanager
     def transaction(self) -> Iterator[None]:
         with self._lock.held():
             self._noted.clear()
+            self._journaled = None
             for shard in self.store.names_in(UNSETTLED):
                 self.settle(shard)
             yield
+        if self._unsummarised >= SUMMARISE_EVERY:
+            self.summarise()
+
+    def summarise(self) -> None:
+        """Outside a transaction. It takes the lock all the same, or a removed video could come back in the summary."""
+        self._unsummarised = 0
+        if tables := outdated(self.store):
+            with self.transaction():
+                for table in tables:
+                    summarise(self.store, table, self.replacing)
 
     def claim(self, paths: list[str]) -> set[str]:
         """In a transaction of its own, claim those that no other live run has, and return the rest."""
@@ -85,6 +86,11 @@ class Writer:
         self._lock.check()
         self._folder.delete(name)
 
+    def move_in(self, staged: str, name: str) -> None:
+        """From this writer's scratch folder."""
+        with self._fenced():
+            self._folder.move(staged, name)
+
     def put(self, name: str, data: bytes) -> None:
         with self.replacing(name) as file:
             file.write(data)
@@ -96,22 +102,16 @@ class Writer:
         new = pa.concat_tables(pieces)
         old = self.store.read_shard(table, shard) if self.store.stamp(table, shard) else new[:0]
         self._note(table, shard, old, new)
-        with self.replacing(f"{table}/{shard}.parquet") as file:
+        with self.replacing(self._announced(table, shard)) as file:
             write_rows(file, table, [new])
 
     def adopt(self, staged: str, table: str, shard: str, video_ids: Collection[str]) -> None:
-        """Put in place a file from this writer's scratch folder, which whoever takes our lock deletes.
-
-        It differs from the shard's file in the rows of these videos at most.
-        """
-        self._lock.check()
-        try:
+        """Put in place a scratch file, which differs from the shard's in the rows of these videos at most."""
+        with self._fenced():
             new = self.store.rows_of(staged, video_ids)
             old = self.store.rows_of(f"{table}/{shard}.parquet", video_ids) if self.store.stamp(table, shard) else None
             self._note(table, shard, new[:0] if old is None else old, new)
-            self._folder.move(staged, f"{table}/{shard}.parquet")
-        except FileNotFoundError as error:
-            raise LockLostError(self.store.url) from error
+            self._folder.move(staged, self._announced(table, shard))
 
     def edit(self, table: str, edit: Edit, shard: str = FIRST_SHARD) -> None:
         """Streams the shard. Only the rows that go, and those that take their place, are held to be compared."""
@@ -120,7 +120,7 @@ class Writer:
         added: list[pa.Table] = []
 
         def pieces() -> Iterator[pa.Table]:
-            for piece in self._stored(table, shard):
+            for piece in stored_pieces(self.store, table, shard):
                 dropped.append(only(piece, edit.key, drop))
                 yield without(piece, edit.key, drop)
             for piece in edit.add:
@@ -130,15 +130,20 @@ class Writer:
                     added.append(without(piece.select(["video_id"]), "video_id", replaced))
                 yield piece
 
-        with self.replacing(f"{table}/{shard}.parquet") as file:
+        with self.replacing(self._announced(table, shard)) as file:
             write_rows(file, table, pieces())
             empty = [*dropped, *added][0][:0]
             old, new = (pa.concat_tables([empty, *each], promote_options="default") for each in (dropped, added))
             self._note(table, shard, old, new)
 
-    def edit_shard(self, shard: str, edits: Mapping[str, Edit]) -> None:
-        """`videos` goes last, because writing it commits the rest."""
+    def edit_shard(self, shard: str, edits: Mapping[str, Edit], staged: Mapping[str, str] = {}) -> None:
+        """`videos` goes last, because writing it commits the rest.
+
+        `staged` are scratch files, by table. They differ from the shard's only in rows that `videos` now commits.
+        """
         self.put(f"{UNSETTLED}/{shard}", b"")
+        if moves := [(file, self._announced(table, shard)) for table, file in staged.items()]:
+            at_once(lambda move: self.move_in(*move), moves)
         for table, edit in edits.items():
             if table != "videos":
                 self.edit(table, edit, shard)
@@ -172,16 +177,34 @@ class Writer:
             if table != "videos" and self.store.has_file(f"{table}/{shard}.parquet"):
                 ids = self.store.read_shard(table, shard, ["video_id"])
                 if pc.any(pc.invert(among(ids, "video_id", committed))).as_py():
-                    kept = (only(piece, "video_id", committed) for piece in self._stored(table, shard))
-                    with self.replacing(f"{table}/{shard}.parquet") as file:  # no committed video changes
+                    kept = (only(piece, "video_id", committed) for piece in stored_pieces(self.store, table, shard))
+                    with self.replacing(self._announced(table, shard)) as file:  # no committed video changes
                         write_rows(file, table, kept)
         for encoder in self.store.names_in(INDEX):
             self.drop_index(encoder, shard)
+        for table in summary.TABLES:  # or a removed video would live on there
+            self._folder.delete(summary.part_of(table, shard))
         self._put_videos(shard, Edit())
         self._mark_settled(shard)
 
     def drop_index(self, encoder: str, shard: str) -> None:
         self._folder.delete_tree(f"{INDEX}/{encoder}/{index_segment_of(shard)}")
+
+    @contextmanager
+    def _fenced(self) -> Iterator[None]:
+        """For moving files out of this writer's scratch folder, which whoever takes our lock deletes."""
+        self._lock.check()
+        try:
+            yield
+        except FileNotFoundError as error:
+            raise LockLostError(self.store.url) from error
+
+    def _announced(self, table: str, shard: str) -> str:
+        """The name of a table's file, which the journal now says may change."""
+        if table not in UNSHARDED and shard != self._journaled:
+            self._unsummarised += journal.add(self._folder, self._lock, shard)
+            self._journaled = shard
+        return f"{table}/{shard}.parquet"
 
     def _mark_settled(self, shard: str) -> None:
         self.delete(f"{UNSETTLED}/{shard}")
@@ -199,23 +222,13 @@ class Writer:
             videos = videos.set_column(videos.column_names.index(name), name, values)
         self.put_rows("videos", [videos], shard)
 
-    def _stored(self, table: str, shard: str) -> Iterator[pa.Table]:
-        """A shard's rows, a few at a time. The first piece is empty, for its schema."""
-        try:
-            file = self.store.open_shard(table, shard)
-        except FileNotFoundError:
-            yield from [SCHEMAS[table].empty_table()] if table in SCHEMAS else []
-            return
-        yield file.schema_arrow.empty_table()
-        yield from map(pa.table, file.iter_batches(ROWS_AT_ONCE, use_threads=False))
-
     def _note(self, table: str, shard: str, old: pa.Table, new: pa.Table) -> None:
         if not changes.describes_videos(table, new.schema):
             return
         ids = differing_videos(changes.without_bookkeeping(table, old), changes.without_bookkeeping(table, new))
         changed = {(shard, video_id) for video_id in ids}
         if ids and table in UNSHARDED:
-            videos = only(self.store.read("videos"), "video_id", ids)
+            videos = self.store.find("videos", "video_id", ids)
             changed = set(zip(videos["shard"].to_pylist(), videos["video_id"].to_pylist(), strict=True))
         if changed := changed - self._noted:
             changes.note(self._folder, changed)
@@ -230,9 +243,9 @@ def check_can_hold_catalog(store: Store) -> None:
 
 
 def _migrate(writer: Writer) -> None:
-    """Each version added columns. Readers take a folder's schema from its first file, so that one gets them last."""
+    """Readers take a folder's schema from its first file, so that one gets its new columns last."""
     with writer.transaction():
-        for table, schema in SCHEMAS.items():
+        for table, schema in SCHEMAS.items() if writer.store.manifest().format_version < LAST_WITH_NEW_COLUMNS else ():
             for shard in reversed(writer.store.shards(table)):
                 with writer.store.open_in_place(table, shard) as file:
                     lacking = set(schema.names) - set(pq.read_schema(file).names)
@@ -243,6 +256,7 @@ def _migrate(writer: Writer) -> None:
 
 @contextmanager
 def open_writer(store: Store, *, create_with: Recipe | None = None) -> Iterator[Writer]:
+    store.list_again()
     if create_with is None or store.exists():
         store.check_exists()
         store.check_nothing_lost()  # whose other rows would pass for uncommitted, and be dropped
@@ -261,3 +275,4 @@ def open_writer(store: Store, *, create_with: Recipe | None = None) -> Iterator[
                     if not store.shards(table):
                         writer.put_rows(table, [schema.empty_table()])
         yield writer
+        writer.summarise()

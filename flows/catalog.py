@@ -9,7 +9,7 @@ from reelmill.data_catalog.run_options import RunOptions, with_run_options
 from reelmill.data_catalog.runs import RunSummary
 from reelmill.data_catalog.writer import open_writer
 from reelmill.flows.runtime.deployed import lasting_store
-from reelmill.flows.runtime.dispatch import extract, on_demand
+from reelmill.flows.runtime.dispatch import extract, on_demand, on_workers
 from reelmill.flows.runtime.early_steps import EarlySteps
 from reelmill.flows.runtime.head_start import survey_of
 from reelmill.flows.runtime.progress import current_progress
@@ -49,7 +49,7 @@ def catalog_flow(sources: list[str], catalog: str = "catalog", **options: Any) -
         stage("reconcile", reconcile, writer, survey, plan, given, summary)
         if recipe.trains and not given.model:
             recipe = stage("train", train_models, writer, recipe, cluster, summary)
-        stage("index", build_index, writer, recipe)
+        stage("index", build_index, writer, recipe, on_workers(cluster))
         results = stage("evaluate", evaluate, writer, recipe, summary, accept_losses=given.accept_losses)
         stage.recorder.results.update(results or {})
         stage("go live", go_live, writer, recipe, results, summary, accept_losses=given.accept_losses)
@@ -57,7 +57,7 @@ def catalog_flow(sources: list[str], catalog: str = "catalog", **options: Any) -
         if may_have_work(store):
             stage("steps", run_steps, writer, cluster, summary, survey.at_hand(), early.handover)
         if has_unindexed_words(store):
-            stage("words", build_word_index, writer)
+            stage("words", build_word_index, writer, on_workers(cluster))
         if given.prune:
             stage("prune", prune_if_safe, writer, survey, plan, summary)
     return summary

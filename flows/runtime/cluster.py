@@ -1,6 +1,7 @@
 """The Dask cluster that a run works on: a local one, or an existing one whose workers are checked first."""
 
 import logging
+import random
 import threading
 import time
 import uuid
@@ -20,6 +21,8 @@ from prefect.settings import get_current_settings
 from prefect_dask import DaskTaskRunner
 
 from reelmill.data_catalog.errors import InputError, SurroundingsError
+from reelmill.data_catalog.location import at_once
+from reelmill.data_catalog.spread import in_turn
 from reelmill.flows.runtime import worker
 from reelmill.flows.runtime.interrupt import polling_for_signals, stop_if_interrupted
 from reelmill.flows.runtime.worker_checks import WorkerChecks, wait_for_a_worker
@@ -34,6 +37,9 @@ WORKERS_MAY_BE_AWAY_S = 120
 FEEDING_SHARE = 1 / 1024
 TRAINING_SHARE = 1 / 2  # each training has a model of its own
 ENCRYPTED = ("tls://", "wss://", "inproc://")
+WORKERS_TRIED = 2
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -106,6 +112,23 @@ class Cluster:
             if not running:
                 return
             yield results()
+
+    def beside_tasks[T, R](self, function: Callable[[T], R], items: Collection[T]) -> list[R]:
+        """For short work that must not wait for a thread that a long video holds. A local worker is this process."""
+        if not self.checks:
+            return in_turn(function, items)
+        addresses = self.checks.passed_and_present()
+
+        def call(item: T) -> R:
+            for address in random.sample(addresses, min(len(addresses), WORKERS_TRIED)):
+                try:
+                    answer: R = self.client.run(worker.aside, function, item, workers=[address])[address]
+                    return answer
+                except Exception as error:  # if the worker is not at fault, the same comes again below
+                    log.warning("worker %s failed (%r), so another takes its place", address, error)
+            return function(item)
+
+        return at_once(call, items)
 
     def listen(self, hear: Callable[[Any], None]) -> str:
         """A topic under which workers can log events."""

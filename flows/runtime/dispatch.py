@@ -3,12 +3,14 @@
 import functools
 import math
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from contextlib import ExitStack, suppress
 
+from reelmill.data_catalog.location import at_once
 from reelmill.data_catalog.recipe import Recipe
 from reelmill.data_catalog.run_options import RunOptions
 from reelmill.data_catalog.runs import timed
+from reelmill.data_catalog.spread import Spread
 from reelmill.data_catalog.store import Store
 from reelmill.data_catalog.tally import Tally, start_tally
 from reelmill.data_catalog.writer import Writer
@@ -24,6 +26,7 @@ from reelmill.tasks.ingest.discover import Listing
 from reelmill.tasks.ingest.extract import ExtractConfig
 from reelmill.tasks.ingest.outcomes import Duplicate, Extracted, Outcome, Pending, Rejected
 from reelmill.tasks.ingest.plan import Job, Plan
+from reelmill.tasks.ingest.spill import spill_files
 from reelmill.tasks.lifecycle.requirements import requirements_of
 
 BATCH_FILES = 64
@@ -48,6 +51,13 @@ def on_demand(
     return connected
 
 
+def on_workers(cluster: LazyCluster) -> Spread:
+    def spread[T, R](function: Callable[[T], R], items: Collection[T]) -> list[R]:
+        return cluster().beside_tasks(function, items) if items else []
+
+    return spread
+
+
 def extract(
     writer: Writer, plan: Plan, recipe: Recipe, cluster: LazyCluster, stages: Stages, early: EarlySteps
 ) -> None:
@@ -55,7 +65,9 @@ def extract(
 
     def commit_as_task(outcomes: Sequence[Extracted | Duplicate | Rejected]) -> list[Outcome]:
         with timed(summary, "commit"):
-            return as_task("commit", lambda: commit(writer, outcomes))[0]
+            became = as_task("commit", lambda: commit(writer, outcomes, on_workers(cluster)))[0]
+            at_once(writer.store.side_files.delete, spill_files(outcomes))
+            return became
 
     buffer = CommitBuffer(commit_as_task, summary, plan.old_rejects, stages.recorder.save)
     if plan.returned:

@@ -1,5 +1,6 @@
 """The Prefect tasks that run on Dask workers."""
 
+import asyncio
 import logging
 import os
 import time
@@ -21,6 +22,7 @@ from reelmill.models.runtime import devices
 from reelmill.tasks.ingest.extract import BatchResult, ExtractConfig, WorkerContext, extract_batch
 from reelmill.tasks.ingest.kept import Kept
 from reelmill.tasks.ingest.plan import Job
+from reelmill.tasks.ingest.spill import spill
 from reelmill.tasks.steps import work
 from reelmill.tasks.steps.finished import StepJob
 from reelmill.tasks.steps.pace import pace_listener
@@ -41,6 +43,11 @@ class Opaque[T]:
         self.contents = contents
 
 
+async def aside[T, R](function: Callable[[T], R], item: T) -> R:
+    """For `Client.run`, which would otherwise hold up the worker's event loop."""
+    return await asyncio.to_thread(function, item)
+
+
 def _extract(batch: Opaque[list[Job]], config: ExtractConfig) -> BatchResult:
     worker = distributed.get_worker()
 
@@ -53,7 +60,8 @@ def _extract(batch: Opaque[list[Job]], config: ExtractConfig) -> BatchResult:
         return max(1, int(worker.state.nthreads) // max(1, worker.state.executing_count))
 
     host = WorkerContext(worker.state.nthreads, report, _cancellation(), shelf, own_cores)
-    return _outlasting_gpus(lambda: extract_batch(batch.contents, config, host))
+    result = _outlasting_gpus(lambda: extract_batch(batch.contents, config, host))
+    return replace(result, outcomes=spill(open_store(config.catalog), config.scratch, result.outcomes))
 
 
 def _thumbnails(batch: Opaque[picks.SubjectBatch], catalog: str, recipe: Recipe) -> picks.Picked:

@@ -4,6 +4,7 @@ import asyncio
 import importlib.metadata
 import ssl
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from typing import Any
 
 import distributed
@@ -42,6 +43,12 @@ class WorkerChecks:
         if newcomers := self._client.nthreads().keys() - self._passed:
             _refuse(self.problems(newcomers))
             self._passed |= newcomers
+
+    def passed_and_present(self) -> list[str]:
+        """None once the scheduler has gone."""
+        with suppress(Exception):
+            return [address for address in self._client.nthreads() if address in self._passed]
+        return []
 
     def problems(self, workers: set[str]) -> dict[str, str]:
         """The first fault of each worker that has one, as the rest of a sentence that starts with the worker."""

@@ -17,7 +17,7 @@ from reelmill.data_catalog.location import Folder, normalise
 from reelmill.data_catalog.schemas import SCHEMAS, UNSHARDED, completed
 from reelmill.data_catalog.store import FIRST_SHARD, Store, again_if_replaced
 from reelmill.data_catalog.stored_features import by_shard
-from reelmill.data_catalog.writer import write_rows
+from reelmill.data_catalog.table_files import write_rows
 from reelmill.tasks.export import selection
 from reelmill.tasks.export.portable import portable
 from reelmill.tasks.search.recipe_features import search_space

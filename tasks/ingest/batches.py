@@ -4,7 +4,6 @@ from collections.abc import Callable, Iterable, Iterator
 
 import pyarrow.compute as pc
 
-from reelmill.data_catalog.filters import only
 from reelmill.data_catalog.store import FIRST_SHARD, Store
 
 SHARD_CLIPS = 8192  # some 75 MB; a longer video has a shard to itself
@@ -24,11 +23,11 @@ def in_batches[T](videos: Iterable[T], clips_of: Callable[[T], int], most_clips:
 
 
 class OpenShard:
-    """Where new videos go. For use within one transaction."""
+    """Where new videos go. It holds only until the catalog changes."""
 
     def __init__(self, store: Store) -> None:
-        self._name = max(store.shards("videos"), default=FIRST_SHARD)
-        self._clips = pc.sum(only(store.read("videos"), "shard", [self._name])["clips"]).as_py() or 0
+        self._name = next(reversed(store.shards("videos")), FIRST_SHARD)
+        self._clips = pc.sum(store.read_some("videos", [self._name])["clips"]).as_py() or 0
 
     def take(self, clips: int) -> str:
         if self._clips and self._clips + clips > SHARD_CLIPS:

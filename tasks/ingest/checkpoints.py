@@ -2,15 +2,13 @@
 
 import hashlib
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from reelmill.data_catalog.location import Folder, modified_at
 from reelmill.data_catalog.side_files import CHECKPOINTS
-from reelmill.data_catalog.store import Store
-from reelmill.tasks.ingest.outcomes import Extracted
 
 KEPT_FOR_S = 14 * 86400
 
@@ -28,21 +26,18 @@ class Checkpoints:
             self._advance(ends[self.clips])
 
     def save(self, clips: pa.Table) -> None:
-        data = pa.BufferOutputStream()
-        pq.write_table(clips, data, compression="none", use_dictionary=False)
         self._advance(self.clips + len(clips))
-        self._folder.write_whole(self.names[-1], data.getvalue().to_pybytes())
+        self._folder.write_whole(self.names[-1], as_parquet(clips))
 
     def _advance(self, end: int) -> None:
         self.names.append(f"{self._prefix}/{self.clips}-{end}.parquet")
         self.clips = end
 
 
-def clip_columns(store: Store, video: Extracted, columns: list[str]) -> Iterator[pa.Table]:
-    for name in video.checkpoints:
-        yield pq.ParquetFile(store.map(name)).read(columns, use_threads=False)
-    if video.tail is not None:
-        yield video.tail.select(columns)
+def as_parquet(clips: pa.Table) -> bytes:
+    data = pa.BufferOutputStream()
+    pq.write_table(clips, data, compression="none", use_dictionary=False, write_statistics=False)
+    return bytes(data.getvalue())
 
 
 def discard(folder: Folder, video_id: str) -> None:

@@ -2,6 +2,8 @@
 
 import time
 from collections.abc import Callable, Collection, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from contextvars import copy_context
 
 from reelmill.data_catalog.recipe import Limits
 from reelmill.data_catalog.runs import RunSummary
@@ -9,6 +11,7 @@ from reelmill.tasks.ingest.outcomes import Duplicate, Extracted, Outcome, Pendin
 
 COMMIT_EVERY_S = 20
 COMMIT_EVERY_CLIPS = 8192
+MOST_WAITING_CLIPS = 32 * COMMIT_EVERY_CLIPS  # then no more work is handed out, as a crash would lose too much
 # After many faults in a row, or a few that took long, the surroundings are taken to be down.
 MANY_FAULTS = 200
 FEW_FAULTS = 4
@@ -27,6 +30,7 @@ class CommitBuffer:
         self._summary = summary
         self._old_rejects = old_rejects
         self._held: list[Extracted | Duplicate | Rejected] = []
+        self._under_way: tuple[int, Future[list[Outcome]]] | None = None  # for so many of those held
         self._committed_at = -float("inf")
         self._faults = 0
         self._faults_in_a_row: list[float] = []  # when each came
@@ -49,18 +53,40 @@ class CommitBuffer:
         return len(times) >= MANY_FAULTS or (len(times) >= FEW_FAULTS and times[-1] - times[0] >= LONG_S)
 
     def commit_if_due(self) -> None:
+        """In the background, so that work is handed out meanwhile."""
         clips = sum(outcome.facts.clips for outcome in self._held if isinstance(outcome, Extracted))
-        if time.monotonic() - self._committed_at > COMMIT_EVERY_S or clips > COMMIT_EVERY_CLIPS:
-            self.commit()
+        if self._under_way and (self._under_way[1].done() or clips > MOST_WAITING_CLIPS):
+            self._finish()
+        is_due = time.monotonic() - self._committed_at > COMMIT_EVERY_S or clips > COMMIT_EVERY_CLIPS
+        if is_due and not self._under_way:
+            self._start()
 
     def commit(self) -> None:
-        if not self._held:
+        self._finish()
+        self._start()
+        self._finish()
+
+    def _start(self) -> None:
+        if self._held:
+            thread = ThreadPoolExecutor(1, "reelmill-commit")
+            self._under_way = (
+                len(self._held),
+                thread.submit(copy_context().run, self._commit, [*self._held, *self.early_copies]),
+            )
+            thread.shutdown(wait=False)
+
+    def _finish(self) -> None:
+        """If the commit has failed, its outcomes are held for the next."""
+        if not self._under_way:
             return
-        offered = [*self._held, *self.early_copies]
-        committed = self._commit(offered)
+        count, future = self._under_way
+        wait([future])
+        self._under_way = None
+        committed = future.result()
         paths = {outcome.file.path for outcome in committed}
+        offered = [*self._held[:count], *self.early_copies]
         self.early_copies = [o for o in offered if isinstance(o, Duplicate) and o.file.path not in paths]
-        self._held = []
+        del self._held[:count]
         self._committed_at = time.monotonic()
         for outcome in committed:
             self._count(outcome)

@@ -9,7 +9,10 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import datetime
+from itertools import batched
 from typing import Any
+
+import pyarrow as pa
 
 from reelmill.data_catalog.errors import InputError, SurroundingsError
 from reelmill.data_catalog.filters import only
@@ -42,6 +45,8 @@ HIDDEN = re.compile(
     | @eadir | @__thumb | @transcode | @tmp | system\ volume\ information | dfsrprivate | __macosx | lost\+found""",
     re.IGNORECASE | re.VERBOSE | re.DOTALL,
 )
+STAMPS = pa.schema({"path": pa.string(), "size": pa.int64(), "mtime": pa.int64()})
+ROWS_AT_ONCE = 65_536
 COLD_CLASSES = {"GLACIER", "DEEP_ARCHIVE", "ARCHIVE", "COLDARCHIVE", "DEEPCOLDARCHIVE"}
 
 
@@ -63,6 +68,15 @@ class Listing:
     unreadable: list[str] = field(default_factory=list)  # nothing is known of what lies under these
     archived: set[str] = field(default_factory=set)  # of `files`, those in cold storage
     passed_over: Counter[str] = field(default_factory=Counter)  # large files of other kinds, by suffix
+
+    @functools.cached_property
+    def table(self) -> pa.Table:
+        """The `path`, as it is stored, `size` and `mtime` of each of `files`, once those are final."""
+        pieces = (
+            [[storable(file.path) for file in some], [file.size for file in some], [file.mtime for file in some]]
+            for some in batched(self.files, ROWS_AT_ONCE)
+        )
+        return pa.concat_tables([STAMPS.empty_table(), *(pa.table(piece, schema=STAMPS) for piece in pieces)])
 
     def pass_over(self, suffix: str, size: Callable[[], int]) -> None:
         if suffix in OTHER_FOOTAGE_SUFFIXES or (suffix not in SIDECAR_SUFFIXES and size() >= LARGE_BYTES):
@@ -96,6 +110,14 @@ class Selection:
         return (not self.include or _matches(file, self.include)) and not _matches(file, self.exclude)
 
 
+def storable(path: str) -> str:
+    return path if path.isascii() else path.encode(errors="surrogateescape").decode(errors="backslashreplace")
+
+
+def listed_table(listings: Sequence[Listing]) -> pa.Table:
+    return pa.concat_tables([STAMPS.empty_table(), *(listing.table for listing in listings)])
+
+
 def distinct_sources(store: Store, sources: Sequence[str | os.PathLike[str]], *, needed: bool) -> list[str]:
     """A run needs no source to change an existing catalog's recipe."""
     if sources and store.exists() and any(encoder.family == IMPORTED for encoder in store.manifest().encoders.values()):
@@ -107,8 +129,8 @@ def distinct_sources(store: Store, sources: Sequence[str | os.PathLike[str]], *,
 
 def wants_images(store: Store, source: str) -> bool:
     """Once a source's images were asked for, they are kept up to date with its videos."""
-    files = only(store.read("files"), "source", [source])
-    return any(map(is_image, files["path"].to_pylist()))
+    paths = only(store.read("files").select(["source", "path"]), "source", [source])["path"]
+    return any(is_image(path) for chunk in paths.chunks for path in chunk.to_pylist())
 
 
 def discover(source: str, images: bool = False, sidecars: frozenset[str] = frozenset()) -> Listing:

@@ -193,7 +193,7 @@ class _Extraction:
             return encoders, decoder
         if len(only(self._store.read("removed"), "video_id", [video_id])):
             return [], decoder
-        for video in only(self._store.read("videos"), "video_id", [video_id]).to_pylist():
+        for video in self._store.find("videos", "video_id", [video_id]).to_pylist():
             if video["decoder_version"] != MISREAD:
                 encoders = [name for name in encoders if name not in video["encoders"]]
                 decoder = video["decoder"]

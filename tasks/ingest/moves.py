@@ -3,7 +3,7 @@
 from collections.abc import Collection
 from concurrent.futures import ThreadPoolExecutor
 
-from reelmill.data_catalog.filters import live_copies, only, under
+from reelmill.data_catalog.filters import live_copies, under
 from reelmill.data_catalog.location import filesystem, is_url
 from reelmill.data_catalog.store import Store
 from reelmill.tasks.ingest.plan import Job
@@ -15,11 +15,11 @@ PATIENCE_S = 10  # another source's mount must not hold up this one's run
 
 def moved_from(store: Store, job: Job, video_id: str) -> tuple[str, ...]:
     """A video that its source has had before did not come from another source, which may merely be unplugged."""
-    video = only(store.read("videos"), "video_id", [video_id])
+    video = store.find("videos", "video_id", [video_id])
     if not len(video):
         return ()
     file = job.file
-    rows = only(store.read("files"), "video_id", [video_id])
+    rows = store.find("files", "video_id", [video_id])
     is_new_here = video_id not in job.displaced and not len(under(rows, [file.source]))
     suspects = live_copies(rows, video) if is_new_here else under(video, [file.source])
     return tuple(sorted(absent_files(set(suspects["path"].to_pylist()) - {file.path})))

@@ -9,15 +9,24 @@ from reelmill.tasks.ingest.discover import SourceFile
 
 
 @dataclass(frozen=True)
+class Spilled:
+    """The bytes of a scratch file that are one video's clips, as Parquet."""
+
+    name: str
+    start: int
+    size: int
+
+
+@dataclass(frozen=True)
 class Extracted:
     file: SourceFile
     video_id: str
     facts: VideoFacts
     decoder: str
     made_with: dict[str, tuple[str, str]]  # encoder name -> device, precision
-    # The clips, in order: checkpoint files in the catalog, then those still in memory.
+    # The clips, in order: checkpoint files in the catalog, then the rest.
     checkpoints: list[str]
-    tail: pa.Table | None
+    tail: pa.Table | Spilled | None
     moved_from: tuple[str, ...] = ()  # the places of this content that are now empty
 
 

@@ -4,14 +4,19 @@ from collections import Counter
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
+from itertools import chain, compress
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from reelmill.data_catalog.constants import MISREAD
 from reelmill.data_catalog.encoder_settings import EncoderSettings
-from reelmill.data_catalog.filters import file_stamps, has_encoder, live_copies, only
+from reelmill.data_catalog.filters import among, file_stamps, has_encoder, live_copies, only
 from reelmill.data_catalog.recipe import Recipe
 from reelmill.data_catalog.store import Store
 from reelmill.tasks.decode.contract import DECODER_VERSION, MAX_BYTES
-from reelmill.tasks.ingest.discover import Listing, Selection, SourceFile, is_restored
+from reelmill.tasks.ingest.discover import Listing, Selection, SourceFile, is_restored, listed_table, storable
 from reelmill.tasks.ingest.outcomes import Duplicate, Rejected
 from reelmill.tasks.ingest.sniff import REQUESTS_AT_ONCE
 
@@ -53,18 +58,23 @@ def make_plan(
     *,
     retry_rejects: bool,
 ) -> Plan:
-    videos, files, removed, rejects = map(store.read, ("videos", "files", "removed", "rejects"))
+    removed, rejects = map(store.read, ("removed", "rejects"))
+    videos = store.read("videos").select(["video_id", "size", "encoders", "decoder_version", "moved_from"])
     is_sound = videos["decoder_version"].fill_null(DECODER_VERSION).to_numpy() != MISREAD
-    complete = set(videos["video_id"].filter(has_encoder(videos, *encoders) & is_sound).to_pylist())
+    is_complete = has_encoder(videos, *encoders) & is_sound
+    settled, unsettled = _sorted_out(store, listings, selection, videos, is_complete, rejects)
+    files = only(store.read("files"), "path", (storable(file.path) for file in unsettled))
+    is_concerned = among(videos, "video_id", files["video_id"]).to_numpy()
+    complete = set(videos["video_id"].filter(is_complete & is_concerned).to_pylist())
     known = dict(zip(file_stamps(files), files["video_id"].to_pylist(), strict=True))
-    live = set(live_copies(files, videos)["path"].to_pylist())
+    live = set(live_copies(files, videos.filter(is_concerned))["path"].to_pylist())
     rejected = dict(zip(file_stamps(rejects), rejects.select(["reason", "tried_with"]).to_pylist(), strict=True))
     standing = {stamp for stamp, row in rejected.items() if row["tried_with"] == tried_with(recipe, row["reason"])}
     passed_over = {*file_stamps(removed), *(() if retry_rejects else standing)}
 
-    plan = Plan(encoders)
+    plan = Plan(encoders, skipped=settled)
     to_read = []
-    for file in {file.path: file for listing in listings for file in listing.files}.values():
+    for file in unsettled:
         stamp = storable(file.path), file.size, file.mtime
         if not (video_id := known.get(stamp)):
             plan.unknown.append(file)
@@ -93,11 +103,40 @@ def make_plan(
     taken = to_read[: selection.limit]
     plan.past_the_limit = len(to_read) - len(taken)
     if taken:
-        sizes = Counter([*videos["size"].to_pylist(), *removed["size"].to_pylist(), *(file.size for file in taken)])
+        sizes = Counter(file.size for file in taken)
+        stored = pa.chunked_array([*videos["size"].chunks, *removed["size"].chunks], pa.int64())
+        sizes.update(stored.filter(pc.is_in(stored, pa.array(list(sizes), pa.int64()))).to_pylist())
         changed = only(files, "path", (file.path for file in taken)).group_by("size").aggregate([("video_id", "list")])
         displaced = {row["size"]: frozenset(row["video_id_list"]) for row in changed.to_pylist()}
         plan.jobs = [Job(file, sizes[file.size] > 1, displaced.get(file.size, frozenset())) for file in taken]
     return plan
+
+
+def _sorted_out(
+    store: Store,
+    listings: Sequence[Listing],
+    selection: Selection,
+    videos: pa.Table,
+    is_complete: np.ndarray,
+    rejects: pa.Table,
+) -> tuple[int, list[SourceFile]]:
+    """How many selected files plainly need nothing, as nearly all do on most nights, and the files in doubt."""
+    listed = listed_table(listings)
+    files = store.read("files")
+    has_moved = pc.list_value_length(videos["moved_from"]).fill_null(0).to_numpy() > 0
+    in_doubt = videos["video_id"].filter(~is_complete | has_moved)
+    is_plain = among(files, "video_id", videos["video_id"]).to_numpy() & ~files["missing"].to_numpy()
+    is_plain &= ~among(files, "video_id", in_doubt).to_numpy() & ~among(files, "path", rejects["path"]).to_numpy()
+    rows = pc.index_in(listed["path"], files["path"]).fill_null(len(files)).to_numpy()
+    is_settled = np.append(is_plain, False)[rows]
+    for name in ("size", "mtime"):
+        stored = files[name].cast(pa.int64()).to_numpy()
+        is_settled &= np.append(stored, 0)[rows] == listed[name].to_numpy()
+    every = list(chain.from_iterable(listing.files for listing in listings))
+    settled = rows[is_settled]
+    if not selection.is_everything:
+        settled = settled[np.fromiter(map(selection.admits, compress(every, is_settled)), bool)]
+    return len(np.unique(settled)), list({file.path: file for file in compress(every, ~is_settled)}.values())
 
 
 def _unusable(file: SourceFile, recipe: Recipe) -> Rejected | None:
@@ -122,7 +161,3 @@ def unread_sizes(store: Store, plan: Plan) -> set[int]:
     for table in ("files", "rejects", "removed") if stamps else ():
         stamps.difference_update(file_stamps(only(store.read(table), "path", (path for path, *_ in stamps))))
     return {size for _, size, _ in stamps}
-
-
-def storable(path: str) -> str:
-    return path if path.isascii() else path.encode(errors="surrogateescape").decode(errors="backslashreplace")

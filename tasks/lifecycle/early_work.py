@@ -8,7 +8,7 @@ from collections.abc import Collection, Iterable, Sequence
 
 import pyarrow as pa
 
-from reelmill.data_catalog.filters import has_encoder, only
+from reelmill.data_catalog.filters import has_encoder
 from reelmill.data_catalog.recipe import Recipe
 from reelmill.data_catalog.runs import RunSummary
 from reelmill.data_catalog.stored_features import by_shard
@@ -48,7 +48,7 @@ class EarlyWork:
     def begin(self, video_ids: Collection[str]) -> None:
         """Those that are not committed are passed over."""
         store = self._writer.store
-        videos = only(store.read("videos"), "video_id", video_ids)
+        videos = store.find("videos", "video_id", video_ids)
         if self._survey.sidecar_suffixes:
             follow_sidecars(self._writer, self._survey.listings)
         if picks.has_chooser(self.live_recipe) and any("thumbnails" in step.needs for step in self.runner.steps):

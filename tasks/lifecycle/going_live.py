@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from reelmill.data_catalog.errors import InputError
 from reelmill.data_catalog.filters import among, has_encoder, present
@@ -72,21 +72,26 @@ def with_trained(writer: Writer, recipe: Recipe, card: Card) -> Recipe:
     return revised
 
 
+def is_searchable(store: Store, videos: pa.Table) -> np.ndarray:
+    """(videos,) bool: whether the active recipe has its vectors."""
+    space = search_space(store.manifest().active)
+    return has_encoder(videos, identity_of(space).name) if space else np.zeros(len(videos), bool)
+
+
 def unsearchable(store: Store) -> pa.Table:
     """The present videos that the active recipe has no vectors for."""
-    videos = present(store.read("videos"))
-    space = search_space(store.manifest().active)
-    return videos.filter(~has_encoder(videos, identity_of(space).name)) if space else videos
+    videos = store.read("videos")
+    return present(videos.filter(~is_searchable(store, videos)))
 
 
 def videos_lacking(store: Store, recipe: Recipe) -> pa.Table:
     """What keeps a recipe from going live. Only a video that is out of search already may be beyond help."""
-    videos = present(store.read("videos"))
+    videos = store.read("videos", ["path", "missing", "encoders"])
     needed = features_of(store, recipe)
     imported = (name for name, settings in needed.items() if settings.family == "imported")
-    hopeless = pc.or_(among(videos, "path", store.read("rejects")["path"]), ~has_encoder(videos, *imported))
-    spared = pc.and_(hopeless, among(videos, "video_id", unsearchable(store)["video_id"]))
-    return videos.filter(~spared.to_numpy() & ~has_encoder(videos, *needed))
+    hopeless = among(videos, "path", store.read("rejects")["path"]).to_numpy() | ~has_encoder(videos, *imported)
+    spared = hopeless & ~is_searchable(store, videos)
+    return present(videos.filter(~spared & ~has_encoder(videos, *needed)))
 
 
 def evaluate(writer: Writer, recipe: Recipe, summary: RunSummary, *, accept_losses: bool) -> Results | None:

@@ -32,9 +32,10 @@ MOST_AT_ONCE = 16
 
 
 def older_videos(store: Store, *, recheck: bool) -> pa.Table:
-    videos = without(store.read("videos"), "decoder", [IMPORTED])
+    videos = store.read("videos")
     versions = videos["decoder_version"]
-    return videos.filter(pc.equal(versions.fill_null(HEADERS_READ), HEADERS_READ) if recheck else versions.is_null())
+    is_older = pc.equal(versions.fill_null(HEADERS_READ), HEADERS_READ) if recheck else versions.is_null()
+    return without(videos.filter(is_older), "decoder", [IMPORTED])
 
 
 def read_headers(writer: Writer, survey: Survey, limits: Limits, summary: RunSummary, *, recheck: bool) -> None:

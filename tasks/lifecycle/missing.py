@@ -8,16 +8,16 @@ import shlex
 from collections.abc import Sequence
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from reelmill.data_catalog.errors import InputError
-from reelmill.data_catalog.filters import file_stamps, live_copies, only, present, under, without
+from reelmill.data_catalog.filters import file_stamps, is_under, live_copies, only, present, under, without
 from reelmill.data_catalog.runs import RunSummary
 from reelmill.data_catalog.store import Store
 from reelmill.data_catalog.stored_features import by_shard
 from reelmill.data_catalog.writer import Edit, Writer
-from reelmill.tasks.ingest.discover import Listing
+from reelmill.tasks.ingest.discover import Listing, listed_table, storable
 from reelmill.tasks.ingest.moves import absent_files
-from reelmill.tasks.ingest.plan import storable
 
 LOSS_ALWAYS_ALLOWED = 4
 LOSS_SHARE_ALLOWED = 0.2
@@ -30,8 +30,7 @@ def own_rows(rows: pa.Table, listings: Sequence[Listing]) -> pa.Table:
 
 def unlisted(rows: pa.Table, listings: Sequence[Listing]) -> pa.Table:
     """The rows whose file these listings would have shown, and did not."""
-    listed = (storable(file.path) for listing in listings for file in listing.files)
-    rows = without(own_rows(rows, listings), "path", listed)
+    rows = own_rows(without(rows, "path", listed_table(listings)["path"]), listings)
     unknown = under(rows, [storable(path) for listing in listings for path in listing.unreadable])
     return without(rows, "path", unknown["path"])
 
@@ -43,14 +42,13 @@ def mark_missing(
     have shown: another run may have added more since."""
     store = writer.store
     with writer.transaction():
-        files = present(store.read("files"))
-        gone = pa.concat_tables(
-            [_vanished(only(files, "path", known_before), listings), _overwritten(store, files, listings)]
-        )
+        files = store.read("files")
+        vanished = _vanished(only(present(unlisted(files, listings)), "path", known_before), listings)
+        gone = pa.concat_tables([vanished, present(_overwritten(store, files, listings))])
         lost = _lost_with(store, gone)
         try:
             for listing in listings if len(lost) and not confirmed else ():
-                _check_loss(listing.source, lost, own_rows(gone, [listing]), own_rows(files, [listing]))
+                _check_loss(listing.source, lost, own_rows(gone, [listing]), own_rows(present(files), [listing]))
         except InputError as error:
             summary.failures.append(f"{error}; if a mount has dropped or a sync failed, mend that, {_CONFIRM}")
             return
@@ -77,7 +75,7 @@ def _vanished(rows: pa.Table, listings: Sequence[Listing]) -> pa.Table:
 def _overwritten(store: Store, files: pa.Table, listings: Sequence[Listing]) -> pa.Table:
     """The rows whose file now holds a reject or a removed video."""
     unusable = {*file_stamps(store.read("rejects")), *file_stamps(store.read("removed"))}
-    stamps = {(f.path, f.size, f.mtime) for listing in listings for f in listing.files if unusable} & unusable
+    stamps = unusable.intersection(file_stamps(only(listed_table(listings), "path", (path for path, *_ in unusable))))
     rows = only(files, "path", (path for path, *_ in stamps))
     return only(rows, "path", (stamp[0] for stamp in file_stamps(rows) if stamp not in stamps))
 
@@ -100,14 +98,14 @@ def follow_moves(writer: Writer, listings: Sequence[Listing], summary: RunSummar
     """Let hits name this run's copy where another source's is not there, and say how to retire that source."""
     store = writer.store
     files = store.read("files")
-    ours = own_rows(files, listings)
-    others = present(without(only(files, "video_id", ours["video_id"]), "path", ours["path"]))
+    is_ours = is_under(files, [storable(listing.source) for listing in listings])
+    others = present(only(files.filter(pc.invert(is_ours)), "video_id", files["video_id"].filter(is_ours)))
     if not len(others):
         return
     videos = only(store.read("videos"), "video_id", others["video_id"])
     moved = without(others, "path", live_copies(others, videos)["path"])
     dead = absent_files(only(others, "path", videos["path"])["path"].to_pylist())
-    copies = live_copies(ours, videos)
+    copies = own_rows(live_copies(files, videos), listings)
     new_paths = dict(zip(copies["video_id"].to_pylist(), copies["path"].to_pylist(), strict=True))
     for shard, here in by_shard(only(only(videos, "path", dead), "video_id", new_paths)):
         with writer.transaction():

@@ -2,12 +2,13 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import compress
 
 import pyarrow as pa
 
 from reelmill.data_catalog.captions import Caption, CaptionFile, read_captions
 from reelmill.data_catalog.errors import InputError
-from reelmill.data_catalog.filters import present
+from reelmill.data_catalog.filters import among, present
 from reelmill.data_catalog.metadata_file import MetadataFile
 from reelmill.data_catalog.recipe import Recipe
 from reelmill.data_catalog.run_options import RunOptions
@@ -63,7 +64,7 @@ def take_survey(store: Store, sources: Sequence[str], options: RunOptions) -> Su
     captions = []
     if options.sentences:
         captions = read_captions(CaptionFile(options.sentences, options.video_column, options.text_column))
-    known_paths = present(store.read("files"))["path"]
+    known_paths = present(store.read("files").select(["path", "missing"]))["path"]
     suffixes = sidecar_suffixes(steps_of(store, recipe))
     listings = [
         _videos_only(discover(source, options.images or wants_images(store, source), suffixes), known_paths)
@@ -76,8 +77,9 @@ def take_survey(store: Store, sources: Sequence[str], options: RunOptions) -> Su
 
 def _videos_only(listing: Listing, known_paths: pa.ChunkedArray) -> Listing:
     """A catalogued file is not opened, so a night with nothing to do reads no video."""
-    known = set(known_paths.to_pylist())
-    text = text_files([file for file in listing.files if file.path not in known])
+    is_known = among(listing.table, "path", known_paths).to_numpy()
+    if not (text := text_files(list(compress(listing.files, ~is_known)))):
+        return listing
     if len(text) == len(listing.files):
         raise InputError(f"{listing.source}: no video files here, only source code; check the path")
     return replace(listing, files=[file for file in listing.files if file.path not in text])

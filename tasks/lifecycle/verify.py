@@ -25,6 +25,7 @@ class Verdict:
 
 def verify(store: Store) -> Verdict:
     store.check_exists()
+    store.list_again()
     verdict = Verdict()
     tables = store.sharded_tables()
     try:
@@ -59,13 +60,17 @@ def verify(store: Store) -> Verdict:
 
 def settle_strays(writer: Writer) -> None:
     """Drop uncommitted rows that no note of an unfinished edit points to, as in a copy made mid-run."""
-    with writer.transaction():
-        store = writer.store
-        totals = store.read("videos").group_by("shard", use_threads=False).aggregate([("clips", "sum")])
-        expected = dict(zip(totals["shard"].to_pylist(), totals["clips_sum"].to_pylist(), strict=True))
-        for shard in store.shards("clips"):
-            if store.row_count("clips", shard) > expected.get(shard, 0):
+    if _shards_with_strays(writer.store):  # or with a commit under way, which only the lock rules out
+        with writer.transaction():
+            for shard in _shards_with_strays(writer.store):
                 writer.settle(shard)
+
+
+def _shards_with_strays(store: Store) -> list[str]:
+    totals = store.read("videos").group_by("shard", use_threads=False).aggregate([("clips", "sum")])
+    counts = store.clip_counts()
+    expected = totals["clips_sum"].take(pc.index_in(counts["shard"], totals["shard"])).fill_null(0)
+    return list(counts["shard"].filter(pc.greater(counts["rows"], expected)).to_pylist())
 
 
 def _read(store: Store, table: str, shard: str, verdict: Verdict) -> pa.Table | None:

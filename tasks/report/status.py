@@ -13,20 +13,21 @@ from reelmill.data_catalog.run_records import last_runs
 from reelmill.data_catalog.store import Store
 from reelmill.models.runtime.machine import usable_cores
 from reelmill.tasks.ingest.plan import make_plan
-from reelmill.tasks.lifecycle.going_live import unsearchable, videos_lacking
+from reelmill.tasks.lifecycle.going_live import is_searchable, videos_lacking
 from reelmill.tasks.lifecycle.missing import unlisted
 from reelmill.tasks.lifecycle.survey import take_survey
 from reelmill.tasks.search.recipe_features import search_space, to_extract
 from reelmill.tasks.search.spaces import identity_of
 
 RUNS_SHOWN = 5
+COUNTED = ["missing", "encoders", "clips", "duration_s", "truncated"]
 # Until a catalog has runs of its own to go by: 720p H.264 on one core, from docs/benchmarks.md.
 BYTES_PER_CORE_SECOND = 2.3e6
 
 
 def status(store: Store) -> dict[str, Any]:
     manifest = store.manifest()
-    videos = present(store.read("videos"))
+    videos = present(store.read("videos", COUNTED + ["path"] * bool(manifest.next)))
     upcoming = manifest.next and {
         "name": manifest.next.name,
         "videos_left": len(videos_lacking(store, manifest.next)),
@@ -39,15 +40,15 @@ def status(store: Store) -> dict[str, Any]:
         "next_recipe": upcoming,
         "features": sorted(pc.list_flatten(videos["encoders"]).unique().to_pylist()),
         "models": [card.model_dump(include={"name", "kind", "revision", "validation"}) for card in list_models(store)],
-        "files": len(present(store.read("files"))),
-        "thumbnails": len(store.read("thumbnails")),
+        "files": len(present(store.read("files", ["missing"]))),
+        "thumbnails": len(store.read("thumbnails", ["start_s"])),
         **totals(store),
         "runs": last_runs(store, RUNS_SHOWN),
     }
 
 
 def totals(store: Store) -> dict[str, Any]:
-    every_video = store.read("videos")
+    every_video = store.read("videos", COUNTED)
     videos = present(every_video)
     reasons = store.read("rejects")["reason"].value_counts().to_pylist()
     return {
@@ -56,12 +57,13 @@ def totals(store: Store) -> dict[str, Any]:
         "hours": (pc.sum(videos["duration_s"]).as_py() or 0) / 3600,
         "truncated": pc.sum(videos["truncated"]).as_py() or 0,
         "missing": len(every_video) - len(videos),
-        "out_of_search": len(unsearchable(store)) if search_space(store.manifest().active) else 0,
+        "out_of_search": int((~is_searchable(store, videos)).sum()) if search_space(store.manifest().active) else 0,
         "rejects": {reason["values"]: reason["counts"] for reason in reasons},
     }
 
 
 def forecast(store: Store, sources: Sequence[str], options: RunOptions) -> dict[str, Any]:
+    store.list_again()
     survey = take_survey(store, sources, options)
     listings = survey.listings
     encoders = to_extract(store, survey.recipe)
@@ -78,7 +80,7 @@ def forecast(store: Store, sources: Sequence[str], options: RunOptions) -> dict[
         "skipped": plan.skipped,
         "archived": len(plan.archived),
         "unusable": len(plan.unusable),
-        "vanished": len(unlisted(present(store.read("files")), listings)),
+        "vanished": len(present(unlisted(store.read("files"), listings))),
     }
 
 

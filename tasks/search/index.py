@@ -9,6 +9,7 @@ import pyarrow.compute as pc
 
 from reelmill.data_catalog.recipe import Recipe
 from reelmill.data_catalog.schemas import COLOUR_BYTES, colour_grids, vector_matrix
+from reelmill.data_catalog.spread import Spread, in_turn
 from reelmill.data_catalog.store import Store
 from reelmill.data_catalog.writer import Writer
 from reelmill.models.ranking import colour
@@ -23,12 +24,12 @@ VERSION = 3
 CODES_FROM_CLIPS = 16_384  # fewer are scanned exactly, in about as long
 
 
-def build_index(writer: Writer, recipe: Recipe) -> None:
+def build_index(writer: Writer, recipe: Recipe, spread: Spread = in_turn) -> None:
     """For the recipe that is being computed, and for the one that serves meanwhile."""
-    project(writer, recipe)
+    project(writer, recipe, spread)
     spaces = {search_space(recipe), search_space(writer.store.manifest().active)}
     pictures = [index_of(identity_of(space).name) for space in spaces if space]
-    write_segments(writer, [*pictures, *word_indexes(writer.store).values()])
+    write_segments(writer, [*pictures, *word_indexes(writer.store).values()], spread)
 
 
 def index_of(encoder: str) -> IndexKind:

@@ -4,6 +4,7 @@ They are only a cache. A file is named after the state of the Parquet that it ca
 for the present state makes its own.
 """
 
+import functools
 import hashlib
 import os
 import shutil
@@ -14,15 +15,18 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import batched
 from pathlib import Path
-from typing import IO
+from typing import IO, NamedTuple
 
 import pyarrow as pa
 
 from reelmill.data_catalog.location import download
 from reelmill.data_catalog.mounts import is_on_own_disk
-from reelmill.data_catalog.store import Store, again_if_replaced
-from reelmill.data_catalog.tally import tallied
+from reelmill.data_catalog.spread import AT_ONCE, Spread, in_turn
+from reelmill.data_catalog.stamps import Stamps
+from reelmill.data_catalog.store import Store, again_if_replaced, open_store
+from reelmill.data_catalog.tally import start_tally
 from reelmill.data_catalog.writer import INDEX, Writer, index_segment_of
 from reelmill.models.cache import cache_folder
 
@@ -36,6 +40,12 @@ class IndexKind:
     version: object  # of all else that decides what a file holds
     build: Callable[[Store, Sequence[str]], Arrays]  # from these shards
     is_worth_a_file: Callable[[Arrays], bool]  # in a reader's cache
+
+
+class Wanted(NamedTuple):
+    kind: IndexKind
+    name: str
+    shards: list[str]
 
 
 @dataclass(frozen=True)
@@ -67,11 +77,12 @@ def segments(store: Store, kind: IndexKind) -> dict[str, list[str]]:
     groups = defaultdict(list)
     for shard in stamps:
         groups[index_segment_of(shard)].append(shard)
+    return {_file_name(kind, shards, stamps): shards for shards in groups.values()}
 
-    def stamp(shards: list[str]) -> str:
-        return hashlib.sha256(repr([kind.version, *map(stamps.get, shards)]).encode()).hexdigest()[:12]
 
-    return {f"{INDEX}/{kind.folder}/{name}/{stamp(shards)}.arrow": shards for name, shards in groups.items()}
+def _file_name(kind: IndexKind, shards: Sequence[str], stamps: Stamps) -> str:
+    stamp = hashlib.sha256(repr([kind.version, *map(stamps.get, shards)]).encode()).hexdigest()[:12]
+    return f"{INDEX}/{kind.folder}/{index_segment_of(shards[0])}/{stamp}.arrow"
 
 
 def read_segment(store: Store, kind: IndexKind, name: str, shards: Sequence[str]) -> Opened:
@@ -130,20 +141,41 @@ def _cached(store: Store) -> Path:
     return cache_folder() / "catalogs" / hashlib.sha256(store.url.encode(errors="replace")).hexdigest()[:16]
 
 
-def lacking(store: Store, kinds: Iterable[IndexKind]) -> list[tuple[IndexKind, str, list[str]]]:
-    files = ((kind, name, shards) for kind in kinds for name, shards in segments(store, kind).items())
-    return [(kind, name, shards) for kind, name, shards in files if not store.has_file(name)]
+def lacking(store: Store, kinds: Iterable[IndexKind]) -> list[Wanted]:
+    wanted = []
+    for kind in kinds:
+        stored = store.files_under(f"{INDEX}/{kind.folder}")
+        wanted += [Wanted(kind, name, shards) for name, shards in segments(store, kind).items() if name not in stored]
+    return wanted
 
 
-def write_segments(writer: Writer, kinds: Iterable[IndexKind]) -> None:
-    store = writer.store
-    for kind, name, shards in tallied(lacking(store, kinds), "segments"):
-        arrays = kind.build(store, shards)
-        with writer.transaction():
-            if name in segments(store, kind):  # else a video was removed meanwhile, and must not live on here
-                writer.drop_index(kind.folder, shards[0])
-                with writer.replacing(name) as file:
-                    _write(arrays, file)
+def write_segments(writer: Writer, kinds: Iterable[IndexKind], spread: Spread = in_turn) -> None:
+    build = functools.partial(_staged, writer.store.url, writer.scratch)
+    wanted = lacking(writer.store, kinds)
+    tally = start_tally("segments", {each.name: 1 for each in wanted})
+    for some in batched(wanted, AT_ONCE):
+        for each, staged in zip(some, spread(build, some), strict=True):
+            _publish(writer, each, staged)
+            tally.advance(each.name)
+
+
+def _staged(catalog: str, scratch: str, wanted: Wanted) -> str:
+    store = open_store(catalog)
+    arrays = wanted.kind.build(store, wanted.shards)
+    with store.side_files.creating(name := f"{scratch}/{uuid.uuid4().hex}") as file:
+        _write(arrays, file)
+    return name
+
+
+def _publish(writer: Writer, wanted: Wanted, staged: str) -> None:
+    kind, name, shards = wanted
+    with writer.transaction():
+        stamps = writer.store.shards(kind.table)
+        if name == _file_name(kind, shards, stamps):  # else a video was removed meanwhile, and must not live on here
+            writer.drop_index(kind.folder, shards[0])
+            writer.move_in(staged, name)
+        else:
+            writer.delete(staged)
 
 
 def _write(arrays: Arrays, file: IO[bytes]) -> None:

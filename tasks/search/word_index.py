@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from reelmill.data_catalog.spread import Spread, in_turn
 from reelmill.data_catalog.store import Store
 from reelmill.data_catalog.writer import Writer
 from reelmill.models.vectors import starts_of
@@ -34,8 +35,8 @@ def has_unindexed_words(store: Store) -> bool:
     return bool(lacking(store, word_indexes(store).values()))
 
 
-def build_word_index(writer: Writer) -> None:
-    write_segments(writer, word_indexes(writer.store).values())
+def build_word_index(writer: Writer, spread: Spread = in_turn) -> None:
+    write_segments(writer, word_indexes(writer.store).values(), spread)
 
 
 def _is_large(arrays: Arrays) -> bool:

@@ -51,9 +51,9 @@ def due_videos(store: Store, steps: Sequence[Step], space: EncoderId | None, som
     Where an older release did not count a video's text tracks, reading them can wait. That is a row marked `backlog`.
     `some` are rows of `videos`, in place of them all.
     """
-    videos = present(store.read("videos") if some is None else some)
-    finished = store.read("finished")
-    finished = finished if some is None else only(finished, "video_id", some["video_id"])
+    every = store.read("videos") if some is None else some
+    videos = present(every.select([*COLUMNS, "missing", "decoder", "encoders", "text_tracks"]))
+    finished = store.read("finished") if some is None else store.read_some("finished", {*some["shard"].to_pylist()})
     has_file = ~among(videos, "decoder", [IMPORTED]).to_numpy()
     outdated: dict[str, np.ndarray] = {}
     able: dict[str, np.ndarray] = {}

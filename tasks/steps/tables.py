@@ -10,7 +10,8 @@ from reelmill.data_catalog.errors import InputError
 from reelmill.data_catalog.filters import among
 from reelmill.data_catalog.schemas import conformed
 from reelmill.data_catalog.store import FIRST_SHARD, StepRecord, Store
-from reelmill.data_catalog.writer import ROWS_AT_ONCE, Writer
+from reelmill.data_catalog.table_files import ROWS_AT_ONCE
+from reelmill.data_catalog.writer import Writer
 from reelmill.tasks.steps import finished
 from reelmill.tasks.steps.contract import SHARED_TABLES, Row, Step, table_of
 from reelmill.tasks.steps.registry import BUILT_IN, package_of

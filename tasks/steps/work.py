@@ -1,9 +1,8 @@
 """On a worker: running the steps of some videos, and leaving their rows in the run's scratch folder."""
 
 import json
-import uuid
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from functools import partial
@@ -18,7 +17,7 @@ from reelmill.data_catalog.filters import only
 from reelmill.data_catalog.recipe import Recipe
 from reelmill.data_catalog.schemas import conformed, rows
 from reelmill.data_catalog.store import Store, again_if_replaced, open_store
-from reelmill.data_catalog.writer import write_rows
+from reelmill.data_catalog.table_files import stage
 from reelmill.models.encoders.contract import EncoderId, ModelError
 from reelmill.models.loading import loaded_once
 from reelmill.models.runtime import devices
@@ -108,7 +107,9 @@ def run_steps(
                     _attempt(step, job, inputs, config, results)
         for step, table in inputs.fresh_rows.values():
             new_rows[table_of(step)].append(table)
-    results.parts = {name: _stage(store, config, name, [pa.concat_tables(each)]) for name, each in new_rows.items()}
+    results.parts = {
+        name: stage(store, config.scratch, name, [pa.concat_tables(each)]) for name, each in new_rows.items()
+    }
     return results
 
 
@@ -136,7 +137,7 @@ def merge(results: Sequence[StepResults], config: StepConfig) -> Merged:
 
         parts = (pq.read_table(store.map(each.parts[name])) for each in results if name in each.parts)
         new = (only(conformed(part, schema_of(makers[0])), "video_id", video_ids) for part in parts)
-        return _stage(store, config, name, chain(map(kept, stored_rows(store, makers[0], shard)), new))
+        return stage(store, config.scratch, name, chain(map(kept, stored_rows(store, makers[0], shard)), new))
 
     files = {name: again_if_replaced(partial(merged_file, name)) for name in names}
     return Merged(list(results), files, replaces, video_ids)
@@ -203,13 +204,6 @@ def _placer_of(name: str) -> Callable[..., Placement[Step]]:
         return devices.place(f"the step {name}", partial(loaded_on, step, catalog, space), wanted)
 
     return place
-
-
-def _stage(store: Store, config: StepConfig, table: str, pieces: Iterable[pa.Table]) -> str:
-    name = f"{config.scratch}/{uuid.uuid4().hex}"
-    with store.side_files.fs.open(store.side_files.path(name), "wb") as file:
-        write_rows(file, table, pieces)
-    return name
 
 
 def _explained(error: BaseException) -> str:

@@ -52,7 +52,7 @@ def choose(store: Store, chooser: Chooser, video_id: str, sentence: str | None) 
     encodings = picks.encodings_of(store, chooser, [subject], video["shard"])
     if sentence and subject.sentence and not encodings[subject.sentence].any():
         encode_queries(store, chooser.text, [subject.sentence])  # which says that the model knows no word of it
-    if not (choice := picks.pick(store, chooser, [subject], encodings).get(subject)):
+    if not (choice := picks.pick(store, chooser, [subject], encodings, video["shard"]).get(subject)):
         raise InputError(f"{video['path']}: it has no features from the recipe in use; run reelmill on its source")
     return subject, choice
 

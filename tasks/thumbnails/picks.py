@@ -2,16 +2,17 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from reelmill.data_catalog.constants import CLIP_SECONDS
-from reelmill.data_catalog.filters import has_encoder, only
+from reelmill.data_catalog.filters import among, has_encoder, labelled, only
 from reelmill.data_catalog.recipe import Recipe
 from reelmill.data_catalog.runs import RunSummary
 from reelmill.data_catalog.schemas import rows, vector_column, vector_matrix
@@ -106,12 +107,14 @@ def outdated(store: Store, recipe: Recipe) -> Iterator[SubjectBatch]:
     if not has_chooser(recipe):
         return
     chooser = chooser_of(store, recipe)
-    videos = searchable(store, *chooser.features)
+    hits = _best_hits(store, recipe)
+    videos = searchable(store, *chooser.features, columns=["video_id", "duration_s", "shard"])
+    current = only(store.read("thumbnails").select([*Subject._fields, "model"]), "model", [chooser.name])
+    videos = videos.filter(~_is_plainly_done(store, videos, current, hits))
+    current = only(current, "video_id", videos["video_id"])
     stored = defaultdict(set)
-    current = only(store.read("thumbnails"), "model", [chooser.name])
     for key in zip(*(current[name].to_pylist() for name in Subject._fields), strict=True):
         stored[key[0]].add(key)
-    hits = _best_hits(store, recipe)
     batches: dict[str, list[Subject]] = defaultdict(list)
     for shard, (video_id, subjects) in zip(
         videos["shard"].to_pylist(), subjects_of(store, videos).items(), strict=True
@@ -124,10 +127,21 @@ def outdated(store: Store, recipe: Recipe) -> Iterator[SubjectBatch]:
     yield from (SubjectBatch(shard, subjects) for shard, subjects in batches.items())
 
 
+def _is_plainly_done(store: Store, videos: pa.Table, thumbnails: pa.Table, found: Iterable[str]) -> np.ndarray:
+    """(videos,) bool: it has no sentence, and its one row is for that. Most videos are so, on most nights."""
+    owners = pc.index_in(thumbnails["video_id"], videos["video_id"]).fill_null(len(videos)).to_numpy()
+    durations = np.append(videos["duration_s"].to_numpy(), 0)[owners]
+    is_whole = (thumbnails["start_s"].to_numpy() == 0) & (thumbnails["end_s"].to_numpy() == durations)
+    is_plain = is_whole & among(thumbnails, "sentence", [""]).to_numpy()
+    every, plain = (np.bincount(some, minlength=len(videos) + 1)[:-1] for some in (owners, owners[is_plain]))
+    worded = among(videos, "video_id", [*store.read("given_sentences")["video_id"].unique().to_pylist(), *found])
+    return np.asarray((every == 1) & (plain == 1) & ~worded.to_numpy())
+
+
 def pick_batch(store: Store, recipe: Recipe, batch: SubjectBatch) -> Picked:
     chooser = chooser_of(store, recipe)
     encodings = encodings_of(store, chooser, batch.subjects, batch.shard)
-    picked = pick(store, chooser, batch.subjects, encodings)
+    picked = pick(store, chooser, batch.subjects, encodings, batch.shard)
     thumbnails = [
         {**subject._asdict(), "clips": choice.clips, "matched": choice.matched, "model": chooser.name}
         for subject, choice in picked.items()
@@ -164,20 +178,20 @@ def pick_for(store: Store, chooser: Chooser, subjects: Sequence[Subject]) -> dic
     picked = {}
     for shard in set(shards.values()):
         here = [subject for subject in subjects if shards.get(subject.video_id) == shard]
-        choices = pick(store, chooser, here, encodings_of(store, chooser, here, shard))
+        choices = pick(store, chooser, here, encodings_of(store, chooser, here, shard), shard)
         picked.update({subject: choice.clips for subject, choice in choices.items()})
     return picked
 
 
 def pick(
-    store: Store, chooser: Chooser, subjects: Sequence[Subject], encodings: Mapping[str, np.ndarray]
+    store: Store, chooser: Chooser, subjects: Sequence[Subject], encodings: Mapping[str, np.ndarray], shard: str
 ) -> dict[Subject, Choice]:
     """Subjects whose video has no features are left out."""
     by_video = defaultdict(list)
     picked = {}
     for subject in subjects:
         by_video[subject.video_id].append(subject)
-    videos = only(store.read("videos"), "video_id", by_video)
+    videos = only(labelled(store.read_shard("videos", shard), shard), "video_id", by_video)
     videos = videos.filter(has_encoder(videos, *chooser.features))
     for video_id, duration_s, sequence in clip_sequences(store, chooser.features, videos):
         for subject in by_video[video_id]:
@@ -193,7 +207,7 @@ def store_picks(writer: Writer, picked: Picked, summary: RunSummary) -> None:
         table = f"sentences/{picked.text_encoder}"
         if picked.sentences is not None:
             edits[table] = Edit(video_ids, [picked.sentences])
-        elif picked.shard in writer.store.shards(table):
+        elif writer.store.stamp(table, picked.shard):
             edits[table] = Edit(video_ids)
         finished.unmark(writer, picked.shard, {"thumbnails": video_ids})
         writer.edit_committed(picked.shard, {**edits, "thumbnails": Edit(video_ids, [picked.thumbnails])})

@@ -56,7 +56,7 @@ def test_a_catalog_stored_in_format_1_opens_whole(tmp_path, folder, prefect_serv
     assert catalog.thumbnail("red")["sentence"] == "a red screen"
     assert reelmill.compare_runs(folder, folder)["comparisons"][0]["a"] == 1
     catalog.run(write_video(tmp_path / "new.mp4", [1]))
-    assert (catalog.verify()["ok"], catalog.status()["videos"], catalog.status()["format_version"]) == (True, 3, 3)
+    assert (catalog.verify()["ok"], catalog.status()["videos"], catalog.status()["format_version"]) == (True, 3, 4)
     assert [run["outcome"] for run in catalog.status()["runs"]] == ["ok", "ok"]
     assert catalog.thumbnail("red")["sentence"] == "a red screen"
     assert read(folder, "videos").fps.isna().tolist() == [True, True, False]
@@ -72,9 +72,22 @@ def test_a_catalog_stored_in_format_2_keeps_its_vectors_and_previews(folder, tmp
     assert catalog.search("a test pattern duration:1..9", by="video")[0]["path"] == "/srv/videos/pattern.mp4"
     (recipe := tmp_path / "posters.yaml").write_text("previews: {format: jpg}")
     assert catalog.run(recipe=recipe)["processed"] == 0
-    assert (catalog.verify()["ok"], catalog.status()["videos"], catalog.status()["format_version"]) == (True, 2, 3)
+    assert (catalog.verify()["ok"], catalog.status()["videos"], catalog.status()["format_version"]) == (True, 2, 4)
     assert (features.read_bytes(), set(folder.glob("previews/*/*"))) == (vectors, files)
     assert sorted(read(folder, "thumbnails").sentence) == ["", "a red screen"]
+
+
+def test_a_catalog_stored_in_format_3_keeps_every_file_of_its_tables(folder, prefect_server):
+    """Nor this one."""
+    shutil.copytree(Path(__file__).with_name("format-3"), folder)
+    catalog = reelmill.Catalog(folder)
+    tables = {file: file.read_bytes() for file in folder.rglob("*.parquet")}
+    for _ in ("before the upgrade", "after it"):
+        assert {hit["path"] for hit in catalog.search("a screen rights:cleared")} == {"/srv/videos/pattern.mp4"}
+        assert catalog.search('said:"good evening"')[0]["path"] == "/srv/videos/red.mp4"
+        assert catalog.run()["processed"] == 0
+    assert (catalog.verify()["ok"], catalog.status()["format_version"]) == (True, 4)
+    assert {file: file.read_bytes() for file in tables} == tables
 
 
 def test_a_format_1_catalog_with_looks_logs_and_an_older_index_opens_whole(folder):

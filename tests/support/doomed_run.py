@@ -14,6 +14,7 @@ import threading
 import reelmill.flows.catalog
 import reelmill.models.encoders.siglip
 from reelmill.cli import main
+from reelmill.data_catalog import stamps, writer
 from reelmill.data_catalog.location import Folder
 from reelmill.flows.runtime import dispatch
 from reelmill.tasks.ingest import batches, commit_buffer, extract
@@ -21,6 +22,8 @@ from reelmill.tasks.ingest import batches, commit_buffer, extract
 assert reelmill.flows.catalog and reelmill.models.encoders.siglip
 # Many shards, commits and checkpoints from a little footage.
 batches.SHARD_CLIPS = 12
+stamps.FEW_SHARDS = 0
+writer.SUMMARISE_EVERY = 5
 commit_buffer.COMMIT_EVERY_S = 0
 dispatch.BATCH_FILES = 2
 extract.CHECKPOINT_CLIPS = 4
