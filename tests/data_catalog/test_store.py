@@ -77,15 +77,16 @@ def test_a_catalog_stored_in_format_2_keeps_its_vectors_and_previews(folder, tmp
     assert sorted(read(folder, "thumbnails").sentence) == ["", "a red screen"]
 
 
-def test_a_catalog_stored_in_format_3_keeps_every_file_of_its_tables(folder, prefect_server):
+def test_a_catalog_stored_in_format_3_keeps_every_file_of_its_tables(folder, tmp_path, prefect_server):
     """Nor this one."""
     shutil.copytree(Path(__file__).with_name("format-3"), folder)
     catalog = reelmill.Catalog(folder)
     tables = {file: file.read_bytes() for file in folder.rglob("*.parquet")}
+    (recipe := tmp_path / "shots.yaml").write_text("shots: true")
     for _ in ("before the upgrade", "after it"):
         assert {hit["path"] for hit in catalog.search("a screen rights:cleared")} == {"/srv/videos/pattern.mp4"}
         assert catalog.search('said:"good evening"')[0]["path"] == "/srv/videos/red.mp4"
-        assert catalog.run()["processed"] == 0
+        assert catalog.run(recipe=recipe)["processed"] == 0
     assert (catalog.verify()["ok"], catalog.status()["format_version"]) == (True, 4)
     assert {file: file.read_bytes() for file in tables} == tables
 
