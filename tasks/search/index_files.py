@@ -150,8 +150,11 @@ def lacking(store: Store, kinds: Iterable[IndexKind]) -> list[Wanted]:
 
 
 def write_segments(writer: Writer, kinds: Iterable[IndexKind], spread: Spread = in_turn) -> None:
+    write_wanted(writer, lacking(writer.store, kinds), spread)
+
+
+def write_wanted(writer: Writer, wanted: Sequence[Wanted], spread: Spread) -> None:
     build = functools.partial(_staged, writer.store.url, writer.scratch)
-    wanted = lacking(writer.store, kinds)
     tally = start_tally("segments", {each.name: 1 for each in wanted})
     for some in batched(wanted, AT_ONCE):
         for each, staged in zip(some, spread(build, some), strict=True):
