@@ -30,9 +30,8 @@ def commands(folder: Path, shards: int) -> str:
     catalog = ("--catalog", folder / "catalog")
     if not folder.exists():
         write_catalog(folder / "catalog", folder / "archive", shards)
-        print(
-            f"{shards} shards: index and summary from nothing {reelmill('run', folder / 'archive', *catalog).seconds:.0f} s"
-        )
+        first = reelmill("run", folder / "archive", *catalog)
+        print(f"{shards} shards: the first run, which indexes and summarises, {first.seconds:.0f} s")
     idle = reelmill("run", folder / "archive", *catalog, poll_s=0.1)
     assert (idle.json["skipped"], idle.json["thumbnails"]) == (shards * VIDEOS_IN_A_SHARD, 0)
     status = statistics.median(reelmill("status", *catalog).seconds for _ in range(3))

@@ -25,7 +25,8 @@ def running(command, **options):
         try:
             yield process
         finally:
-            os.killpg(process.pid, signal.SIGKILL)
+            with suppress(ProcessLookupError):
+                os.killpg(process.pid, signal.SIGKILL)
 
 
 @contextmanager
@@ -40,20 +41,33 @@ def served(catalog):
         yield client
 
 
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return probe.getsockname()[1]
+
+
+@contextmanager
+def prefect_server(work):
+    """The environment variables that name it."""
+    port = free_port()
+    settings = {
+        "PREFECT_API_URL": f"http://127.0.0.1:{port}/api",
+        "PREFECT_HOME": str(work / "prefect"),
+        "PREFECT_SERVER_ANALYTICS_ENABLED": "false",
+    }
+    command = [*PREFECT, "server", "start", "--host", "127.0.0.1", "--port", port, "--no-ui"]
+    with running(command, env=os.environ | NO_TELEMETRY | settings, cwd=work) as server:
+        while server.poll() is None:
+            with suppress(httpx.TransportError):
+                if httpx.get(f"{settings['PREFECT_API_URL']}/health", trust_env=False).is_success:
+                    break
+            time.sleep(0.2)
+        yield settings
+
+
 @contextmanager
 def deployments(work):
     """A function that runs a deployment with these parameters, and returns when it has finished."""
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
-    api = httpx.Client(base_url=f"http://127.0.0.1:{port}/api", trust_env=False)
-    settings = {
-        "PREFECT_API_URL": str(api.base_url).rstrip("/"),
-        "PREFECT_HOME": str(work / "deployments"),
-        "PREFECT_SERVER_ANALYTICS_ENABLED": "false",
-        "PREFECT_WORKER_QUERY_SECONDS": "1",
-        **dict.fromkeys(("REELMILL_SOURCE", "REELMILL_CATALOG"), str(work / "unused")),
-    }
-    options = {"env": os.environ | NO_TELEMETRY | settings, "cwd": work}
 
     def deployed(name, **parameters):
         deployment = api.get(f"/deployments/name/{name}").json()["id"]
@@ -62,12 +76,11 @@ def deployments(work):
             assert state["type"] in ("SCHEDULED", "PENDING", "RUNNING"), state["message"]
             time.sleep(0.2)
 
-    with running([*PREFECT, "server", "start", "--host", "127.0.0.1", "--port", port, "--no-ui"], **options) as server:
-        while server.poll() is None:
-            with suppress(httpx.TransportError):
-                if api.get("/health").is_success:
-                    break
-            time.sleep(0.2)
+    with prefect_server(work) as settings:
+        api = httpx.Client(base_url=settings["PREFECT_API_URL"], trust_env=False)
+        settings["PREFECT_WORKER_QUERY_SECONDS"] = "1"
+        settings |= dict.fromkeys(("REELMILL_SOURCE", "REELMILL_CATALOG"), str(work / "unused"))
+        options = {"env": os.environ | NO_TELEMETRY | settings, "cwd": work}
         for command in ("work-pool create reelmill --type process --overwrite", "deploy --all --prefect-file"):
             file = [PREFECT_YAML] * command.endswith("file")
             subprocess.run([*PREFECT, *command.split(), *file], check=True, capture_output=True, **options)

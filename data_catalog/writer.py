@@ -272,7 +272,7 @@ def open_writer(store: Store, *, create_with: Recipe | None = None) -> Iterator[
                     writer.put_manifest(Manifest(active=create_with))
                 # DuckDB refuses a folder with no file in it.
                 for table, schema in SCHEMAS.items():
-                    if not store.shards(table):
+                    if not (store.stamp(table, FIRST_SHARD) or store.shards(table)):
                         writer.put_rows(table, [schema.empty_table()])
         yield writer
         writer.summarise()

@@ -24,16 +24,14 @@ def unit(vectors):
     return (vectors / np.linalg.norm(vectors, axis=-1, keepdims=True)).astype(np.float32)
 
 
-def add_videos(folder, recipe_file, videos, clips_in_a_shot=1, real=None):
+def outcomes_of(recipe, videos, clips_in_a_shot=1, real=None):
     """`videos` maps an id to its vectors. The n-th is modified n days after 1 January 1970.
 
     `real` maps some ids to a `SourceFile` and its `VideoFacts`.
     """
-    store = open_store(folder)
     outcomes = []
     jpeg = io.BytesIO()
     Image.new("RGB", (8, 8)).save(jpeg, "JPEG")
-    recipe = recipes.choose_recipe(store, str(recipe_file))
     encoder = encoder_of(recipe).name
     for number, (video_id, vectors) in enumerate(videos.items()):
         clips = np.arange(len(vectors), dtype=np.int32)
@@ -50,7 +48,13 @@ def add_videos(folder, recipe_file, videos, clips_in_a_shot=1, real=None):
         facts = VideoFacts(2.0 * len(clips), len(clips), 8, 8, "h264", False, None)
         file, facts = (real or {}).get(video_id, (file, facts))
         outcomes.append(Extracted(file, video_id, facts, "pyav", {encoder: ("cpu", "fp32")}, [], pa.table(rows)))
+    return outcomes
+
+
+def add_videos(folder, recipe_file, videos, clips_in_a_shot=1, real=None):
+    store = open_store(folder)
+    recipe = recipes.choose_recipe(store, str(recipe_file))
     with open_writer(store, create_with=recipe) as writer:
-        commit(writer, outcomes)
+        commit(writer, outcomes_of(recipe, videos, clips_in_a_shot, real))
         build_index(writer, recipe)
     return store
