@@ -33,7 +33,7 @@ def shelf_of(worker: distributed.Worker, catalog: str, scratch: str) -> Shelf:
 
 @contextmanager
 def borrowed(worker: distributed.Worker, kept: Kept) -> Iterator[str]:
-    """An OSError if it has gone, perhaps with its worker."""
+    """Its own path if that is on this machine, or else a copy's."""
     if os.access(kept.path, os.R_OK):
         yield kept.path
         return

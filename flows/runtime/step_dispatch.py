@@ -8,7 +8,7 @@ from reelmill.data_catalog.runs import RunSummary
 from reelmill.data_catalog.tally import start_tally
 from reelmill.data_catalog.writer import Writer
 from reelmill.flows.runtime import shelves, worker
-from reelmill.flows.runtime.cluster import FEEDING_SHARE, Cluster, Submission
+from reelmill.flows.runtime.cluster import FEEDING_SHARE, Cluster, Submission, workers_of
 from reelmill.tasks.ingest.discover import SourceFile
 from reelmill.tasks.ingest.kept import Ledger
 from reelmill.tasks.steps.runner import Failed, StepRunner
@@ -61,6 +61,9 @@ def next_for_steps(runner: StepRunner, cluster: Cluster, copies: Ledger) -> Subm
     if jobs := runner.next_batch():
         gpu = cluster.gpu and runner.wants_gpu(jobs)
         kept = [copies.kept[job.video["video_id"]] for job in jobs if job.video["video_id"] in copies.kept]
+        if kept:  # asking a worker that has left would take a connection's whole timeout, for each video
+            present = workers_of(cluster.client)
+            kept = [each for each in kept if each.worker in present]
         parameters = {"config": runner.config, "gpu": gpu, "kept": kept}
         return Submission(worker.steps, jobs, parameters, FEEDING_SHARE if gpu else 0, runner.lose_job)
     # Passing over the last videos of a stopped step may have completed a shard.

@@ -8,7 +8,7 @@ from typing import Any
 import pyarrow.compute as pc
 
 from reelmill.data_catalog.errors import InputError
-from reelmill.data_catalog.filters import file_stamps, only, present
+from reelmill.data_catalog.filters import file_stamps, present
 from reelmill.data_catalog.recipe import Limits
 from reelmill.data_catalog.store import Store
 from reelmill.tasks.decode.contract import DecoderCall, UnusableError
@@ -18,7 +18,7 @@ from reelmill.tasks.ingest.fetch import content_id, local_copy
 
 
 def original(store: Store, video_id: str) -> str:
-    for stamp in file_stamps(present(only(store.read("files"), "video_id", [video_id]))):
+    for stamp in file_stamps(present(store.find("files", "video_id", [video_id]))):
         file = SourceFile("", *stamp)
         try:
             if (now := look_again(file)) == file:
@@ -29,7 +29,7 @@ def original(store: Store, video_id: str) -> str:
                         return file.path
         except FileNotFoundError:
             continue
-    names = only(store.read("videos"), "video_id", [video_id])["path"].to_pylist() or [video_id]
+    names = store.find("videos", "video_id", [video_id])["path"].to_pylist() or [video_id]
     if names == [video_id]:
         raise InputError(f"{video_id}: the catalog has no file of this video, so there is nothing to show")
     raise InputError(

@@ -17,7 +17,7 @@ SCRAP_S = 0.5
 
 def exact_spans(store: Store, video_id: str, spans: Sequence[Span], apart: Limits | None = None) -> list[list[Span]]:
     """For each span of clips, its part of each shot that one of their keyframes shows."""
-    (video,) = only(store.read("videos"), "video_id", [video_id]).select(["shard", "duration_s"]).to_pylist()
+    (video,) = store.find("videos", "video_id", [video_id]).select(["shard", "duration_s"]).to_pylist()
     if stored := stored_shots(store, video["shard"], video_id):
         shots = [stored] * len(spans)
     else:

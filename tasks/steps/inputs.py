@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 
 SOUND_RATE = 16_000
 
-Borrow = Callable[[], AbstractContextManager[str]]  # the copy that extraction kept; an OSError if it has gone
+Borrow = Callable[[], AbstractContextManager[str]]  # the copy that extraction kept
 
 
 class ShardReader:
@@ -142,7 +142,7 @@ class Inputs(ExitStack):
 
     @cached_property
     def _kept(self) -> str | None:
-        with suppress(OSError):
+        with suppress(Exception):  # it has gone, or its worker has, so the store must serve
             return self._borrow and self.enter_context(self._borrow())
         return None
 

@@ -11,7 +11,7 @@ import numpy as np
 from PIL import Image
 
 from reelmill.data_catalog.constants import CLIP_SECONDS
-from reelmill.data_catalog.filters import has_encoder, only
+from reelmill.data_catalog.filters import has_encoder
 from reelmill.data_catalog.schemas import COLOUR_BYTES
 from reelmill.data_catalog.store import Store
 from reelmill.models import backdrops
@@ -55,7 +55,7 @@ class Maker:
         self._subject = subject
         self._clips = choice.clips
         self._decode = decode
-        videos = only(store.read("videos"), "video_id", [subject.video_id])
+        videos = store.find("videos", "video_id", [subject.video_id])
         self._shard, self._duration_s, count = (videos[key][0].as_py() for key in ("shard", "duration_s", "clips"))
         under = picks.clips_under(subject.start_s, subject.end_s, self._duration_s, count)
         times = keyframe_times(store, self._shard, subject.video_id)

@@ -5,7 +5,6 @@ from pathlib import Path
 from typing import Any
 
 from reelmill.data_catalog.errors import InputError
-from reelmill.data_catalog.filters import only
 from reelmill.data_catalog.recipe import Limits
 from reelmill.data_catalog.store import Store
 from reelmill.tasks.ingest.originals import from_original, refuse_to_overwrite
@@ -46,7 +45,7 @@ def thumbnail(store: Store, video_id: str, sentence: str | None, out: Path | Non
 def choose(store: Store, chooser: Chooser, video_id: str, sentence: str | None) -> tuple[Subject, Choice]:
     video = _video(store, video_id)
     if sentence is None:
-        subject = picks.subjects_of(store, only(store.read("videos"), "video_id", [video_id]))[video_id][0]
+        subject = picks.subjects_of(store, store.find("videos", "video_id", [video_id]))[video_id][0]
     else:
         subject = Subject(video_id, 0.0, video["duration_s"], " ".join(sentence.split()))
     encodings = picks.encodings_of(store, chooser, [subject], video["shard"])
@@ -65,5 +64,5 @@ def rendered(
 
 
 def _video(store: Store, video_id: str) -> dict[str, Any]:
-    videos = only(store.read("videos"), "video_id", [video_id])
+    videos = store.find("videos", "video_id", [video_id])
     return dict(videos.select(["path", "duration_s", "shard"]).to_pylist()[0])

@@ -167,7 +167,7 @@ def encodings_of(store: Store, chooser: Chooser, subjects: Sequence[Subject], sh
 
 
 def stored_encoding(store: Store, chooser: Chooser, subject: Subject) -> np.ndarray:
-    shard = only(store.read("videos"), "video_id", [subject.video_id])["shard"][0].as_py()
+    shard = store.find("videos", "video_id", [subject.video_id])["shard"][0].as_py()
     return encodings_of(store, chooser, [subject], shard)[subject.sentence].astype(np.float32)
 
 

@@ -13,7 +13,6 @@ from support.tables import read
 
 from reelmill.flows.runtime import shelves
 from reelmill.tasks.ingest import kept
-from reelmill.tasks.ingest.kept import Shelf
 
 pytestmark = pytest.mark.usefixtures("samples")
 
@@ -26,7 +25,9 @@ def test_an_archive_larger_than_the_disk_is_fetched_once(bucket, catalog, folder
         video = write_video(tmp_path / f"{number}.mp4", [10 * number, 10 * number + 1]).read_bytes()
         s3.pipe_file(f"{bucket}/in/{number}.mp4", video)
         s3.pipe_file(f"{bucket}/in/{number}.srt", b"1\n00:00:00,500 --> 00:00:01,500\nHello\n")
-    (sentences := tmp_path / "sentences.csv").write_text("video,sentence\n" + "".join(f"{n},a cat\n" for n in range(6)))
+    (sentences := tmp_path / "sentences.csv").write_text(
+        "video,sentence\n" + "".join(f"{n},a cat\n" for n in range(VIDEOS))
+    )
     (tmp_path / f"fail {VIDEOS - 1}.mp4").touch()  # the newest, which goes first
     (recipe := with_steps("[motion, header, redness]")).write_text(f"{recipe.read_text()}shots: true\npreviews: true\n")
     gets = Counter()
@@ -64,7 +65,7 @@ def test_a_worker_of_another_machine_takes_the_copy_from_the_one_that_has_it(tmp
         distributed.Client(cluster, set_as_default=False) as client,
     ):
         holder, other = cluster.workers.values()
-        shelf: Shelf = shelves.shelf_of(holder, str(tmp_path), "run")
+        shelf = shelves.shelf_of(holder, str(tmp_path), "run")
         shelf.put("a", str(download))
         with shelves.borrowed(other, shelf.kept[0]) as path:
             assert (Path(path).read_bytes(), Path(path).suffix, path == shelf.kept[0].path) == (data, ".mp4", False)
