@@ -25,10 +25,9 @@ def test_an_archive_larger_than_the_disk_is_fetched_once(bucket, catalog, folder
         video = write_video(tmp_path / f"{number}.mp4", [10 * number, 10 * number + 1]).read_bytes()
         s3.pipe_file(f"{bucket}/in/{number}.mp4", video)
         s3.pipe_file(f"{bucket}/in/{number}.srt", b"1\n00:00:00,500 --> 00:00:01,500\nHello\n")
-    (sentences := tmp_path / "sentences.csv").write_text(
-        "video,sentence\n" + "".join(f"{n},a cat\n" for n in range(VIDEOS))
-    )
-    (tmp_path / f"fail {VIDEOS - 1}.mp4").touch()  # the newest, which goes first
+        (tmp_path / f"fail {number}.mp4").touch()  # so that `redness` fails on each, and must not try twice
+    sentences = tmp_path / "sentences.csv"
+    sentences.write_text("video,sentence\n" + "".join(f"{number},a cat\n" for number in range(VIDEOS)))
     (recipe := with_steps("[motion, header, redness]")).write_text(f"{recipe.read_text()}shots: true\npreviews: true\n")
     gets = Counter()
     on_disk = []
@@ -47,8 +46,9 @@ def test_an_archive_larger_than_the_disk_is_fetched_once(bucket, catalog, folder
     assert list(gets.values()) == [1] * VIDEOS
     assert max(on_disk) <= 4
     done = ["thumbnails", "shots", "previews", "sprites", "sidecar_subtitles", "motion", "header"]
-    assert summary["made"] == dict.fromkeys(done, VIDEOS) | {"redness": VIDEOS - 1}
-    assert (summary["waiting"], len(summary["examples"]["without_redness"])) == ({"redness": 1}, 1)
+    assert summary["made"] == dict.fromkeys(done, VIDEOS)
+    assert summary["waiting"] == {"redness": VIDEOS}
+    assert sum(summary["reasons"]["without_redness"].values()) == VIDEOS
     thumbnails = read(folder, "thumbnails")
     assert list(thumbnails.sentence) == ["a cat"] * VIDEOS
     assert all((folder / preview).exists() for preview in thumbnails.preview)
