@@ -54,7 +54,7 @@ def _extract(batch: Opaque[list[Job]], config: ExtractConfig) -> BatchResult:
     def report(path: str, share_done: float, footage_s: float) -> None:
         worker.log_event(config.scratch, [path, share_done, footage_s])
 
-    shelf = config.wanted and shelves.shelf_of(worker, config.catalog, config.scratch)
+    shelf = shelves.shelf_of(worker, config.catalog, config.scratch) if config.wanted else None
 
     def own_cores() -> int:
         return max(1, int(worker.state.nthreads) // max(1, worker.state.executing_count))
