@@ -6,6 +6,7 @@ from fractions import Fraction
 import av
 import numpy as np
 import pandas as pd
+from captioned import make_captioned
 from measure import DATA, FILM, distinct_copies, ffmpeg
 from PIL import Image, ImageDraw
 
@@ -39,6 +40,24 @@ def h264_4k(folder, size):
 
 def three_hours(folder, size):
     ffmpeg("-stream_loop", -1, "-i", FILM, "-t", 1080 * size, "-c", "copy", folder / "long.mp4")
+
+
+def long_lecture(folder, size):
+    """Six minutes of one slide in 4K, or an hour. Next to nothing is encoded, so decoding is the limit."""
+    if not (seed := folder.parent / "lecture.mp4").exists():
+        slide = ["-ss", 30, "-i", FILM, "-vf", "trim=end_frame=1,scale=3840:2160,loop=239:1", "-an"]
+        ffmpeg(*slide, "-c:v", "libx264", "-preset", "superfast", seed)
+    _looped(seed, folder, 360 * size, copies=1)
+
+
+def film(folder, size):
+    _looped(FILM, folder, 80 * size, copies=1)
+
+
+def captioned(folder, size):
+    if not (seed := folder.parent / "captioned.mp4").exists():
+        make_captioned(FILM, seed, "held out", 20)
+    _looped(seed, folder, 20 * size)
 
 
 def short_files(folder, size):
