@@ -25,6 +25,7 @@ from reelmill.data_catalog.location import at_once
 from reelmill.data_catalog.spread import in_turn
 from reelmill.flows.runtime import worker
 from reelmill.flows.runtime.interrupt import polling_for_signals, stop_if_interrupted
+from reelmill.flows.runtime.sent_settings import SentSettings
 from reelmill.flows.runtime.worker_checks import WorkerChecks, wait_for_a_worker
 from reelmill.models.runtime.gpus import gpus_to_try
 from reelmill.models.runtime.machine import usable_cores
@@ -57,6 +58,7 @@ class Cluster:
     runner: DaskTaskRunner
     gpu: bool
     checks: WorkerChecks | None = None  # a local cluster needs none
+    _settings: SentSettings = field(default_factory=SentSettings)
     _news: threading.Event = field(default_factory=threading.Event)
     _last_manned: float = field(default_factory=time.monotonic)
 
@@ -146,8 +148,10 @@ class Cluster:
         """The future's result is the task's Prefect state."""
         parameters = {"batch": worker.Opaque(submission.batch), **submission.parameters}
         share = submission.gpu_share
-        with dask.annotate(resources={"GPU": share}) if share and self.gpu else nullcontext():
-            future = self.runner.submit(submission.task, parameters).wrapped_future
+        routed = dask.annotate(resources={"GPU": share}) if share and self.gpu else nullcontext()
+        with routed, self._settings.sending():
+            # As the runner's own `submit`, but that lets Dask pickle everything once more to make a key of it.
+            future = self.client.submit(submission.task, parameters=parameters, return_type="state", pure=False)
         # distributed.wait would listen on the default client's loop, and so sleep through the runner's news.
         future.add_done_callback(lambda _: self._news.set())
         return future
