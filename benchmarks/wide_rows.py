@@ -1,6 +1,7 @@
 """The wide benchmark's inputs, and how it times and prints a row."""
 
 import ctypes
+import os
 import shutil
 import sys
 import time
@@ -51,7 +52,8 @@ class Bench:
         return folder
 
     def copy(self, folder: Path, name: str) -> Path:
-        return shutil.copytree(folder, self.fresh(name))
+        """By links, or the copy's index would be built again. A catalog's files are only ever replaced."""
+        return shutil.copytree(folder, self.fresh(name), copy_function=os.link)
 
     def compare(self, name: str, *, command=None, warm: bool = False, beside: dict | None = None, **calls) -> None:
         """`calls` are by interface. `beside` has the peers and limits by name, each a call or a whole command line.

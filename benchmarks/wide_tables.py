@@ -5,10 +5,10 @@ captions.
 """
 
 import itertools
-import shutil
 import sys
 from pathlib import Path
 
+import av
 import duckdb
 import numpy as np
 import pandas as pd
@@ -38,7 +38,7 @@ def ingest(bench: Bench) -> None:
             f"run with {name}",
             command=["run", bare / "archive", *flags, "--catalog", bench.copy(bare / "catalog", "by-command")],
             python=lambda catalog=catalog, options=options: catalog.run(bare / "archive", **options),
-            beside=idle if name == "metadata" else {},
+            beside=idle if name == "metadata" else {"limit: PyAV only reads them": lambda: _read_cues(bare)},
         )
 
 
@@ -125,6 +125,13 @@ def monitoring(bench: Bench) -> None:
             bench.compare(f"/{route}", http=lambda route=route: client.get(route), beside=beside, warm=True)
 
 
+def _read_cues(bare: Path) -> None:
+    for file in bare.glob("archive/*/*.srt"):
+        with av.open(file) as container:
+            for packet in container.demux():
+                packet.decode()
+
+
 def _bare(bench: Bench) -> Path:
     """Its `catalog` has read neither the subtitle files in `archive`, nor `metadata.csv`."""
 
@@ -162,7 +169,7 @@ def _bare(bench: Bench) -> Path:
 def _full(bench: Bench) -> Path:
     def make(folder: Path) -> None:
         bare = _bare(bench)
-        shutil.copytree(bare / "catalog", folder)
+        bench.copy(bare / "catalog", "catalogs/full")
         reelmill("run", bare / "archive", "--recipe=default", "--metadata", bare / "metadata.csv", "--catalog", folder)
 
     return bench.kept("catalogs/full", make)

@@ -20,6 +20,7 @@ from reelmill.models.flaws import has_bars, passing_flaws
 from reelmill.tasks.decode.contract import Span
 from reelmill.tasks.decode.picture import KEPT_SPACES, Painter
 from reelmill.tasks.decode.seeking import SpanReader
+from reelmill.tasks.thumbnails.gif import with_palettes
 from reelmill.tasks.thumbnails.selection import Selection
 from reelmill.tasks.thumbnails.trimming import SHORTEST_S, Paint, Trimmer
 
@@ -128,7 +129,7 @@ def h264_packets(
 
 
 def _animation(pictures: Iterator[VideoFrame], kind: str, rate: int) -> bytes:
-    images = (Image.fromarray(picture.to_ndarray()) for picture in pictures)
+    images = with_palettes(pictures) if kind == "gif" else (Image.fromarray(each.to_ndarray()) for each in pictures)
     data = io.BytesIO()
     next(images).save(data, kind, save_all=True, append_images=list(images), duration=1000 // rate, loop=0, quality=65)
     return data.getvalue()

@@ -101,6 +101,13 @@ def test_ctrl_c_keeps_what_was_finished_and_blames_no_file(work, tmp_path):
     assert json.loads(output)["processed"] == len(read(tmp_path / "catalog", "videos")) > 0
     subprocess.run([BIN / "reelmill", *arguments, tmp_path / "catalog"], env=serverless, check=True, **PIPES)
     assert_same_rows(tmp_path / "catalog", expected)
+    # The temporary servers recorded both runs, and a route that no run needs can still be asked for.
+    asking = (
+        "import httpx; from reelmill.flows.runtime.server import _temporary_server as server;"
+        "print(httpx.post(server().url + '/task_runs/filter', trust_env=False).text)"
+    )
+    tasks = json.loads(subprocess.check_output([sys.executable, "-c", asking], env=serverless))
+    assert {"discover", "extract", "thumbnails"} <= {t["name"] for t in tasks if t["state_name"] == "Completed"}
 
 
 def test_two_runs_at_once_share_the_work(work, folder):
