@@ -43,11 +43,11 @@ def three_hours(folder, size):
 
 
 def long_lecture(folder, size):
-    """Six minutes of one slide in 4K, or an hour. Next to nothing is encoded, so decoding is the limit."""
+    """Three minutes of one slide in 4K, or thirty. Next to nothing is encoded, so decoding is the limit."""
     if not (seed := folder.parent / "lecture.mp4").exists():
         slide = ["-ss", 30, "-i", FILM, "-vf", "trim=end_frame=1,scale=3840:2160,loop=239:1", "-an"]
         ffmpeg(*slide, "-c:v", "libx264", "-preset", "superfast", seed)
-    _looped(seed, folder, 360 * size, copies=1)
+    _looped(seed, folder, 180 * size, copies=1)
 
 
 def film(folder, size):

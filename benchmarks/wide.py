@@ -5,6 +5,7 @@ the environments of speech.py and shots.py: WORK/peer, and the Python that $SCEN
 """
 
 import argparse
+import compileall
 import itertools
 import os
 from functools import partial
@@ -15,8 +16,10 @@ import wide_archives
 import wide_editing
 import wide_flows
 import wide_tables
-from measure import NO_TELEMETRY, describe_machine, reelmill
+from measure import NO_TELEMETRY, describe_machine
 from wide_rows import Bench, adopt_orphans
+
+import reelmill
 
 
 def each(function, names: str) -> dict:
@@ -46,10 +49,11 @@ def main() -> None:
     work = options.work.absolute() / "wide"
     os.environ["PREFECT_HOME"] = str(work / "prefect")
     os.environ.update(NO_TELEMETRY, PREFECT_SERVER_ANALYTICS_ENABLED="false")
-    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # an install has its bytecode, as the peers do
+    compileall.compile_dir(Path(reelmill.__file__).parent, quiet=1)  # as pip does, and has done for the peers
     adopt_orphans()
     describe_machine()
-    reelmill("run", footage.DATA / "formats" / "vp9.webm", "--catalog", Bench(work, 0, 0).fresh("warm-up"))
+    # This converts the model, makes Prefect's database, and starts the server that the calls from Python share.
+    reelmill.Catalog(Bench(work, 0, 0).fresh("warm-up")).run(footage.DATA / "formats" / "vp9.webm")
     names = [name for chosen in options.chosen or SECTIONS for name in SECTIONS.get(chosen, [chosen])]
     for size, name in itertools.product(options.sizes, names):
         cases[name](Bench(work, size, options.peer_limit_s))
