@@ -16,8 +16,8 @@ from reelmill.data_catalog.writer import open_writer
 from reelmill.models.vectors import unit
 from reelmill.tasks.decode.contract import VideoFacts
 from reelmill.tasks.ingest.commit import commit
-from reelmill.tasks.ingest.discover import SourceFile
 from reelmill.tasks.ingest.outcomes import Extracted
+from reelmill.tasks.ingest.source_files import SourceFile
 from reelmill.tasks.lifecycle import recipes
 from reelmill.tasks.search.index import build_index
 from reelmill.tasks.search.recipe_features import encoder_of

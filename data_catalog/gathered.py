@@ -56,7 +56,7 @@ class Gathered:
         stale = {shard: stamp for shard, stamp in stamps.items() if self._stamps.get(shard) != stamp}
         if stale or len(stamps) != len(self._stamps):
             self._whole = None
-        if len(stale) > SHARDS_AT_ONCE:
+        if is_many := len(stale) > SHARDS_AT_ONCE:
             self._lookups.clear()
         for block, counts, wanted in summary.read_parts(self._folder, self._name, stale, self.columns):
             self._place(block, counts, wanted)
@@ -65,6 +65,8 @@ class Gathered:
         for some in batched(stale, SHARDS_AT_ONCE):
             pieces = at_once(self._labelled, some)
             self._place(pa.concat_tables(pieces).combine_chunks(), dict(zip(some, map(len, pieces), strict=True)), some)
+        if is_many:  # the readers' threads have ended, and their heaps would stay
+            pa.default_memory_pool().release_unused()
         self._stamps = stamps
 
     def _labelled(self, shard: str) -> pa.Table:

@@ -5,7 +5,7 @@ import json
 import os
 import threading
 from contextlib import suppress
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from typing import Any
 
 from reelmill.data_catalog import journal
@@ -26,11 +26,11 @@ class Seen:
     folder_time: int | None = None
 
     def to_bytes(self) -> bytes:
-        return json.dumps(asdict(self)).encode()
+        return json.dumps(vars(self)).encode()
 
 
 class TableStamps:
-    """It lists the folder once, and then follows the journal.
+    """It starts from the summary's stamps, or from a listing, and then follows the journal.
 
     What is changed by hand is not in the journal. On a disk, the folder's own time tells of most such changes. The rest
     are found after `forget`.
@@ -48,9 +48,7 @@ class TableStamps:
     def now(self) -> Seen:
         """Its `stamps` are the same object for as long as nothing changes."""
         with self._turn:
-            if self._seen is None:  # on a disk, even a large folder is listed in a moment
-                self._seen = saved_stamps(self._folder, self._table) if is_url(self._folder.url) else Seen()
-            before = self._seen
+            before = self._seen or saved_stamps(self._folder, self._table)
             if before.url and len(before.stamps) <= FEW_SHARDS:
                 entry, time, stamps = None, None, None
             else:
@@ -77,7 +75,7 @@ class TableStamps:
 
     def _folder_time(self) -> int | None:
         path = f"{self._folder.url}/{self._table}"
-        return os.stat(path).st_mtime_ns if not is_url(path) and os.path.exists(path) else None
+        return os.stat(path).st_ctime_ns if not is_url(path) and os.path.exists(path) else None
 
 
 def stamps_file(table: str) -> str:
@@ -86,7 +84,7 @@ def stamps_file(table: str) -> str:
 
 def saved_stamps(folder: Folder, table: str) -> Seen:
     """Nothing, if they were copied here with the catalog."""
-    with suppress(FileNotFoundError, ValueError, TypeError):
+    with suppress(FileNotFoundError, NotADirectoryError, ValueError, TypeError):
         if (seen := Seen(**json.loads(folder.read(stamps_file(table))))).url == folder.url:
             return seen
     return Seen()

@@ -23,8 +23,7 @@ def outdated(store: Store) -> list[str]:
             parts = _outdated_parts(store, table, seen.stamps)
             for made_from in parts.values():
                 _rows(store, table, made_from)
-            saved = saved_stamps(Folder(store.url), table)
-            tables += [table] if parts or (saved.stamps, saved.entry) != (seen.stamps, seen.entry) else []
+            tables += [table] if parts or saved_stamps(Folder(store.url), table) != seen else []
     return tables
 
 

@@ -41,17 +41,23 @@ def by_part(name: str, shards: Stamps) -> dict[str, Stamps]:
 
 
 def read_parts(folder: Folder, name: str, wanted: Stamps, columns: Sequence[str] | None) -> Iterator[Part]:
-    def read(file: str) -> Part | None:
+    def fetch(file: str) -> bytes:
+        with suppress(OSError):
+            return folder.read(file)
+        return b""
+
+    def read(data: bytes) -> Part | None:
         with suppress(OSError, ValueError, KeyError, pa.ArrowException):
-            parquet = pq.ParquetFile(pa.BufferReader(folder.read(file)), page_checksum_verification=True)
+            parquet = pq.ParquetFile(pa.BufferReader(data), page_checksum_verification=True)
             held = json.loads(parquet.metadata.metadata[MADE_FROM])
             if current := [shard for shard, stamp, _ in held if wanted.get(shard) == stamp]:
-                rows = parquet.read(columns, use_threads=False).replace_schema_metadata()
+                rows = parquet.read(columns).replace_schema_metadata()
                 return rows, {shard: count for shard, _, count in held}, current
         return None
 
     is_worth_it = name in (*TABLES, COUNTED) and len(wanted) > stamps.FEW_SHARDS
-    return filter(None, at_once(read, by_part(name, wanted) if is_worth_it else ()))
+    files = list(by_part(name, wanted)) if is_worth_it else []
+    return filter(None, map(read, at_once(fetch, files)))
 
 
 def write_part(file: IO[bytes], rows: pa.Table, made_from: Stamps) -> None:

@@ -5,6 +5,7 @@ import math
 from collections import deque
 from collections.abc import Callable, Collection, Sequence
 from contextlib import ExitStack, suppress
+from itertools import islice
 
 from reelmill.data_catalog.location import at_once
 from reelmill.data_catalog.recipe import Recipe
@@ -39,7 +40,7 @@ def on_demand(
     stack: ExitStack, store: Store, listings: Sequence[Listing], recipe: Recipe, options: RunOptions
 ) -> LazyCluster:
     """A run with nothing to do starts no cluster."""
-    paths = [store.url, *(file.path for listing in listings for file in listing.files[:1])]
+    paths = [store.url, *(file.path for listing in listings for file in islice(listing.files, 1))]
 
     @functools.cache
     def connected() -> Cluster:

@@ -23,7 +23,7 @@ from reelmill.flows.runtime.progress import Progress
 from reelmill.flows.runtime.server import prefect_api
 from reelmill.flows.runtime.worker_checks import WorkerChecks, wait_for_a_worker
 from reelmill.models.runtime.machine import usable_cores
-from reelmill.tasks.ingest.discover import SourceFile
+from reelmill.tasks.ingest.source_files import SourceFile
 from reelmill.tasks.report.findings import Finding, Findings
 from reelmill.tasks.report.model_checks import check_machine, check_models
 from reelmill.tasks.report.storage_checks import check_catalog, check_sample, check_source

@@ -9,8 +9,8 @@ from reelmill.data_catalog.tally import start_tally
 from reelmill.data_catalog.writer import Writer
 from reelmill.flows.runtime import shelves, worker
 from reelmill.flows.runtime.cluster import FEEDING_SHARE, Cluster, Submission, workers_of
-from reelmill.tasks.ingest.discover import SourceFile
 from reelmill.tasks.ingest.kept import Ledger
+from reelmill.tasks.ingest.source_files import SourceFile
 from reelmill.tasks.steps.runner import Failed, StepRunner
 from reelmill.tasks.steps.work import Merged, StepResults
 from reelmill.tasks.thumbnails import picks

@@ -9,10 +9,10 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import datetime
-from itertools import batched
 from typing import Any
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from reelmill.data_catalog.errors import InputError, SurroundingsError
 from reelmill.data_catalog.filters import only
@@ -22,6 +22,7 @@ from reelmill.data_catalog.schemas import IMPORTED
 from reelmill.data_catalog.store import MANIFEST, Store
 from reelmill.data_catalog.tally import Tally, start_tally
 from reelmill.tasks.decode.contract import IMAGE_SUFFIXES, is_image
+from reelmill.tasks.ingest.source_files import COLUMNS, SourceFile, SourceFiles
 from reelmill.tasks.ingest.stalls import Tick, with_stall_timeout
 
 VIDEO_SUFFIXES = frozenset(
@@ -45,23 +46,13 @@ HIDDEN = re.compile(
     | @eadir | @__thumb | @transcode | @tmp | system\ volume\ information | dfsrprivate | __macosx | lost\+found""",
     re.IGNORECASE | re.VERBOSE | re.DOTALL,
 )
-STAMPS = pa.schema({"path": pa.string(), "size": pa.int64(), "mtime": pa.int64()})
-ROWS_AT_ONCE = 65_536
 COLD_CLASSES = {"GLACIER", "DEEP_ARCHIVE", "ARCHIVE", "COLDARCHIVE", "DEEPCOLDARCHIVE"}
-
-
-@dataclass(frozen=True, slots=True)
-class SourceFile:
-    source: str
-    path: str
-    size: int
-    mtime: int  # nanoseconds since the epoch
 
 
 @dataclass
 class Listing:
     source: str
-    files: list[SourceFile] = field(default_factory=list)
+    files: SourceFiles = field(init=False)
     sidecars: list[SourceFile] = field(default_factory=list)  # every file with such a suffix as a step asks for
     knows_sidecars: bool = True
     namesakes: list[str] = field(default_factory=list)  # videos beside a lone file, whose sidecars are their own
@@ -69,14 +60,8 @@ class Listing:
     archived: set[str] = field(default_factory=set)  # of `files`, those in cold storage
     passed_over: Counter[str] = field(default_factory=Counter)  # large files of other kinds, by suffix
 
-    @functools.cached_property
-    def table(self) -> pa.Table:
-        """The `path`, as it is stored, `size` and `mtime` of each of `files`, once those are final."""
-        pieces = (
-            [[storable(file.path) for file in some], [file.size for file in some], [file.mtime for file in some]]
-            for some in batched(self.files, ROWS_AT_ONCE)
-        )
-        return pa.concat_tables([STAMPS.empty_table(), *(pa.table(piece, schema=STAMPS) for piece in pieces)])
+    def __post_init__(self) -> None:
+        self.files = SourceFiles(self.source)
 
     def pass_over(self, suffix: str, size: Callable[[], int]) -> None:
         if suffix in OTHER_FOOTAGE_SUFFIXES or (suffix not in SIDECAR_SUFFIXES and size() >= LARGE_BYTES):
@@ -110,12 +95,8 @@ class Selection:
         return (not self.include or _matches(file, self.include)) and not _matches(file, self.exclude)
 
 
-def storable(path: str) -> str:
-    return path if path.isascii() else path.encode(errors="surrogateescape").decode(errors="backslashreplace")
-
-
 def listed_table(listings: Sequence[Listing]) -> pa.Table:
-    return pa.concat_tables([STAMPS.empty_table(), *(listing.table for listing in listings)])
+    return pa.concat_tables([COLUMNS.empty_table(), *(listing.files.table for listing in listings)])
 
 
 def distinct_sources(store: Store, sources: Sequence[str | os.PathLike[str]], *, needed: bool) -> list[str]:
@@ -130,14 +111,15 @@ def distinct_sources(store: Store, sources: Sequence[str | os.PathLike[str]], *,
 def wants_images(store: Store, source: str) -> bool:
     """Once a source's images were asked for, they are kept up to date with its videos."""
     paths = only(store.read("files").select(["source", "path"]), "source", [source])["path"]
-    return any(is_image(path) for chunk in paths.chunks for path in chunk.to_pylist())
+    endings = pc.utf8_slice_codeunits(paths, -max(map(len, IMAGE_SUFFIXES))).unique()
+    return any(map(is_image, endings.to_pylist()))
 
 
 def discover(source: str, images: bool = False, sidecars: frozenset[str] = frozenset()) -> Listing:
     suffixes = VIDEO_SUFFIXES.union(IMAGE_SUFFIXES if images else ())
     lister = _list_remote if is_url(source) else _list_local
     listing = lister(source, suffixes, sidecars)
-    if sidecars and [file.path for file in listing.files] == [source]:
+    if sidecars and len(listing.files) == 1 and [file.path for file in listing.files] == [source]:
         _list_neighbours(listing, sidecars)
     if not listing.files:
         if not images and not listing.unreadable and lister(source, frozenset(IMAGE_SUFFIXES), frozenset()).files:
@@ -149,7 +131,7 @@ def discover(source: str, images: bool = False, sidecars: frozenset[str] = froze
             )
         cause = f"cannot read {listing.unreadable[0]}" if listing.unreadable else "no video files here"
         raise InputError(f"{source}: {cause}; check the path, its permissions, and that it is mounted")
-    listing.files.sort(key=lambda file: file.path)
+    listing.files = listing.files.sorted()
     return listing
 
 
@@ -182,7 +164,7 @@ def _list_local(source: str, suffixes: frozenset[str], sidecars: frozenset[str])
 def _walk(source: str, suffixes: frozenset[str], sidecars: frozenset[str], tick: Tick, found: Tally) -> Listing:
     listing = Listing(source)
     if os.path.isfile(source):
-        listing.files.append(_local_file(source, source))
+        listing.files.add(source, *_local_stamp(source))
         return listing
     if not os.path.exists(source):
         raise InputError(f"{source}: no such file or folder; check the path, and that it is mounted")
@@ -217,7 +199,7 @@ def _walk(source: str, suffixes: frozenset[str], sidecars: frozenset[str], tick:
                 elif suffix not in suffixes:
                     listing.pass_over(suffix, functools.partial(_size, entry))
                 elif entry.is_file():
-                    listing.files.append(_local_file(source, entry.path))
+                    listing.files.add(entry.path, *_local_stamp(entry.path))
                     found.done += 1
             except OSError:
                 listing.unreadable.append(entry.path)
@@ -246,7 +228,7 @@ def _list_remote(source: str, suffixes: frozenset[str], sidecars: frozenset[str]
             else:
                 listing.pass_over(suffix, functools.partial(int, info["size"] or 0))
             continue
-        listing.files.append(_remote_file(source, source + below, info))
+        listing.files.add(source + below, *_remote_stamp(info))
         if _is_archived(info):
             listing.archived.add(source + below)
     return listing
@@ -296,13 +278,21 @@ def _size(entry: os.DirEntry[str]) -> int:
 
 
 def _local_file(source: str, path: str) -> SourceFile:
+    return SourceFile(source, path, *_local_stamp(path))
+
+
+def _local_stamp(path: str) -> tuple[int, int]:
     status = os.stat(path)
-    return SourceFile(source, path, status.st_size, status.st_mtime_ns)
+    return status.st_size, status.st_mtime_ns
 
 
 def _remote_file(source: str, path: str, info: dict[str, Any]) -> SourceFile:
+    return SourceFile(source, path, *_remote_stamp(info))
+
+
+def _remote_stamp(info: dict[str, Any]) -> tuple[int, int]:
     # Whole seconds, because S3 gives fractions when listing but not when asked about one object.
-    return SourceFile(source, path, info["size"], int(modified_at(info)) * 10**9)
+    return info["size"], int(modified_at(info)) * 10**9
 
 
 def _suffix(name: str) -> str:

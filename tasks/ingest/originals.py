@@ -13,8 +13,9 @@ from reelmill.data_catalog.recipe import Limits
 from reelmill.data_catalog.store import Store
 from reelmill.tasks.decode.contract import DecoderCall, UnusableError
 from reelmill.tasks.decode.process import call_in_decoder
-from reelmill.tasks.ingest.discover import SourceFile, look_again
+from reelmill.tasks.ingest.discover import look_again
 from reelmill.tasks.ingest.fetch import content_id, local_copy
+from reelmill.tasks.ingest.source_files import SourceFile
 
 
 def original(store: Store, video_id: str) -> str:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import pyarrow as pa
 
 from reelmill.tasks.decode.contract import VideoFacts
-from reelmill.tasks.ingest.discover import SourceFile
+from reelmill.tasks.ingest.source_files import SourceFile
 
 
 @dataclass(frozen=True)

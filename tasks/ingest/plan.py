@@ -4,7 +4,6 @@ from collections import Counter
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
-from itertools import chain, compress
 
 import numpy as np
 import pyarrow as pa
@@ -16,9 +15,10 @@ from reelmill.data_catalog.filters import among, file_stamps, has_encoder, live_
 from reelmill.data_catalog.recipe import Recipe
 from reelmill.data_catalog.store import Store
 from reelmill.tasks.decode.contract import DECODER_VERSION, MAX_BYTES
-from reelmill.tasks.ingest.discover import Listing, Selection, SourceFile, is_restored, listed_table, storable
+from reelmill.tasks.ingest.discover import Listing, Selection, is_restored
 from reelmill.tasks.ingest.outcomes import Duplicate, Rejected
 from reelmill.tasks.ingest.sniff import REQUESTS_AT_ONCE
+from reelmill.tasks.ingest.source_files import SourceFile, storable
 
 LIMITS = {"out_of_memory": "decoder_memory_gib", "hung": "decoder_timeout_s"}  # by the reason that each gives
 
@@ -121,22 +121,24 @@ def _sorted_out(
     rejects: pa.Table,
 ) -> tuple[int, list[SourceFile]]:
     """How many selected files plainly need nothing, as nearly all do on most nights, and the files in doubt."""
-    listed = listed_table(listings)
     files = store.read("files")
     has_moved = pc.list_value_length(videos["moved_from"]).fill_null(0).to_numpy() > 0
     in_doubt = videos["video_id"].filter(~is_complete | has_moved)
     is_plain = among(files, "video_id", videos["video_id"]).to_numpy() & ~files["missing"].to_numpy()
     is_plain &= ~among(files, "video_id", in_doubt).to_numpy() & ~among(files, "path", rejects["path"]).to_numpy()
-    rows = pc.index_in(listed["path"], files["path"]).fill_null(len(files)).to_numpy()
-    is_settled = np.append(is_plain, False)[rows]
-    for name in ("size", "mtime"):
-        stored = files[name].cast(pa.int64()).to_numpy()
-        is_settled &= np.append(stored, 0)[rows] == listed[name].to_numpy()
-    every = list(chain.from_iterable(listing.files for listing in listings))
-    settled = rows[is_settled]
-    if not selection.is_everything:
-        settled = settled[np.fromiter(map(selection.admits, compress(every, is_settled)), bool)]
-    return len(np.unique(settled)), list({file.path: file for file in compress(every, ~is_settled)}.values())
+    is_settled = np.zeros(len(files), bool)
+    unsettled: dict[str, SourceFile] = {}
+    for listing in listings:
+        listed = listing.files.table
+        rows = pc.index_in(listed["path"], files["path"]).fill_null(len(files)).to_numpy()
+        is_same = np.append(is_plain, False)[rows]
+        for name in ("size", "mtime"):
+            stored = files[name].cast(pa.int64()).to_numpy()
+            is_same &= np.append(stored, 0)[rows] == listed[name].to_numpy()
+        is_selected = selection.is_everything or np.fromiter(map(selection.admits, listing.files), bool)
+        is_settled[rows[is_same & is_selected]] = True
+        unsettled |= {file.path: file for file in listing.files.where(~is_same)}
+    return int(is_settled.sum()), list(unsettled.values())
 
 
 def _unusable(file: SourceFile, recipe: Recipe) -> Rejected | None:

@@ -8,7 +8,8 @@ from typing import NamedTuple
 from reelmill.data_catalog.location import filesystem
 from reelmill.data_catalog.names import composed
 from reelmill.tasks.decode.contract import is_image
-from reelmill.tasks.ingest.discover import Listing, SourceFile
+from reelmill.tasks.ingest.discover import Listing
+from reelmill.tasks.ingest.source_files import SourceFile
 
 
 class Sidecar(NamedTuple):

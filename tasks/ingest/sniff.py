@@ -7,7 +7,8 @@ from concurrent.futures import ThreadPoolExecutor
 from itertools import batched, compress
 
 from reelmill.data_catalog.location import is_url
-from reelmill.tasks.ingest.discover import SourceFile, first_bytes
+from reelmill.tasks.ingest.discover import first_bytes
+from reelmill.tasks.ingest.source_files import SourceFile
 from reelmill.tasks.ingest.stalls import Tick, with_stall_timeout
 
 SHARED_SUFFIXES = (".ts", ".mts", ".mod", ".nut")  # TypeScript, Qt's translations, go.mod, Squirrel

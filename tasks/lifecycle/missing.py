@@ -16,8 +16,9 @@ from reelmill.data_catalog.runs import RunSummary
 from reelmill.data_catalog.store import Store
 from reelmill.data_catalog.stored_features import by_shard
 from reelmill.data_catalog.writer import Edit, Writer
-from reelmill.tasks.ingest.discover import Listing, listed_table, storable
+from reelmill.tasks.ingest.discover import Listing, listed_table
 from reelmill.tasks.ingest.moves import absent_files
+from reelmill.tasks.ingest.source_files import storable
 
 LOSS_ALWAYS_ALLOWED = 4
 LOSS_SHARE_ALLOWED = 0.2

@@ -6,8 +6,8 @@ from reelmill.data_catalog.runs import RunSummary
 from reelmill.data_catalog.writer import Writer
 from reelmill.models.runtime.gpus import idle_gpu_note
 from reelmill.tasks.ingest import checkpoints
-from reelmill.tasks.ingest.discover import storable
 from reelmill.tasks.ingest.plan import Plan, make_plan, unread_sizes
+from reelmill.tasks.ingest.source_files import storable
 from reelmill.tasks.lifecycle import metadata, missing, sentences
 from reelmill.tasks.lifecycle.survey import Survey
 from reelmill.tasks.lifecycle.verify import settle_strays

@@ -23,8 +23,8 @@ from reelmill.data_catalog.store import Store
 from reelmill.data_catalog.stored_features import by_shard
 from reelmill.data_catalog.writer import Edit, Writer
 from reelmill.tasks.ingest import checkpoints
-from reelmill.tasks.ingest.discover import storable
 from reelmill.tasks.ingest.plan import Plan, unread_sizes
+from reelmill.tasks.ingest.source_files import storable
 from reelmill.tasks.lifecycle import metadata
 from reelmill.tasks.lifecycle.survey import Survey
 from reelmill.tasks.search import index, index_files, sentence_cache

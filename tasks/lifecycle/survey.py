@@ -1,8 +1,7 @@
 """What a run finds out before it changes anything."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
-from itertools import compress
+from dataclasses import dataclass
 
 import pyarrow as pa
 
@@ -14,8 +13,9 @@ from reelmill.data_catalog.recipe import Recipe
 from reelmill.data_catalog.run_options import RunOptions
 from reelmill.data_catalog.store import Manifest, Store
 from reelmill.models import extras
-from reelmill.tasks.ingest.discover import Listing, Selection, SourceFile, discover, distinct_sources, wants_images
+from reelmill.tasks.ingest.discover import Listing, Selection, discover, distinct_sources, wants_images
 from reelmill.tasks.ingest.sniff import text_files
+from reelmill.tasks.ingest.source_files import SourceFile
 from reelmill.tasks.lifecycle.metadata import read_given
 from reelmill.tasks.lifecycle.recipes import choose_recipe
 from reelmill.tasks.lifecycle.requirements import requirements_of
@@ -77,9 +77,10 @@ def take_survey(store: Store, sources: Sequence[str], options: RunOptions) -> Su
 
 def _videos_only(listing: Listing, known_paths: pa.ChunkedArray) -> Listing:
     """A catalogued file is not opened, so a night with nothing to do reads no video."""
-    is_known = among(listing.table, "path", known_paths).to_numpy()
-    if not (text := text_files(list(compress(listing.files, ~is_known)))):
+    is_known = among(listing.files.table, "path", known_paths).to_numpy()
+    if not (text := text_files(list(listing.files.where(~is_known)))):
         return listing
     if len(text) == len(listing.files):
         raise InputError(f"{listing.source}: no video files here, only source code; check the path")
-    return replace(listing, files=[file for file in listing.files if file.path not in text])
+    listing.files = listing.files.where([file.path not in text for file in listing.files])
+    return listing

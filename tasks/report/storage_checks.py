@@ -12,7 +12,8 @@ from reelmill.data_catalog.lock import WRITERS
 from reelmill.data_catalog.store import Store
 from reelmill.data_catalog.wording import counted
 from reelmill.data_catalog.writer import check_can_hold_catalog
-from reelmill.tasks.ingest.discover import SourceFile, discover, wants_images
+from reelmill.tasks.ingest.discover import discover, wants_images
+from reelmill.tasks.ingest.source_files import SourceFile
 from reelmill.tasks.ingest.stalls import with_stall_timeout
 from reelmill.tasks.report.findings import Finding, Findings
 

@@ -13,8 +13,9 @@ from reelmill.data_catalog.filters import live_copies, only, present, under
 from reelmill.data_catalog.schemas import rows
 from reelmill.data_catalog.stored_features import by_shard
 from reelmill.data_catalog.writer import Edit, Writer
-from reelmill.tasks.ingest.discover import Listing, storable
+from reelmill.tasks.ingest.discover import Listing
 from reelmill.tasks.ingest.sidecars import paired
+from reelmill.tasks.ingest.source_files import storable
 from reelmill.tasks.steps.finished import SIDECAR_FILES, unmark
 
 

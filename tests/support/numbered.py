@@ -8,7 +8,7 @@ import numpy as np
 
 from reelmill.tasks.decode.contract import VideoFacts
 from reelmill.tasks.decode.frames import PyAvVideo
-from reelmill.tasks.ingest.discover import SourceFile
+from reelmill.tasks.ingest.source_files import SourceFile
 
 BITS = 8
 SAMPLE_RATE = 48_000

@@ -22,7 +22,7 @@ from support.worded import put_lines
 
 from reelmill.data_catalog.timecode import Timecode
 from reelmill.tasks.decode.contract import VideoFacts
-from reelmill.tasks.ingest.discover import SourceFile
+from reelmill.tasks.ingest.source_files import SourceFile
 from reelmill.tasks.search.index import CODES_FROM_CLIPS
 from reelmill.tasks.search.syntax import split_operators
 

@@ -9,8 +9,9 @@ import pytest
 from support.media import write_video
 
 from reelmill import InputError
-from reelmill.tasks.ingest.discover import Selection, SourceFile, discover, is_restored
+from reelmill.tasks.ingest.discover import Selection, discover, is_restored
 from reelmill.tasks.ingest.sniff import text_files
+from reelmill.tasks.ingest.source_files import SourceFile
 
 CODE = "export const größe: number = 1;\n" * 60
 LARGE = bytes(9 * 1024**2)
