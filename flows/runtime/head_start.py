@@ -12,6 +12,7 @@ from contextvars import ContextVar
 from functools import partial
 from typing import Any
 
+from reelmill.data_catalog.filters import without
 from reelmill.data_catalog.location import is_url
 from reelmill.data_catalog.run_options import RunOptions
 from reelmill.data_catalog.store import Store, open_store
@@ -19,6 +20,7 @@ from reelmill.data_catalog.tally import Tally, shown_tallies
 from reelmill.flows.runtime.cluster import local_worker
 from reelmill.flows.runtime.dispatch import next_batch
 from reelmill.tasks.decode.contract import Request
+from reelmill.tasks.ingest.discover import listed_table
 from reelmill.tasks.ingest.extract import ExtractConfig, WorkerContext, decoding, load_model, request_for
 from reelmill.tasks.ingest.plan import make_plan
 from reelmill.tasks.ingest.read_ahead import Cores, ReadAhead, Replies
@@ -66,9 +68,8 @@ class _HeadStart:
     def _read_first_files(self, survey: Survey) -> None:
         store = self._store
         recipe = survey.recipe
-        known = set(survey.known_paths.to_pylist())
         local = [listing for listing in survey.listings if not is_url(listing.source)]
-        if all(file.path in known for listing in local for file in listing.files):
+        if not len(without(listed_table(local), "path", survey.known_paths)):
             return
         encoders = to_extract(store, recipe)
         plan = make_plan(store, local, recipe, encoders, survey.selection, retry_rejects=self._options.retry_rejects)

@@ -25,8 +25,7 @@ Lifts = dict[str, list[tuple[int, int, float]]]  # for a video: a query's number
 
 def mentions_of(store: Store, videos: pa.Table, texts: Sequence[str]) -> list[list[Mention]]:
     """For each text. No line counts that holds any of the texts, but for a mere name within what is said or shown."""
-    numbers = {video_id: number for number, video_id in enumerate(videos["video_id"].to_pylist())}
-    words = Words(store, numbers, videos["clips"].to_numpy())
+    words = Words(store, videos["video_id"].combine_chunks(), videos["clips"].to_numpy())
     fields = fields_of(read_metadata(store))
     own: set[tuple[int, int]] = set()
     for table in filter(words.has_lines, BUILT_IN):

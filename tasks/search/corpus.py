@@ -34,6 +34,7 @@ from reelmill.tasks.search.words import Words
 ROWS_AT_ONCE = 512  # their float32 copy stays in cache
 ROWS_FOR_A_CORE = 1024
 SAMPLE_ROWS = 512
+FACTS = ["path", "duration_s", "shard", "captured_at", "timecode", "fps"]
 WATCHED = ("videos", "files", "objects", *lines.BUILT_IN)
 
 
@@ -52,9 +53,13 @@ class Segment:
 
             self.estimate = Codes(*(arrays[name].to_numpy() for name in ("scan", "codes", "mean"))).estimate
         else:
-            wide = widened(self.vectors, np.arange(len(self.vectors)))
-            self.estimate = lambda queries, out: np.stack([wide @ query for query in queries], out=out)
-            self.vectors = wide
+            self.estimate = self._exactly
+
+    def _exactly(self, queries: np.ndarray, out: np.ndarray) -> None:
+        for start in range(0, len(self.vectors), ROWS_AT_ONCE):
+            wide = widened(self.vectors, np.arange(start, min(start + ROWS_AT_ONCE, len(self.vectors))))
+            for query, scores in zip(queries, out, strict=True):
+                scores[start : start + len(wide)] = wide @ query
 
     def is_intact(self) -> bool:
         return not (self._file and self._file.was_overwritten())
@@ -69,15 +74,16 @@ class Corpus:
         self.text_columns = {name: step.text_column for name, step in manifest.steps.items() if step.text_column}
         self.encoder = encoder_of(self.recipe)
         self._mark = self._present_mark()
-        live = searchable(store, self.encoder.name)
+        live = searchable(store, self.encoder.name, columns=["video_id", "decoder", *FACTS])
         name = self.encoder.name
         store.check_nothing_lost([name])
         kind = index.index_of(name)
+        reader = index_files.SegmentReader(store, kind)
 
         def opened(file: str, shards: list[str]) -> Segment | None:
             if earlier and file in earlier._files and ((kept := earlier._files[file]) is None or kept.is_intact()):
                 return kept
-            return Segment(read) if (read := index_files.read_segment(store, kind, file, shards)).arrays else None
+            return Segment(read) if (read := reader.read(file, shards)).arrays else None
 
         files = index_files.segments(store, kind)
         self._files: dict[str, Segment | None] = dict(
@@ -90,8 +96,10 @@ class Corpus:
         self.clips = np.concatenate([np.zeros(0, int), *(segment.clips for segment in self.segments)])
         self.first_rows = starts_of(self.clips)
         # A video that is missing, or not yet committed, keeps its rows in the index and is null here.
-        facts = live.select(["path", "duration_s", "shard", "captured_at", "timecode", "fps"])
-        self.videos = facts.take(pc.index_in(self.video_ids, live["video_id"]))
+        self.videos = live.select(FACTS)
+        if not live["video_id"].equals(pa.chunked_array([self.video_ids])):
+            self.videos = self.videos.take(pc.index_in(self.video_ids, live["video_id"]))
+        self.videos = self.videos.combine_chunks()
         self.is_imported = bool(len(only(live.select(["decoder"]), "decoder", [IMPORTED])))
         self.is_live = self.videos["shard"].is_valid().to_numpy()
         self.video_of = np.repeat(np.arange(len(self.clips), dtype=np.int32), self.clips)
@@ -166,7 +174,7 @@ class Corpus:
 
     @functools.cached_property
     def words(self) -> Words:
-        return Words(self.store, self._numbers, self.clips)
+        return Words(self.store, pc.if_else(self.is_live, self.video_ids, None), self.clips)
 
     @functools.cached_property
     def files(self) -> pa.Table:

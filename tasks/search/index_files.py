@@ -30,6 +30,8 @@ from reelmill.data_catalog.tally import start_tally
 from reelmill.data_catalog.writer import INDEX, Writer, index_segment_of
 from reelmill.models.cache import cache_folder
 
+ONE_THREAD = pa.ipc.IpcReadOptions(use_threads=False)
+
 Arrays = dict[str, pa.Array]
 
 
@@ -58,7 +60,7 @@ class Opened:
 
 @dataclass(frozen=True)
 class MappedFile:
-    path: Path
+    path: str
     status: os.stat_result
 
     def was_overwritten(self) -> bool:
@@ -85,21 +87,31 @@ def _file_name(kind: IndexKind, shards: Sequence[str], stamps: Stamps) -> str:
     return f"{INDEX}/{kind.folder}/{index_segment_of(shards[0])}/{stamp}.arrow"
 
 
-def read_segment(store: Store, kind: IndexKind, name: str, shards: Sequence[str]) -> Opened:
-    """Mapped from a catalog on this machine's own disk, or else from its cache, where it is first copied or built."""
-    # In a home folder on NFS, each machine keeps its own copies, so that none deletes what another has mapped.
-    cached = _cached(store) / ("" if is_on_own_disk(cache_folder()) else socket.gethostname()) / name
-    kept = None
-    try:
-        for path in [Path(store.url, name), cached] if is_on_own_disk(store.url) else [cached]:
-            with suppress(OSError, pa.ArrowInvalid):
-                file = MappedFile(kept := path, path.stat())
-                return Opened(_mapped(path), file)
-        return _fetched_or_built(store, kind, name, shards, kept := cached)
-    finally:
-        with suppress(OSError):  # the cache may be read-only
-            for outdated in set(cached.parent.glob("*.arrow")) - {kept}:
-                outdated.unlink(missing_ok=True)
+class SegmentReader:
+    """It maps from a catalog on this machine's own disk, or else from its cache, where it first copies or builds."""
+
+    def __init__(self, store: Store, kind: IndexKind) -> None:
+        self._store = store
+        self._kind = kind
+        # In a home folder on NFS, each machine keeps its own copies, so that none deletes what another has mapped.
+        self._cache = _cached(store) / ("" if is_on_own_disk(cache_folder()) else socket.gethostname())
+        self._has_copies = self._cache.exists()
+        self._roots = [store.url, str(self._cache)] if is_on_own_disk(store.url) else [str(self._cache)]
+
+    def read(self, name: str, shards: Sequence[str]) -> Opened:
+        kept = None
+        try:
+            for root in self._roots:
+                with suppress(OSError, pa.ArrowInvalid):
+                    file = MappedFile(kept := f"{root}/{name}", os.stat(kept))
+                    return Opened(_mapped(kept), file)
+            kept = str(self._cache / name)
+            return _fetched_or_built(self._store, self._kind, name, shards, Path(kept))
+        finally:
+            with suppress(OSError):  # the cache may be read-only
+                for copy in (self._cache / name).parent.glob("*.arrow") if self._has_copies else ():
+                    if str(copy) != kept:
+                        copy.unlink(missing_ok=True)
 
 
 def _fetched_or_built(store: Store, kind: IndexKind, name: str, shards: Sequence[str], cached: Path) -> Opened:
@@ -117,7 +129,7 @@ def _fetched_or_built(store: Store, kind: IndexKind, name: str, shards: Sequence
         if staged.parent != cached.parent:
             return Opened(arrays)
         status = staged.stat()
-        return Opened(arrays, MappedFile(staged.replace(cached), status))
+        return Opened(arrays, MappedFile(str(staged.replace(cached)), status))
     finally:
         staged.unlink(missing_ok=True)
 
@@ -187,8 +199,14 @@ def _write(arrays: Arrays, file: IO[bytes]) -> None:
         out.write_table(table)
 
 
-def _mapped(path: Path) -> Arrays:
-    """The codes are read once, so they have a mapping of their own, which goes when they are dropped."""
-    with pa.memory_map(str(path)) as lasting, pa.memory_map(str(path)) as brief:
-        table, codes = (pa.ipc.open_file(file).read_all() for file in (lasting, brief))
-    return {name: (codes if name == "codes" else table)[name].chunk(0).values for name in table.column_names}
+def _mapped(path: str | Path) -> Arrays:
+    def columns() -> dict[str, pa.Array]:
+        with pa.memory_map(str(path)) as file:
+            reader = pa.ipc.open_file(file, options=ONE_THREAD)
+            batch = reader.get_batch(0) if reader.num_record_batches else pa.record_batch({})
+        return {name: column.values for name, column in zip(batch.schema.names, batch.columns, strict=True)}
+
+    arrays = columns()
+    if "codes" in arrays:  # they are read once, so they have a mapping of their own, which goes when they are dropped
+        arrays["codes"] = columns()["codes"]
+    return arrays

@@ -64,7 +64,7 @@ class MetadataIndex:
         self.names = fields_of(table)
         self._videos = videos
         live_ids = pc.if_else(videos["path"].is_valid(), video_ids, None)
-        numbers = pc.index_in(table["video_id"], live_ids.combine_chunks())
+        numbers = pc.index_in(table["video_id"], live_ids.combine_chunks()[: len(clips) if len(table) else 0])
         self.table = table.filter(numbers.is_valid())
         owners = numbers.drop_null().to_numpy()
         start_s = self.table["start_s"].to_numpy()
@@ -74,7 +74,8 @@ class MetadataIndex:
         self._latest_first = np.lexsort((self._end_ranks, -np.nan_to_num(start_s), owners))
         first_rows = starts_of(clips)
         firsts, ends = (first_rows[owners] + clip for clip in _clips_of(start_s, end_s, clips[owners]))
-        bounds = np.unique(np.concatenate([first_rows, firsts, ends, [clips.sum()]]))
+        edges = np.sort(np.concatenate([first_rows, firsts, ends, [clips.sum()]]))  # np.unique hashes, and is slower
+        bounds = edges[np.diff(edges, prepend=-1) > 0]
         self.starts = bounds[:-1]  # (stretches,) each one's first row of the corpus
         self.lengths = np.diff(bounds)
         self.video_of = np.searchsorted(first_rows, self.starts, side="right") - 1

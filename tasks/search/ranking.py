@@ -257,10 +257,10 @@ class Ranker:
                 scores.append(pooling.pooled(vectors, cosines[:, None], firsts, lengths[some])[:, 0])
             return np.concatenate(scores)
 
-        within = np.minimum(offsets[:, None], lengths - 1)
-        windows, scores = best_exactly(
-            estimates[starts + within].max(axis=0), exact, top, [Cap(corpus.video_of[starts], 1)], WINDOWS_AT_ONCE
-        )
+        peaks = estimates[starts]
+        for offset in range(1, lengths.max()):
+            np.maximum(peaks, estimates[starts + np.minimum(offset, lengths - 1)], out=peaks)
+        windows, scores = best_exactly(peaks, exact, top, [Cap(corpus.video_of[starts], 1)], WINDOWS_AT_ONCE)
         return best_rows[windows], scores
 
     def _encoded(self, number: int) -> _EncodedStep:

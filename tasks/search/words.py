@@ -2,9 +2,10 @@
 
 import functools
 import threading
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator
 
 import numpy as np
+import pyarrow as pa
 
 from reelmill.data_catalog.constants import CLIP_SECONDS
 from reelmill.data_catalog.store import Store
@@ -44,16 +45,20 @@ class WordSegment:
 class Words:
     """It reads only the catalog, so it serves a step that is not installed."""
 
-    def __init__(self, store: Store, numbers: Mapping[str, int], clips: np.ndarray) -> None:
-        """Only the videos in `numbers` are searched. `clips` says how many the video of each number has."""
-        self.videos = len(numbers)
+    def __init__(self, store: Store, video_ids: pa.Array, clips: np.ndarray) -> None:
+        """Each video's id, or null if it is not to be searched, and how many clips it has."""
+        self.videos = len(video_ids) - video_ids.null_count
         self._store = store
-        self._numbers = numbers
+        self._video_ids = video_ids
         self._clips = clips
         self._kinds = word_indexes(store)
         self._segments: list[WordSegment] = []
         self._of_table: dict[str, range] = {}
         self._video_numbers: dict[int, np.ndarray] = {}
+
+    @functools.cached_property
+    def _numbers(self) -> dict[str | None, int]:
+        return {video_id: number for number, video_id in enumerate(self._video_ids.to_pylist())}
 
     def has_lines(self, table: str) -> bool:
         return bool(self._opened(table))
@@ -147,11 +152,12 @@ def _kept(store: Store) -> dict[str, dict[str, WordSegment | None]]:
 
 def _current_segments(store: Store, kind: index_files.IndexKind) -> list[WordSegment]:
     earlier = _kept(store).get(kind.table, {})
+    reader = index_files.SegmentReader(store, kind)
 
     def opened(name: str, shards: list[str]) -> WordSegment | None:
         if name in earlier and _is_intact(earlier[name]):
             return earlier[name]
-        read = index_files.read_segment(store, kind, name, shards)
+        read = reader.read(name, shards)
         return WordSegment(kind.table, read) if read.arrays else None
 
     files = {name: opened(name, shards) for name, shards in index_files.segments(store, kind).items()}
