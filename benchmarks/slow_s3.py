@@ -4,6 +4,7 @@
 """
 
 import asyncio
+import os
 import re
 import sys
 import time
@@ -26,16 +27,15 @@ CREDENTIALS = {
 
 @contextmanager
 def slow_s3(folder: Path, log: Path):
-    """The server's own address, and the relay's. What is stored in `folder` lasts from one time to the next."""
+    """The server's own address, and the relay's. It checks no credentials, and keeps its objects in `folder`."""
     folder.mkdir(parents=True, exist_ok=True)
     ports = {f"{p}.port{kind}": free_port() for p in ("master", "volume", "filer", "s3") for kind in ("", ".grpc")}
     options = {**ports, "dir": folder, "ip": "127.0.0.1", "ip.bind": "127.0.0.1", "master.telemetry": "false"}
     options |= {"master.volumeSizeLimitMB": 1024, "volume.max": 64, "volume.minFreeSpace": 0, "s3.port.iceberg": 0}
     direct = f"http://127.0.0.1:{ports['s3.port']}"
+    command = ["weed", "server", "-s3", *(f"-{name}={value}" for name, value in options.items())]
     with (
-        running(
-            ["weed", "server", "-s3", *(f"-{name}={value}" for name, value in options.items())], cwd=folder
-        ) as weed,
+        running(command, cwd=folder, env={"PATH": os.environ["PATH"]}) as weed,
         running([sys.executable, __file__, port := free_port(), ports["s3.port"], log]),
         httpx.Client(base_url=direct, trust_env=False) as client,
     ):

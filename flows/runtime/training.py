@@ -11,7 +11,7 @@ from reelmill.data_catalog.training_settings import KINDS
 from reelmill.data_catalog.writer import Writer
 from reelmill.flows.runtime import worker
 from reelmill.flows.runtime.cluster import TRAINING_SHARE, Cluster
-from reelmill.flows.runtime.dispatch import LazyCluster
+from reelmill.flows.runtime.dispatch import LazyCluster, on_workers
 from reelmill.flows.runtime.interrupt import polling_for_signals
 from reelmill.models import extras
 from reelmill.models.encoders.contract import ModelError
@@ -28,7 +28,7 @@ def train_models(writer: Writer, recipe: Recipe, cluster: LazyCluster, summary: 
             break
         if not nightly.is_due(writer.store, recipe, kind):
             continue
-        project(writer, recipe)
+        project(writer, recipe, on_workers(cluster))
         try:
             job = nightly.job_for(writer.store, recipe, kind)
             extras.require(extras.TRAINING)
