@@ -10,6 +10,7 @@ import os
 import socket
 import sys
 from collections.abc import Callable
+from contextlib import AbstractAsyncContextManager, AsyncExitStack
 from functools import partial
 from typing import Any
 
@@ -17,7 +18,8 @@ from typing import Any
 USUAL_ROUTES = ("/health", "/csrf-token", "/flows", "/flow_runs", "/admin", "/events", "/logs", "/artifacts")
 
 
-def _app() -> Callable[..., Any]:
+def _app() -> tuple[Callable[..., Any], AbstractAsyncContextManager[Any]]:
+    """With its lifespan, which opens the database and runs the services that record events."""
     from prefect.server.utilities.server import PrefectRouter
     from prefect.settings import Settings
 
@@ -42,7 +44,7 @@ def _app() -> Callable[..., Any]:
                 put_off.pop(0)()
         await prefects(scope, *channels)
 
-    return app
+    return app, prefects.router.lifespan_context(prefects)
 
 
 async def serve() -> None:
@@ -54,17 +56,20 @@ async def serve() -> None:
     import uvicorn
     from filelock import FileLock
 
-    server = uvicorn.Server(uvicorn.Config(_app(), log_level="critical", timeout_graceful_shutdown=1))
+    app, services = _app()
+    server = uvicorn.Server(uvicorn.Config(app, log_level="critical", lifespan="off", timeout_graceful_shutdown=1))
     if not (sys.stdin.isatty() or sys.stdin.readline()):
         return
     listener = socket.create_server(("127.0.0.1", 0))
-    with FileLock(get_current_settings().home / "reelmill.lock"):  # two first runs must not both make the database
+    # asyncio sets this only on sockets that it made. Without it, each answer waits 40 ms for an acknowledgement.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    # Prefect's services are not left to uvicorn, so that the run waits for both to stop at once, and not in turn.
+    async with AsyncExitStack() as stack:
+        with FileLock(get_current_settings().home / "reelmill.lock"):  # two first runs must not both make the database
+            await stack.enter_async_context(services)
         serving = asyncio.create_task(server.serve([listener]))
-        while not (server.started or serving.done()):
-            await asyncio.sleep(0.01)
-    gc.freeze()
-    gc.enable()
-    if server.started:
+        gc.freeze()
+        gc.enable()
         print(f"http://127.0.0.1:{listener.getsockname()[1]}/api", flush=True)
         await asyncio.to_thread(sys.stdin.read)
         server.should_exit = True
