@@ -10,7 +10,6 @@ from peers.siglip_tower import Tower
 from reelmill.data_catalog.encoder_settings import DEFAULT_MODEL, DEFAULT_REVISION
 from reelmill.models.encoders import load_encoder
 from reelmill.models.encoders.contract import EncoderId
-from reelmill.models.runtime import cpu
 
 
 def ours(encoder, path):
@@ -32,4 +31,4 @@ if __name__ == "__main__":
         each_ms = 1000 * (time.perf_counter() - began) / len(pictures)
         truth = vectors if truth is None else truth
         print(f"{name}: {each_ms:.0f} ms a frame, cosine {(vectors * truth).sum(axis=1).mean():.4f}", flush=True)
-    print("chosen:", cpu.fastest_faithful(encoder.identity.name, encoder.int8_paths()[:2], encoder.cpu_tower, 224))
+    print("chosen:", encoder.fastest_path())

@@ -12,6 +12,7 @@ import sentencepiece
 
 from reelmill.models.encoders.base import Encoder
 from reelmill.models.encoders.contract import EncoderId, ModelError, PictureModel, View
+from reelmill.models.encoders.rehearsal import rehearse
 from reelmill.models.loading import loaded_once
 from reelmill.models.runtime import cpu, hub, in_torch
 from reelmill.models.runtime.checkpoint import Checkpoint
@@ -75,15 +76,19 @@ class Siglip(Encoder):
     def picture_model(self, *, threads: int, device: str, exact: bool) -> PictureModel:
         if device != CPU:
             return in_torch.picture_model(self.tower, self.view, threads=threads, device=device, exact=exact)
-        path = (
-            "fp32"
-            if exact
-            else cpu.fastest_faithful(self.identity.name, self.int8_paths()[:2], self.cpu_tower, self.view.side)
-        )
+        path = "fp32" if exact else self.fastest_path()
         return PictureModel([self.cpu_tower(path)] * threads, 1, "cpu", "fp32" if path == "fp32" else "int8")
 
+    def fastest_path(self) -> str:
+        def load(path: str) -> cpu.Run:
+            if path in targets.TARGETS:
+                rehearse(self.identity, path)
+            return self.cpu_tower(path)
+
+        return cpu.fastest_faithful(self.identity.name, self.int8_paths(), load, self.view.side)
+
     def int8_paths(self) -> list[str]:
-        """ONNX Runtime's, and the kernel's for each kind of instructions that this CPU has, the best first."""
+        """ONNX Runtime's, and the kernel's for each kind of instructions that this CPU has."""
         vision = self._config["vision"]
         shape = vision.get("hidden_size", 768), vision["num_attention_heads"]
         return ["int8", *(name for name in targets.supported() if targets.suits(targets.TARGETS[name], *shape))]

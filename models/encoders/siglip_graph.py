@@ -5,6 +5,7 @@ In fp32 they compute what transformers computes. Three things make the int8 pict
   weights, as in SmoothQuant (Xiao et al., 2023) but from the weights alone.
 - The later layers merge similar tokens, as in ToMe (Bolya et al., 2023). We match by distance in the residual
   stream and not by attention keys, which halves the error, and spare the tokens that the pooling head wants.
+  The kernel weighs every pair of tokens; ONNX Runtime, as ToMe does, only the even with the odd.
 - The head's one query is constant, so its key projection folds into a (dim, heads) matrix.
 """
 
@@ -25,6 +26,7 @@ FLOAT = TensorProto.FLOAT
 INT64 = TensorProto.INT64
 ACTIVATIONS = {"gelu_pytorch_tanh": "com.microsoft:FastGelu", "gelu_new": "com.microsoft:FastGelu", "gelu": "Gelu"}
 BALANCE = 0.125
+UNEVEN_NORM = "encoder.layers.0.layer_norm2"  # a few of its channels drown the rest, unless its own gains count too
 # For each layer of the 12-layer, 196-token tower: the most tokens to merge away, and the highest cost to pay.
 # The cost limit spares detailed pictures, such as text. Layer 5 is left alone, because there the model picks
 # the tokens that will hold its summary. Towers of other shapes are untuned and merge nothing.
@@ -41,8 +43,13 @@ MERGES = {
         11: (24, np.inf),
     }
 }
-BLOCK_SCALES_COST_FACTOR = 1.1  # their finer rounding leaves room for it
 HEAD_GUIDES_FROM_LAYER = 9
+# The same for the kernel, where a cost is a share of a usual token's squared length. Text makes tokens long, so the
+# third number bounds that length. Merging in more layers takes more time than it saves.
+KERNEL_MERGES = {
+    (12, 196): {2: (24, 0.04, 80), 4: (24, 0.06, 90), 6: (80, 0.1, 115), 9: (56, 0.22, 300), 10: (32, 0.3, 550)}
+}
+KERNEL_GUIDED_FROM_LAYER = 6
 
 
 class _Tower:
@@ -64,8 +71,10 @@ class _Tower:
 
     def balanced(self, norm: str, weight: np.ndarray, bias: np.ndarray) -> tuple[Norm, Affine]:
         """Channels that the layer weighs heavily are magnified before rounding, and their weights shrunk."""
-        gain = (np.square(weight).mean(axis=0) + 1e-12) ** BALANCE
         scale, shift = self.affine(norm)
+        gain = (np.square(weight).mean(axis=0) + 1e-12) ** BALANCE
+        if self.graph.has_blocks and norm == UNEVEN_NORM:
+            gain /= (np.abs(scale) + 1e-4) ** (2 * BALANCE)
         return (scale * gain, shift * gain, self.epsilon), (weight / gain, bias)
 
     def normalised(self, x: str, norm: Norm) -> str:
@@ -79,15 +88,20 @@ class _Tower:
             return g.centred_linear, g.linear, g.centred_linear
         return g.heavy_linear, g.heavy_linear, functools.partial(g.heavy_linear, after_gelu=True)
 
-    def attention(self, x: str, layer: int, sizes: str | None = None) -> str:
-        g = self.graph
+    def attention_weights(self, layer: int) -> tuple[Norm, Affine, Affine]:
         name = f"encoder.layers.{layer}"
-        width = self.dim // self.heads
         parts = zip(*(self.affine(f"{name}.self_attn.{part}_proj") for part in "qkv"), strict=True)
         norm, into = self.balanced(f"{name}.layer_norm1", *map(np.concatenate, parts))
-        out = self.affine(f"{name}.self_attn.out_proj")
-        if g.has_blocks:
-            return g.attention_block(x, sizes, norm, into, out, self.heads)
+        return norm, into, self.affine(f"{name}.self_attn.out_proj")
+
+    def mlp_weights(self, layer: int) -> tuple[Norm, Affine, Affine]:
+        name = f"encoder.layers.{layer}"
+        return *self.balanced(f"{name}.layer_norm2", *self.affine(f"{name}.mlp.fc1")), self.affine(f"{name}.mlp.fc2")
+
+    def attention(self, x: str, layer: int, sizes: str | None = None) -> str:
+        g = self.graph
+        width = self.dim // self.heads
+        norm, into, out = self.attention_weights(layer)
         qkv = self.linears(layer)[0](self.normalised(x, norm), *into)
         q, k, v = g.multi("Split", 3, g.reshape(qkv, -1, 3 * self.heads, width), axis=1, num_outputs=3)
         by_head = functools.partial(g, "com.microsoft:FusedMatMul", transBatchB=1)  # with no copy to transpose
@@ -99,11 +113,7 @@ class _Tower:
 
     def mlp(self, x: str, layer: int) -> str:
         g = self.graph
-        name = f"encoder.layers.{layer}"
-        norm, up = self.balanced(f"{name}.layer_norm2", *self.affine(f"{name}.mlp.fc1"))
-        down = self.affine(f"{name}.mlp.fc2")
-        if g.has_blocks:
-            return g.mlp_block(x, norm, up, down)
+        norm, up, down = self.mlp_weights(layer)
         _, linear_up, linear_down = self.linears(layer)
         hidden = g(self.activation, linear_up(self.normalised(x, norm), *up))
         return g("Add", x, linear_down(hidden, *down))
@@ -143,8 +153,28 @@ def picture_graph(g: Graph, weights: Weights, config: Config) -> bytes:
     patches = g("Cast", g("Gather", g.reshape(patches, tokens, -1), order.ravel()), to=FLOAT)
     kernel = kernel.transpose(0, 2, 3, 1).reshape(tower.dim, -1)
     offsets = bias - kernel.sum(axis=1) + tower.positions[order.ravel()]  # pixels map to [-1, 1]
-    x = g.linear(patches, kernel / 127.5, offsets)
+    x = g.pixel_linear(patches, kernel / 127.5, offsets)
+    x, sizes = (_layers_in_kernel if g.has_blocks else _layers)(tower, x)
+    vector = g("LpNormalization", _pool(tower, x, sizes))
+    return g.to_bytes("input", np.zeros((1, side, side, 3), np.uint8), vector)
 
+
+def _layers_in_kernel(tower: _Tower, x: str) -> tuple[str, str | None]:
+    g = tower.graph
+    merges = KERNEL_MERGES.get((tower.layers, len(tower.positions)), {})
+    guide = _pooling_keys(tower).T * tower.weights("post_layernorm.weight")
+    sizes = g("Identity", np.ones(len(tower.positions)))
+    for layer in range(tower.layers):
+        x = g.attention_block(x, sizes, *tower.attention_weights(layer), tower.heads)
+        if layer in merges:
+            x, sizes = g.merge_block(x, sizes, guide if layer >= KERNEL_GUIDED_FROM_LAYER else None, merges[layer])
+        x = g.mlp_block(x, *tower.mlp_weights(layer))
+    return x, g.reshape(sizes, -1, 1)
+
+
+def _layers(tower: _Tower, x: str) -> tuple[str, str | None]:
+    g = tower.graph
+    tokens = len(tower.positions)
     merges = MERGES.get((tower.layers, tokens), {}) if g.int8 else {}
     sizes = None  # (tokens, 1): how many patches each token stands for
     for layer in range(tower.layers):
@@ -155,11 +185,9 @@ def picture_graph(g: Graph, weights: Weights, config: Config) -> bytes:
             if layer >= HEAD_GUIDES_FROM_LAYER:
                 wanted = g("ReduceMean", _pooling_weights(tower, x, sizes), np.array([0]))
                 worth = g("Sqrt", g("Mul", g.reshape(wanted, -1, 1), sizes))
-            most, max_cost = merges[layer]
-            x, sizes = _merge(g, x, sizes, worth, most, max_cost * (BLOCK_SCALES_COST_FACTOR if g.has_blocks else 1))
+            x, sizes = _merge(g, x, sizes, worth, *merges[layer])
         x = tower.mlp(x, layer)
-    vector = g("LpNormalization", _pool(tower, x, sizes))
-    return g.to_bytes("input", np.zeros((1, side, side, 3), np.uint8), vector)
+    return x, sizes
 
 
 def _merge(g: Graph, x: str, sizes: str, worth: str, most: int, max_cost: float) -> tuple[str, str]:
@@ -196,14 +224,18 @@ def _head_projections(tower: _Tower) -> list[Affine]:
     return list(zip(*parts, strict=True))
 
 
-def _pooling_weights(tower: _Tower, x: str, sizes: str | None) -> str:
-    """How much each of the head's attention heads takes from each token, (heads, tokens)."""
-    g = tower.graph
+def _pooling_keys(tower: _Tower) -> np.ndarray:
+    """(dim, heads): from a normalised token to its logits in the head."""
     query, key, _ = _head_projections(tower)
     probe = (query[0] @ tower.weights("head.probe").ravel() + query[1]).reshape(tower.heads, -1)
     keys = key[0].reshape(tower.heads, -1, tower.dim)
-    folded = np.einsum("hw,hwd->dh", probe, keys) * probe.shape[1] ** -0.5
-    logits = g("MatMul", tower.norm(x, "post_layernorm"), folded)
+    return np.asarray(np.einsum("hw,hwd->dh", probe, keys) * probe.shape[1] ** -0.5)
+
+
+def _pooling_weights(tower: _Tower, x: str, sizes: str | None) -> str:
+    """How much each of the head's attention heads takes from each token, (heads, tokens)."""
+    g = tower.graph
+    logits = g("MatMul", tower.norm(x, "post_layernorm"), _pooling_keys(tower))
     return g("Softmax", g("Transpose", g("Add", logits, g("Log", sizes)) if sizes else logits))
 
 
@@ -214,6 +246,9 @@ def _pool(tower: _Tower, x: str, sizes: str | None) -> str:
     per_head = weight.reshape(tower.heads, -1, tower.dim).transpose(0, 2, 1)
     values = g("Add", g.reshape(g("MatMul", g.reshape(pooled, tower.heads, 1, -1), per_head), 1, -1), bias)
     x = g.linear(values, *tower.affine("head.attention.out_proj"))
+    if g.has_blocks:
+        norm, up = tower.balanced("head.layernorm", *tower.affine("head.mlp.fc1"))
+        return g.mlp_block(x, norm, up, tower.affine("head.mlp.fc2"))
     normal = tower.norm(x, "head.layernorm")
     hidden = g(tower.activation, g.linear(normal, *tower.affine("head.mlp.fc1")))
     return g("Add", x, g.linear(hidden, *tower.affine("head.mlp.fc2")))

@@ -21,7 +21,7 @@ from reelmill.models.cache import cache_folder, writable_folder
 from reelmill.models.encoders.contract import ModelError
 from reelmill.models.runtime import receipts
 
-FOLDER = "graphs-5"  # raise the number when a conversion changes, so that its results are made again
+FOLDER = "graphs-6"  # raise the number when a conversion changes, so that its results are made again
 CHECKSUMS = ".checksums"
 LOCK = ".lock"
 

@@ -1,6 +1,7 @@
 """Running a tower on the CPU with ONNX Runtime: converted once, and in int8 where that is faithful."""
 
 import hashlib
+import logging
 import math
 import os
 import platform
@@ -11,7 +12,9 @@ from typing import Any
 
 import numpy as np
 
+from reelmill.models.encoders.contract import ModelError
 from reelmill.models.runtime.conversions import load_converted
+from reelmill.models.runtime.kernel.targets import simd_extensions
 
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 import onnxruntime
@@ -22,6 +25,8 @@ GRAPH = "graph.onnx"
 WEIGHTS = "weights"
 FAITHFUL_COSINE = 0.97  # on synthetic pictures: sound kernels give 0.99, saturating ones far less
 INPUT_TYPES = {"tensor(uint8)": np.uint8, "tensor(float16)": np.float16, "tensor(float)": np.float32}
+
+log = logging.getLogger(__name__)
 
 
 def session_of(graph: Path, *, threads: int = 1, arena: bool = True) -> onnxruntime.InferenceSession:
@@ -91,15 +96,21 @@ def fastest_faithful(name: str, paths: Sequence[str], load: Callable[[str], Run]
 
     def trial(folder: Path) -> None:
         pictures = synthetic_pictures(side)
-        results = {path: tried(path, pictures) for path in ("fp32", *paths)}
-        truth = results["fp32"][0]
-        seconds = {
-            p: s for p, (vectors, s) in results.items() if (vectors * truth).sum(axis=1).mean() >= FAITHFUL_COSINE
-        }
-        (folder / "path").write_text(min(seconds, key=seconds.__getitem__, default="fp32"))
+        truth, least_s = tried("fp32", pictures)
+        seconds = {"fp32": least_s}
+        for path in paths:
+            try:
+                vectors, least_s = tried(path, pictures)
+            except (ModelError, OSError, MemoryError):  # these may pass, and the choice is kept for good
+                raise
+            except Exception as error:
+                log.warning("%s: %s does not run on this CPU (%s), so another path is used", name, path, error)
+                continue
+            if (vectors * truth).sum(axis=1).mean() >= FAITHFUL_COSINE:
+                seconds[path] = least_s
+        (folder / "path").write_text(min(seconds, key=seconds.__getitem__))
 
-    features = np.show_config("dicts")["SIMD Extensions"].get("found", [])
-    cpu = "-".join([platform.machine(), *features[-1:], *paths, onnxruntime.__version__])
+    cpu = "-".join([platform.machine(), *simd_extensions()[-1:], *paths, onnxruntime.__version__])
     return load_converted(f"{name}.{cpu}", trial, lambda folder: (folder / "path").read_text(), list)
 
 

@@ -13,6 +13,7 @@ from reelmill.models.runtime.kernel.layout import pair_safe_scales
 Operand = str | np.ndarray | np.generic
 Affine = tuple[np.ndarray, np.ndarray]  # weight (out, in) and bias (out,)
 Norm = tuple[np.ndarray, np.ndarray, float]  # LayerNorm's gains, shifts and epsilon
+MergeLimits = tuple[int, float, float]  # of merges, their cost, and a usual squared length: see kernel/merging.py
 GELU_MINIMUM = 0.17  # in magnitude
 GELU_ZERO_POINT = 20
 APART_FROM_BYTES = 16_384
@@ -43,6 +44,10 @@ class Graph:
         """Always fp32. `weight` is (out, in), as in torch."""
         return self("Add", self("MatMul", x, weight.T), bias)
 
+    def pixel_linear(self, x: str, weight: np.ndarray, offsets: np.ndarray) -> str:
+        """`x` holds whole levels from 0 to 255, and each of its rows has a row of `offsets`."""
+        return self.linear(x, weight, offsets)
+
     def heavy_linear(self, x: str, weight: np.ndarray, bias: Operand, *, after_gelu: bool = False) -> str:
         """In int8, each token gets a scale of its own, because a few are a thousand times the rest."""
         if not self.int8:
@@ -66,7 +71,11 @@ class Graph:
         mean = self("ReduceMean", x, np.array([0]))
         return self.heavy_linear(self("Sub", x, mean), weight, self.linear(mean, weight, bias))
 
-    def attention_block(self, x: str, sizes: str | None, norm: Norm, qkv: Affine, out: Affine, heads: int) -> str:
+    def attention_block(self, x: str, sizes: str, norm: Norm, qkv: Affine, out: Affine, heads: int) -> str:
+        raise NotImplementedError
+
+    def merge_block(self, x: str, sizes: str, guide: np.ndarray | None, limits: MergeLimits) -> list[str]:
+        """The tokens that are left, and their sizes. `guide` leads from standardised tokens to the head's logits."""
         raise NotImplementedError
 
     def mlp_block(self, x: str, norm: Norm, up: Affine, down: Affine) -> str:

@@ -1,4 +1,5 @@
 import os
+import platform
 from dataclasses import replace
 
 import numpy as np
@@ -11,9 +12,12 @@ from support.tiny_model import write_tiny_model
 
 from reelmill import ModelError
 from reelmill.data_catalog.encoder_settings import DEFAULT_MODEL, DEFAULT_REVISION
+from reelmill.models.cache import cache_folder
 from reelmill.models.encoders import load_encoder
 from reelmill.models.encoders.contract import EncoderId
+from reelmill.models.encoders.rehearsal import rehearse
 from reelmill.models.runtime import cpu, hub, torch_lanes
+from reelmill.models.runtime.conversions import FOLDER
 
 REAL = EncoderId("siglip", DEFAULT_MODEL, DEFAULT_REVISION)
 
@@ -144,6 +148,29 @@ def test_int8_is_chosen_only_where_it_is_faithful_and_faster(int8_vector, int8_w
     name = f"trial-{chosen}-{int8_work}"
     assert cpu.fastest_faithful(name, ["int8"], load, 32) == chosen
     assert cpu.fastest_faithful(name, ["int8"], None, 32) == chosen  # remembered, so nothing is loaded
+
+
+def test_a_path_that_cannot_run_is_passed_over_but_a_full_disk_decides_nothing(caplog):
+    failures = [RuntimeError("no such instruction"), OSError("disk full")]
+
+    def load(path):
+        if path == "broken":
+            raise failures.pop()
+        return lambda pictures: (sum(range(10**6 if path == "fp32" else 1)), np.array([[1, 0]]))[1]
+
+    with pytest.raises(ModelError, match="disk full"):
+        cpu.fastest_faithful("trial-broken", ["broken", "int8"], load, 32)
+    assert cpu.fastest_faithful("trial-broken", ["broken", "int8"], load, 32) == "int8"
+    assert "broken does not run on this CPU (no such instruction)" in caplog.text
+
+
+def test_machine_code_that_crashes_ends_only_its_rehearsal(tmp_path):
+    shape = {"vision": {"hidden_size": 128, "num_attention_heads": 2}, "text": {"projection_size": 128}}
+    encoder = encoder_of(write_tiny_model(tmp_path / "model", 2, **shape))
+    rehearse(encoder.identity, "int8")
+    assert (cache_folder() / FOLDER / f"{encoder.identity.name}.pictures.int8").exists()
+    with pytest.raises(RuntimeError, match="crashed"):
+        rehearse(encoder.identity, "dotprod" if platform.machine() == "x86_64" else "avx2")
 
 
 def test_a_model_folder_that_changed_is_refused(small):

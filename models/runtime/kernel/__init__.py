@@ -1,1 +1,1 @@
-"""A transformer's attention and MLP blocks in int8, as machine code that llvmlite builds for this CPU."""
+"""A transformer's layers in integers, as machine code that llvmlite builds for this CPU."""

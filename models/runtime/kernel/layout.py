@@ -27,7 +27,7 @@ def packed(target: Target, weight: np.ndarray, bias: np.ndarray, *, after_gelu: 
     """(outputs, inputs) and (outputs,) -> (panels, lines, line_bytes) int8."""
     outputs = len(weight)
     shape = outputs, -1, target.chunk // 4, 2, 2  # by chunk, step, block, and place in a pair
-    zero = target.zero(after_gelu=after_gelu)
+    zero = target.zero(after_gelu=after_gelu) - 128 * target.is_arm
     if target.has_dot:
         scales = np.maximum(np.abs(weight).max(axis=1), 1e-12) / 127
     else:
@@ -42,6 +42,30 @@ def packed(target: Target, weight: np.ndarray, bias: np.ndarray, *, after_gelu: 
     columns = np.concatenate([head, chunks.reshape(outputs, -1)], axis=1)
     panels = columns.reshape(outputs // target.columns, target.columns, -1, 4).swapaxes(1, 2)
     return panels.reshape(len(panels), -1, target.line_bytes)
+
+
+def for_pixels(target: Target, weight: np.ndarray) -> list[np.ndarray]:
+    """For patches.py: the codes as (panels, pairs, columns, 2) int16, and each output's unit."""
+    weight = np.pad(weight, [(0, 0), (0, weight.shape[1] % 2)])
+    most = min(2**15, 2**31 // (255 * weight.shape[1])) - 1
+    units = (np.maximum(np.abs(weight).max(axis=1), 1e-12) / most).astype(np.float32)
+    codes = np.rint(weight / units[:, None]).astype(np.int16)
+    return [codes.reshape(len(codes) // target.columns, target.columns, -1, 2).swapaxes(1, 2).copy(), units]
+
+
+def for_merging(guide: np.ndarray | None, most: int, max_cost: float, max_square: float) -> list[np.ndarray]:
+    """For merging.py. A token's logits are its products with the centred guide, over its standard deviation."""
+    rows = np.empty(0)
+    if guide is not None:
+        centred = guide - guide.mean(axis=1, keepdims=True)
+        rows = np.vstack([np.full(guide.shape[1], 1 / guide.shape[1]), centred * np.log2(np.e)])
+    return [rows.astype(np.float32), np.array([max_cost, max_square], np.float32), np.array([most])]
+
+
+def for_sparse(weight: np.ndarray, bias: np.ndarray) -> list[np.ndarray]:
+    """For sparse.py: the codes by input, and their units followed by the biases."""
+    units = np.maximum(np.abs(weight).max(axis=0), 1e-12) / 127
+    return [np.ascontiguousarray(np.rint(weight / units).T, np.int8), np.hstack([units, bias], dtype=np.float32)]
 
 
 def pair_safe_scales(weight: np.ndarray) -> np.ndarray:

@@ -1,16 +1,14 @@
 """A linear layer's int8 products. Its last pass applies the scales, the bias, and GELU or the residual."""
 
 import itertools
-import math
 
-from llvmlite import ir
-
-from reelmill.models.runtime.kernel.builder import I32, I64, Builder, Value
+from reelmill.models.runtime.kernel.builder import I64, Builder, Value
 from reelmill.models.runtime.kernel.layout import HEAD_LINES
 
 BYTES_A_TURN = 1024  # of weights, in one turn of the innermost loop
-GELU_SLOPE = -2 * math.sqrt(2 / math.pi) * math.log2(math.e)
-GELU_CURVE = 0.044715
+GELU_REACH = 4.5  # from here on it is ReLU
+# Fitted: the fourth root of the normal distribution's tail, in the tanh form.
+TAIL_ROOT_TERMS = (-0.0004467, 0.00250714, 0.00871988, -0.0538329, -0.16645418, 0.8407736)
 
 
 def multiply(b: Builder) -> None:
@@ -37,11 +35,14 @@ def multiply(b: Builder) -> None:
             with b.loop(turns, sums) as turn:
                 coming = b.at(b.at(head, panel_bytes), b.add(b.times(number, turns), turn), fetch_step, 2)
                 for address in (coming, b.at(coming, fetch_step)):
-                    b.intrinsic("prefetch.p0", ir.VoidType(), address, I32(0), I32(2), I32(1))
+                    b.prefetch(address)
                 _add_products(b, sums, b.at(cell, turn, t.chunk // turns), b.at(line, turn, BYTES_A_TURN))
-            for place, (row, _) in enumerate(places):
+            scale_kind = b.floats if t.has_dot else b.shorts
+            for place, (row, vector) in enumerate(places):
+                if not vector:
+                    scale = b.spread(scale_kind, cell, row * t.cell_bytes + t.chunk)
                 total = b.at(totals, place, b.vector_bytes)
-                b.put(_scaled_in(b, total, sums[place], b.at(cell, row * t.cell_bytes + t.chunk)), total)
+                b.put(_scaled_in(b, total, sums[place], scale), total)
         with b.loop(t.rows) as row:
             token = b.add(b.times(tile, t.rows), row)
             results = _results(b, b.at(totals, row, t.line_bytes), b.spread(b.floats, b.at(units, token, 4)), head)
@@ -72,27 +73,14 @@ def _add_products(b: Builder, sums: list[Value], cell: Value, line: Value) -> No
         for row in range(t.rows):
             codes = b.spread(b.bytes, cell, row * t.cell_bytes + 4 * step)
             own = slice(row * t.vectors, (row + 1) * t.vectors)
-            sums[own] = _dots(b, sums[own], codes, weights)
-
-
-def _dots(b: Builder, sums: list[Value], codes: Value, weights: list[Value]) -> list[Value]:
-    pairs = list(zip(sums, weights, strict=True))
-    if b.target.plain:
-        return [b.add(total, b.products(codes, each, total.type)) for total, each in pairs]
-    if b.target.has_dot:
-        name = f"x86.avx512.vpdpbusd.{8 * b.vector_bytes}"
-        return [b.intrinsic(name, b.ints, total, codes, each) for total, each in pairs]
-    products = [b.settled(b.intrinsic("x86.avx2.pmadd.ub.sw", b.shorts, codes, each)) for each in weights]
-    return [b.settled(b.add(total, product)) for total, product in zip(sums, products, strict=True)]
+            sums[own] = b.dots(sums[own], codes, weights)
 
 
 def _scaled_in(b: Builder, total: Value, sums: Value, scale: Value) -> Value:
     """The total so far, with one more chunk."""
     if b.target.has_dot:
-        return b.math("fmuladd", b.sitofp(sums, b.floats), b.spread(b.floats, scale), b.get(b.floats, total))
-    operands = sums, b.spread(b.shorts, scale)
-    widened = b.products(*operands, b.ints) if b.target.plain else b.intrinsic("x86.avx2.pmadd.wd", b.ints, *operands)
-    return b.add(b.get(b.ints, total), widened)
+        return b.math("fmuladd", b.sitofp(sums, b.floats), scale, b.get(b.floats, total))
+    return b.dots([b.get(b.ints, total)], sums, [scale])[0]
 
 
 def _results(b: Builder, totals: Value, unit: Value, head: Value) -> list[Value]:
@@ -107,6 +95,8 @@ def _results(b: Builder, totals: Value, unit: Value, head: Value) -> list[Value]
 
 
 def _gelu(b: Builder, x: Value) -> Value:
-    """The tanh form, which is within 0.0005 of the exact one."""
-    slope = b.math("fmuladd", b.fmul(x, x), b.floats(GELU_SLOPE * GELU_CURVE), b.floats(GELU_SLOPE))
-    return b.fdiv(x, b.fadd(b.floats(1.0), b.exp2(b.fmul(x, slope))))
+    """Within 0.00004 of the tanh form, and 0.0006 of the exact one."""
+    size = b.smaller(b.math("fabs", x), b.floats(GELU_REACH))
+    root = b.polynomial(TAIL_ROOT_TERMS, size)
+    square = b.fmul(root, root)
+    return b.math("fmuladd", b.fneg(b.fmul(size, square)), square, b.larger(x, b.floats(0.0)))

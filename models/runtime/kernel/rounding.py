@@ -4,10 +4,8 @@ import functools
 
 from llvmlite import ir
 
-from reelmill.models.runtime.kernel.builder import FLOAT, I8, I16, I32, I64, Builder, Value
+from reelmill.models.runtime.kernel.builder import FLOAT, I16, I32, I64, TINY, Builder, Value
 from reelmill.models.runtime.kernel.layout import LONGEST, MOST_MULTIPLE, ROUNDING
-
-TINY = 1e-12
 
 
 def quantise(b: Builder) -> None:
@@ -21,7 +19,7 @@ def quantise(b: Builder) -> None:
         given = b.at(x, b.below(tokens, row), vectors, b.vector_bytes)
         has_norm = b.icmp_unsigned("!=", b.ptrtoint(norm, I64), I64(0))
         with b.if_then(has_norm):
-            _normalise(b, given, norm, normal, vectors)
+            _normalise(b, given, norm, normal, chunks)
         values = b.select(has_norm, normal, given)
         tile = b.at(cells, b.udiv(row, I64(t.rows)), chunks, t.rows * t.cell_bytes)
         first_cell = b.at(tile, b.urem(row, I64(t.rows)), t.cell_bytes)
@@ -30,7 +28,7 @@ def quantise(b: Builder) -> None:
         with b.loop(chunks) as chunk:
             cell = b.at(first_cell, chunk, t.rows * t.cell_bytes)
             inputs = _chunk(b, values, chunk)
-            middle = b.pick(b.insert_element(b.floats(None), b.sitofp(zero, FLOAT), I32(0)), [0] * t.lanes)
+            middle = b.repeat(b.sitofp(zero, FLOAT))
             if t.has_dot:
                 scale = _scale_by_extremes(b, inputs, middle)
                 b.put(b.extract_element(scale, I32(0)), cell, t.chunk)
@@ -41,10 +39,19 @@ def quantise(b: Builder) -> None:
                 b.put(b.fptosi(b.pick(multiple, [0, 2]), ir.VectorType(I16, 2)), cell, t.chunk)
             gain = b.fdiv(b.floats(1.0), scale)
             offset = b.fadd(middle, b.floats(0.5))
-            for number, value in enumerate(inputs):
-                codes = b.fptoui(b.math("fmuladd", value, gain, offset), ir.VectorType(I8, t.lanes))
-                b.put(codes, cell, t.lanes * number)
+            scaled = [b.math("fmuladd", value, gain, offset) for value in inputs]
+            for first in range(0, len(scaled), 4):
+                codes = _bytes(b, scaled[first : first + 4])
+                b.put(b.xor(codes, b.bytes(-128)) if t.is_arm else codes, cell, t.lanes * first)
     b.ret_void()
+
+
+def _bytes(b: Builder, vectors: list[Value]) -> Value:
+    """They are in range. Clamping them lets LLVM use the instructions that pack two vectors into one."""
+    whole = b.joined([b.fptosi(vector, b.ints) for vector in vectors])
+    for name, bound in ("smax", 0), ("smin", 255):
+        whole = b.intrinsic(f"{name}.v{whole.type.count}i32", whole.type, whole, whole.type(bound))
+    return b.trunc(whole, b.bytes)
 
 
 def _chunk(b: Builder, values: Value, chunk: Value) -> list[Value]:
@@ -54,7 +61,7 @@ def _chunk(b: Builder, values: Value, chunk: Value) -> list[Value]:
 
 def _scale_by_extremes(b: Builder, inputs: list[Value], zero: Value) -> Value:
     highest = functools.reduce(b.larger, inputs)
-    lowest = functools.reduce(lambda a, c: b.select(b.fcmp_ordered("<", a, c), a, c), inputs)
+    lowest = functools.reduce(b.smaller, inputs)
     above = b.fmul(highest, b.fdiv(b.floats(1.0), b.fsub(b.floats(255.0), zero)))
     under = b.fmul(lowest, b.fdiv(b.floats(-1.0), zero))
     return b.larger(b.across(b.larger, b.larger(above, under)), b.floats(TINY))
@@ -64,20 +71,25 @@ def _unit(b: Builder, values: Value, lengths: Value, chunks: Value) -> Value:
     """It leaves in `lengths` the least scale that each block can have."""
     longest = [b.floats(TINY)]
     with b.loop(chunks, longest) as chunk:
-        squares = functools.reduce(b.fadd, [b.fmul(value, value) for value in _chunk(b, values, chunk)])
+        squares = _squares(b, _chunk(b, values, chunk))
         length = b.math("sqrt", b.across(b.fadd, squares, (1, 4)))  # bit 2 of a place says which block it is of
         b.put(least := b.fmul(length, b.floats(1 / (LONGEST - ROUNDING))), b.at(lengths, chunk, b.vector_bytes))
         longest[0] = b.larger(least, longest[0])
     return b.fmul(b.across(b.larger, longest[0], (2,)), b.floats(1 / (MOST_MULTIPLE - 0.5)))
 
 
-def _normalise(b: Builder, given: Value, norm: Value, normal: Value, vectors: Value) -> None:
+def _squares(b: Builder, values: list[Value]) -> Value:
+    return functools.reduce(lambda total, v: b.math("fmuladd", v, v, total), values[1:], b.fmul(values[0], values[0]))
+
+
+def _normalise(b: Builder, given: Value, norm: Value, normal: Value, chunks: Value) -> None:
+    vectors = b.times(chunks, b.target.chunk // b.target.lanes)
     sums = [b.floats(0.0), b.floats(0.0)]
-    with b.loop(vectors, sums) as vector:
-        value = b.get(b.floats, b.at(given, vector, b.vector_bytes))
-        sums[:] = b.fadd(sums[0], value), b.fadd(sums[1], b.fmul(value, value))
+    with b.loop(chunks, sums) as chunk:
+        values = _chunk(b, given, chunk)
+        sums[:] = b.fadd(sums[0], functools.reduce(b.fadd, values)), b.fadd(sums[1], _squares(b, values))
     count = b.sitofp(b.times(vectors, b.target.lanes), FLOAT)
-    counts = b.pick(b.insert_element(b.floats(None), count, I32(0)), [0] * b.target.lanes)
+    counts = b.repeat(count)
     mean, square = (b.fdiv(b.across(b.fadd, total), counts) for total in sums)
     variance = b.larger(b.fsub(square, b.fmul(mean, mean)), b.floats(0.0))
     epsilon = b.spread(b.floats, b.at(norm, vectors, 2 * b.vector_bytes))

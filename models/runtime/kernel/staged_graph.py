@@ -13,7 +13,9 @@ from reelmill.models.runtime.kernel import layout
 from reelmill.models.runtime.kernel.blocks import CACHE_LINE
 from reelmill.models.runtime.kernel.stages import ARRAYS, PROGRAM
 from reelmill.models.runtime.kernel.targets import Target
-from reelmill.models.runtime.onnx_graph import Affine, Graph, Norm, model_of
+from reelmill.models.runtime.onnx_graph import Affine, Graph, MergeLimits, Norm, model_of
+
+SILENT_BELOW = -6  # an MLP whose usual unit rests this far below zero has few that GELU lets through
 
 
 class StagedGraph(Graph):
@@ -25,7 +27,11 @@ class StagedGraph(Graph):
         self._blocks: list[tuple[str, list[np.ndarray]]] = []
         self._heads = (1, target.lanes)
 
-    def attention_block(self, x: str, sizes: str | None, norm: Norm, qkv: Affine, out: Affine, heads: int) -> str:
+    def pixel_linear(self, x: str, weight: np.ndarray, offsets: np.ndarray) -> str:
+        self._blocks.append(("embed", [*layout.for_pixels(self._target, weight), offsets.astype(np.float32)]))
+        return self("Block", x)
+
+    def attention_block(self, x: str, sizes: str, norm: Norm, qkv: Affine, out: Affine, heads: int) -> str:
         dim = len(out[0])
         self._heads = (heads, dim // heads)
         gains = np.repeat([(dim // heads) ** -0.5 * math.log2(math.e), 1, 1], dim)
@@ -34,15 +40,21 @@ class StagedGraph(Graph):
             layout.packed(self._target, *out),
         ]
         self._blocks.append(("attention", [np.hstack(norm, dtype=np.float32), *layers]))
-        return self("Block", x, *filter(None, [sizes]))
+        return self("Block", x, sizes)
+
+    def merge_block(self, x: str, sizes: str, guide: np.ndarray | None, limits: MergeLimits) -> list[str]:
+        self._blocks.append(("merge", layout.for_merging(guide, *limits)))
+        return self.multi("Block", 2, x, sizes)
 
     def mlp_block(self, x: str, norm: Norm, up: Affine, down: Affine) -> str:
         more = -len(up[0]) % self._target.chunk  # hidden units that stay at zero
-        layers = [
-            layout.packed(self._target, np.pad(up[0], [(0, more), (0, 0)]), np.pad(up[1], (0, more))),
-            layout.packed(self._target, np.pad(down[0], [(0, 0), (0, more)]), down[1], after_gelu=True),
-        ]
-        self._blocks.append(("mlp", [np.hstack(norm, dtype=np.float32), *layers]))
+        first = layout.packed(self._target, np.pad(up[0], [(0, more), (0, 0)]), np.pad(up[1], (0, more)))
+        last = np.pad(down[0], [(0, 0), (0, more)]), down[1]
+        if np.median(up[0] @ norm[1] + up[1]) < SILENT_BELOW:
+            block, layers = "sparse_mlp", layout.for_sparse(*last)
+        else:
+            block, layers = "mlp", [layout.packed(self._target, *last, after_gelu=True)]
+        self._blocks.append((block, [np.hstack(norm, dtype=np.float32), first, *layers]))
         return self("Block", x)
 
     def write_stages(self, folder: Path, graph: bytes) -> None:
@@ -60,7 +72,7 @@ class StagedGraph(Graph):
 
             def written(array: np.ndarray) -> list[Any]:
                 offset = file.seek(-file.tell() % CACHE_LINE, 1)
-                return [offset, file.write(array.tobytes()), array.shape]
+                return [offset, file.write(array.tobytes()), array.dtype.name, array.shape]
 
             cuts = {cut for place, node in enumerate(nodes) if node.op_type == "Block" for cut in (place, place + 1)}
             for first, end in itertools.pairwise(sorted({0, *cuts, len(nodes)})):
@@ -73,6 +85,7 @@ class StagedGraph(Graph):
                 stage: dict[str, Any] = {"inputs": inputs, "outputs": outputs}
                 if own[0].op_type == "Block":
                     stage["block"], arrays = next(blocks)
+                    stage["outputs"] = made
                     stage["arrays"] = list(map(written, arrays))
                 else:
                     stage["file"] = f"{len(stages):03}.onnx"

@@ -49,9 +49,10 @@ class _Stages:
             return lambda *inputs: session.run(plan["outputs"], dict(zip(plan["inputs"], inputs, strict=True)))
         block = getattr(self._kernel, plan["block"])
         arrays = [
-            self._arrays[offset : offset + size].reshape(*shape[:-1], -1) for offset, size, shape in plan["arrays"]
+            self._arrays[offset : offset + size].view(kind).reshape(shape)
+            for offset, size, kind, shape in plan["arrays"]
         ]
-        return lambda x, *more: [block(x, arrays, *more)]
+        return lambda x, *more: block(x, arrays, *more)
 
     def answer(self) -> np.ndarray:
         return self(cpu.fixed_input(self._sessions[self._plans[0]["file"]].get_inputs()[0]))
@@ -60,7 +61,7 @@ class _Stages:
         values = {self._plans[0]["inputs"][0]: x}
         for number, (plan, stage) in enumerate(zip(self._plans, self._stages, strict=True)):
             made = stage(*(values[name] for name in plan["inputs"]))
-            # What is freed at once is used again while it is still in the cache.
-            values = {name: value for name, value in values.items() if self._last_use[name] > number}
             values.update(zip(plan["outputs"], made, strict=True))
+            # What is freed at once is used again while it is still in the cache.
+            values = {name: value for name, value in values.items() if self._last_use.get(name, 0) > number}
         return made[0]

@@ -3,6 +3,8 @@
 import sys
 from dataclasses import dataclass
 
+import numpy as np
+
 ZERO = 128  # activations are unsigned bytes, and this stands for 0
 ZERO_AFTER_GELU = 32  # which gives next to nothing below 0
 
@@ -33,6 +35,11 @@ class Target:
     def cell_bytes(self) -> int:
         return self.chunk + 4
 
+    @property
+    def is_arm(self) -> bool:
+        """Its dot product takes signed bytes."""
+        return "dotprod" in self.features
+
     def zero(self, *, after_gelu: bool) -> int:
         return ZERO_AFTER_GELU if after_gelu and self.has_dot else ZERO
 
@@ -40,18 +47,27 @@ class Target:
 _AVX2 = ("avx2", "fma")
 _AVX512 = (*_AVX2, "avx512f", "avx512bw", "avx512dq", "avx512vl")
 
-# The fastest first.
 TARGETS = {
     "avx512vnni": Target((*_AVX512, "avx512vnni"), lanes=16, rows=6, vectors=4, chunk=128, has_dot=True),
     "avxvnni": Target((*_AVX2, "avxvnni"), lanes=8, rows=6, vectors=2, chunk=128, has_dot=True),
     "avx2": Target(_AVX2, lanes=8, rows=5, vectors=2, chunk=64, has_dot=False),
+    "dotprod": Target(("dotprod",), lanes=4, rows=5, vectors=4, chunk=128, has_dot=True),
 }
+
+
+def simd_extensions() -> list[str]:
+    """This CPU's, as NumPy names them, the newest last."""
+    known = np.show_config("dicts")["SIMD Extensions"]
+    return [*known.get("baseline", []), *known.get("found", [])]
 
 
 def supported() -> list[str]:
     from llvmlite import binding
 
-    features = binding.get_host_cpu_features() if sys.platform == "linux" else {}
+    if sys.platform != "linux":
+        return []
+    features = dict(binding.get_host_cpu_features())
+    features["dotprod"] = "ASIMDDP" in simd_extensions()  # LLVM reads only a few of Arm's
     return [name for name, target in TARGETS.items() if all(map(features.get, target.features))]
 
 

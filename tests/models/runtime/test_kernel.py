@@ -1,16 +1,19 @@
 import platform
+import re
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 import numpy as np
 import pytest
+from llvmlite import binding
+from scipy.cluster.hierarchy import fcluster, linkage
 from scipy.special import erf, softmax
 
 from reelmill.models.runtime.kernel import layout, stages
-from reelmill.models.runtime.kernel.blocks import Kernel
+from reelmill.models.runtime.kernel.blocks import Kernel, source
 from reelmill.models.runtime.kernel.targets import TARGETS, supported
 
-pytestmark = pytest.mark.skipif(platform.machine() != "x86_64", reason="the kernel is built for x86")
+pytestmark = pytest.mark.skipif(platform.system() != "Linux", reason="the kernel is built for Linux")
 
 
 @pytest.fixture(params=TARGETS)
@@ -83,6 +86,83 @@ def test_a_row_of_zeros_gives_the_bias_and_gelu_holds_over_its_whole_range(targe
     np.testing.assert_allclose(found[0], gelu(bias), atol=6e-4)
 
 
+@pytest.mark.parametrize(
+    ("name", "triple", "dot"),
+    [
+        ("avx2", "x86_64", "vpmaddubsw"),
+        ("avxvnni", "x86_64", "vpdpbusd"),
+        ("avx512vnni", "x86_64", "vpdpbusd"),
+        ("dotprod", "aarch64", "sdot"),
+    ],
+)
+def test_each_cpus_own_code_can_be_built_and_keeps_its_sums_in_registers(name, triple, dot):
+    binding.initialize_all_targets()
+    binding.initialize_all_asmprinters()
+    binding.initialize_native_asmparser()
+    if name == "avx2" and platform.machine() != triple:
+        pytest.skip("its inline assembly needs x86's own parser")
+    target = TARGETS[name]
+    features = ",".join(f"+{feature}" for feature in target.features)
+    machine = binding.Target.from_triple(f"{triple}-unknown-linux-gnu").create_target_machine(features=features)
+    code = machine.emit_assembly(binding.parse_assembly(str(source(target, 12, 64))))
+    products = code[code.index(dot) : code.rindex(dot)]
+    assert products.count(dot) + 1 == target.rows * target.vectors * 1024 // target.line_bytes
+    assert not re.search(r"%[yz]mm.*%r[sb]p|%r[sb]p.*%[yz]mm|\bq\d+.*\[(sp|x29)", products.rpartition(".LBB")[2])
+
+
+def test_pixels_are_embedded_to_a_part_in_ten_thousand_and_never_overflow(target):
+    random = np.random.default_rng(0)
+    pixels = np.vstack([random.integers(256, size=(6, 767)), np.full(767, 255)]).astype(np.float32)
+    weight = np.vstack([random.normal(size=(127, 767)), np.ones(767)])
+    offsets = random.normal(size=(7, 128)).astype(np.float32) * 1000
+    (found,) = Kernel(target, 2, 64).embed(pixels, [*layout.for_pixels(target, weight), offsets])
+    assert error(found, pixels @ weight.T + offsets) < 1e-4
+
+
+def merged(target, x, *, most=1000, max_cost=1e9, max_square=1e9, guide=None):
+    arrays = layout.for_merging(guide, most, max_cost, max_square)
+    return Kernel(target, 2, 64).merge(x.astype(np.float32), arrays, np.ones(len(x), np.float32))
+
+
+@pytest.mark.parametrize(("tokens", "left"), [(1, 1), (2, 1), (16, 15), (53, 9)])
+def test_merging_makes_the_clusters_that_scipy_does(target, tokens, left):
+    random = np.random.default_rng(tokens)
+    x = random.normal(size=(tokens, 5)) @ random.normal(size=(5, 128))
+    labels = fcluster(linkage(x, "ward"), left, "maxclust") if tokens > 1 else np.ones(1)
+    means = np.stack([x[labels == label].mean(axis=0) for label in set(labels)])
+    found, sizes = merged(target, x, most=max(1, tokens - left))
+    np.testing.assert_allclose(found[found[:, 0].argsort()], means[means[:, 0].argsort()], atol=1e-4)
+    assert sorted(sizes) == sorted(np.unique(labels, return_counts=True)[1])
+
+
+def test_merging_stops_at_its_cost_whatever_the_scale_and_ends_on_any_input(target):
+    x = np.repeat(np.eye(3, 128), [4, 1, 2], axis=0)
+    for scale in (1e-3, 1e3):
+        assert merged(target, x * scale, max_cost=0.1)[1].tolist() == [4, 1, 2]
+    assert merged(target, x * 10, max_cost=2)[1].tolist() == [4, 3]
+    assert merged(target, x * 10, max_cost=2, max_square=1)[1].tolist() == [4, 1, 2]
+    for value in (0, np.nan, np.inf):
+        assert merged(target, np.full((9, 128), value), guide=np.eye(2, 128))[1].sum() == 9
+
+
+def test_merging_spares_the_tokens_that_the_head_wants(target):
+    x = np.eye(128)[[0, 0, 1, 1]] * 3 + np.eye(128)[2:6] * [[1], [1], [1.2], [1.2]]
+    assert merged(target, x, most=1)[1].tolist() == [2, 1, 1]
+    assert merged(target, x, most=1, guide=np.eye(1, 128))[1].tolist() == [1, 1, 2]
+
+
+@pytest.mark.parametrize("rest", [0, -7, -100])
+def test_an_mlp_that_skips_its_silent_units_agrees_with_floats(target, rest):
+    random = np.random.default_rng(0)
+    x = random.normal(size=(9, 128)).astype(np.float32)
+    norm = np.ones(128), np.zeros(128), 1e-6
+    up = random.normal(size=(256, 128)) / 2, np.full(256, rest)
+    down = random.normal(size=(128, 256)), random.normal(size=128)
+    arrays = [np.hstack(norm, dtype=np.float32), layout.packed(target, *up), *layout.for_sparse(*down)]
+    (found,) = Kernel(target, 2, 64).sparse_mlp(x, arrays)
+    assert error(found, x + gelu(normalised(x, *norm) @ up[0].T + up[1]) @ down[0].T + down[1]) < 0.05
+
+
 @pytest.mark.parametrize("tokens", [1, 17, 70])
 def test_blocks_between_onnx_stages_compute_a_transformer_layer_on_any_thread(target, tokens):
     random = np.random.default_rng(tokens)
@@ -93,7 +173,7 @@ def test_blocks_between_onnx_stages_compute_a_transformer_layer_on_any_thread(ta
     batch = (random.normal(size=(4, tokens, 128)) + 1).astype(np.float32)
 
     def build(g):
-        x = g.attention_block(g("Neg", "input"), g("Identity", sizes), norm, qkv, out, heads=2)
+        x = g.attention_block(g("Neg", "input"), g("Identity", sizes.ravel()), norm, qkv, out, heads=2)
         return g.to_bytes("input", batch[0], g("Add", g.mlp_block(x, norm, up, down), "input"))
 
     def by_formula(given):
