@@ -47,7 +47,7 @@ HEAD_GUIDES_FROM_LAYER = 9
 # The same for the kernel, where a cost is a share of a usual token's squared length. Text makes tokens long, so the
 # third number bounds that length. Merging in more layers takes more time than it saves.
 KERNEL_MERGES = {
-    (12, 196): {2: (24, 0.04, 80), 4: (24, 0.06, 90), 6: (80, 0.1, 115), 9: (56, 0.22, 300), 10: (32, 0.3, 550)}
+    (12, 196): {2: (26, 0.04, 80), 4: (25, 0.06, 90), 6: (80, 0.105, 115), 9: (55, 0.23, 300), 10: (35, 0.32, 550)}
 }
 KERNEL_GUIDED_FROM_LAYER = 6
 

@@ -16,7 +16,7 @@ def merge(b: Builder) -> None:
     """In place, up to `most` times, which is 1 or more. The tokens that are left come first, and other sizes become 0.
 
     `guide` has `guides` rows: none, or one that gives a token's mean and then one for each head's logits, in base 2.
-    `limits` has the highest cost to pay, and the most that a usual squared length is taken to be.
+    `limits` has the highest cost to pay for each row saved, and the most that a usual squared length is taken to be.
     `sizes` is padded with zeros to the length of `costs`' rows; see `gram` for that, and for `room`.
     """
     x, sizes, guide, limits, room, costs, tokens, guides, dim, most = b.function.args
@@ -104,17 +104,21 @@ class _Merging:
 
     def merge_while_under(self, max_cost: Value, most: Value) -> None:
         b = self.b
-        left = [most]
+        rows = b.target.rows
+        left = [self.tokens]
         with b.repeated(left) as go_on:
+            # The products take whole tiles, so the last merges that empty one are worth more.
+            in_last_tile = b.add(b.urem(b.sub(left[0], I64(1)), I64(rows)), I64(1))
+            limit = b.fdiv(b.fmul(max_cost, FLOAT(float(rows))), b.sitofp(in_last_tile, FLOAT))
             bound, kept = self.lowest(self.least)
             cost, gone = self.lowest(self.row(kept))
             b.put(cost, b.at(self.least, kept, 4))
-            is_affordable = b.fcmp_ordered("<", bound, max_cost)
+            is_affordable = b.fcmp_ordered("<", bound, limit)
             is_next = b.and_(is_affordable, b.fcmp_ordered("<=", cost, bound))
             with b.if_then(is_next):
                 self.join(kept, gone, b.repeat(cost))
             left[0] = b.sub(left[0], b.zext(is_next, I64))
-            go_on(b.and_(is_affordable, b.icmp_signed(">", left[0], I64(0))))
+            go_on(b.and_(is_affordable, b.icmp_signed(">", left[0], b.sub(self.tokens, most))))
 
     def join(self, kept: Value, gone: Value, cost: Value) -> None:
         """The costs follow by the formula of Lance and Williams (1967)."""

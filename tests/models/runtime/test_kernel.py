@@ -139,10 +139,15 @@ def test_merging_stops_at_its_cost_whatever_the_scale_and_ends_on_any_input(targ
     x = np.repeat(np.eye(3, 128), [4, 1, 2], axis=0)
     for scale in (1e-3, 1e3):
         assert merged(target, x * scale, max_cost=0.1)[1].tolist() == [4, 1, 2]
-    assert merged(target, x * 10, max_cost=2)[1].tolist() == [4, 3]
+    assert merged(target, x * 10, max_cost=2)[1].tolist() == [7]
     assert merged(target, x * 10, max_cost=2, max_square=1)[1].tolist() == [4, 1, 2]
     for value in (0, np.nan, np.inf):
         assert merged(target, np.full((9, 128), value), guide=np.eye(2, 128))[1].sum() == 9
+
+
+def test_merging_pays_more_to_empty_a_tile(target):
+    for tokens, left in (2 * target.rows + 1, 2 * target.rows), (2 * target.rows, 2 * target.rows):
+        assert len(merged(target, np.eye(tokens, 128), max_cost=0.5)[0]) == left
 
 
 def test_merging_spares_the_tokens_that_the_head_wants(target):
