@@ -168,7 +168,7 @@ class Builder(ir.IRBuilder):
         is_bytes = a.type == self.bytes
         pairs = list(zip(sums, others, strict=True))
         if t.plain or (t.is_arm and not is_bytes):
-            return [self.add(total, self._plain_dot(a, other, kind)) for total, other in pairs]
+            return [self._plain_dot(total, a, other) for total, other in pairs]
         if t.has_dot:
             x86 = f"x86.avx512.{'vpdpbusd' if is_bytes else 'vpdpwssd'}.{8 * self.vector_bytes}"
             name = "aarch64.neon.sdot.v4i32.v16i8" if t.is_arm else x86
@@ -177,12 +177,14 @@ class Builder(ir.IRBuilder):
         products = [self._settled(self.intrinsic(name, kind, a, other)) for other in others]
         return [self._settled(self.add(total, product)) for total, product in zip(sums, products, strict=True)]
 
-    def _plain_dot(self, a: Value, b: Value, kind: ir.Type) -> Value:
-        group = a.type.count // kind.count
-        wide = ir.VectorType(kind.element, a.type.count)
-        is_unsigned = a.type == self.bytes and not self.target.is_arm
-        each = self.mul((self.zext if is_unsigned else self.sext)(a, wide), self.sext(b, wide))
-        return functools.reduce(self.add, [self.pick(each, range(n, wide.count, group)) for n in range(group)])
+    def _plain_dot(self, total: Value, a: Value, b: Value) -> Value:
+        count = a.type.count
+        group = count // total.type.count
+        widen = self.zext if a.type == self.bytes and not self.target.is_arm else self.sext
+        for places in (range(first, count, group) for first in range(group)):
+            factors = widen(self.pick(a, places), total.type), self.sext(self.pick(b, places), total.type)
+            total = self.add(total, self.mul(*factors))
+        return total
 
     def _settled(self, vector: Value) -> Value:
         """Computed here and no later. Left to itself, LLVM regroups the sums and runs out of registers."""
