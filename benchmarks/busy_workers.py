@@ -21,7 +21,7 @@ import numpy as np
 import psutil
 from measure import NO_TELEMETRY, REELMILL, describe_machine
 from services import free_port, prefect_server, running
-from slow_s3 import BUCKET, CREDENTIALS, logged_requests, slow_s3
+from slow_s3 import BUCKET, CREDENTIALS, logged_requests, put, slow_s3
 
 from reelmill.data_catalog import summary
 from reelmill.data_catalog.filters import only
@@ -37,18 +37,15 @@ CLIPS = 60, 305  # a video has 182 on average, or six minutes
 def upload(local: Path, name: str, direct: str) -> None:
     """Its tables, and the summary that a run there would have left."""
 
-    def put(files: list[Path]) -> None:
+    def send(files: list[Path]) -> None:
         connection = HTTPConnection(direct.removeprefix("http://"))
         for file in files:
-            connection.request("PUT", f"/{BUCKET}/{name}/{file.relative_to(local)}", file.read_bytes())
-            answer = connection.getresponse()
-            assert answer.status == 200, answer.read()
-            answer.read()
+            assert put(connection, f"/{name}/{file.relative_to(local)}", file.read_bytes())
 
     files = [*local.glob("[!_]*/**/*.parquet")]
     with ThreadPoolExecutor(8) as pool:
-        list(pool.map(put, [files[first::8] for first in range(8)]))
-    put([local / "reelmill.json"])
+        list(pool.map(send, [files[first::8] for first in range(8)]))
+    send([local / "reelmill.json"])
     here = Store(str(local))
     there = Store(f"s3://{BUCKET}/{name}")
     with open_writer(there) as writer, writer.transaction():

@@ -9,17 +9,21 @@ import re
 import sys
 import time
 from contextlib import contextmanager, suppress
+from http.client import HTTPConnection
 from pathlib import Path
 
-import httpx
+from botocore.auth import S3SigV4Auth
+from botocore.awsrequest import AWSRequest
+from botocore.credentials import Credentials
 from services import free_port, running
 
 DELAY_S = 0.02
+START_WITHIN_S = 90
 BUCKET = "archive"
 REQUEST = re.compile(rb"(GET|HEAD|PUT|POST|DELETE) (/\S*) HTTP/1.1\r\n")
 CREDENTIALS = {
-    "AWS_ACCESS_KEY_ID": "unused",
-    "AWS_SECRET_ACCESS_KEY": "unused",
+    "AWS_ACCESS_KEY_ID": "benchmark",
+    "AWS_SECRET_ACCESS_KEY": "benchmark",
     "AWS_DEFAULT_REGION": "us-east-1",
     "AWS_EC2_METADATA_DISABLED": "true",
 }
@@ -27,7 +31,7 @@ CREDENTIALS = {
 
 @contextmanager
 def slow_s3(folder: Path, log: Path):
-    """The server's own address, and the relay's. It checks no credentials, and keeps its objects in `folder`."""
+    """The server's own address, and the relay's. It takes CREDENTIALS, and keeps its objects in `folder`."""
     folder.mkdir(parents=True, exist_ok=True)
     ports = {f"{p}.port{kind}": free_port() for p in ("master", "volume", "filer", "s3") for kind in ("", ".grpc")}
     options = {**ports, "dir": folder, "ip": "127.0.0.1", "ip.bind": "127.0.0.1", "master.telemetry": "false"}
@@ -35,17 +39,28 @@ def slow_s3(folder: Path, log: Path):
     direct = f"http://127.0.0.1:{ports['s3.port']}"
     command = ["weed", "server", "-s3", *(f"-{name}={value}" for name, value in options.items())]
     with (
-        running(command, cwd=folder, env={"PATH": os.environ["PATH"]}) as weed,
+        running(command, cwd=folder, env=os.environ | CREDENTIALS),
         running([sys.executable, __file__, port := free_port(), ports["s3.port"], log]),
-        httpx.Client(base_url=direct, trust_env=False) as client,
     ):
-        while weed.poll() is None:
-            with suppress(httpx.TransportError):
-                client.put(f"/{BUCKET}")
-                if client.put(f"/{BUCKET}/ready", content=b"1").is_success:
+        for _ in range(START_WITHIN_S):
+            with suppress(ConnectionError):
+                put(HTTPConnection("127.0.0.1", ports["s3.port"]), "", b"")
+                if put(HTTPConnection("127.0.0.1", ports["s3.port"]), "/ready", b"1"):
                     break
-            time.sleep(0.5)
+            time.sleep(1)
+        else:
+            sys.exit("seaweedfs takes no writes; see its log in TMPDIR")
         yield direct, f"http://127.0.0.1:{port}"
+
+
+def put(connection: HTTPConnection, key: str, data: bytes) -> bool:
+    """For many small objects, on which an S3 client would spend several times as long."""
+    request = AWSRequest("PUT", f"http://{connection.host}:{connection.port}/{BUCKET}{key}", data=data)
+    S3SigV4Auth(Credentials("benchmark", "benchmark"), "s3", "us-east-1").add_auth(request)
+    connection.request("PUT", f"/{BUCKET}{key}", data, dict(request.headers))
+    answer = connection.getresponse()
+    answer.read()
+    return answer.status == 200
 
 
 def logged_requests(log: Path) -> list[tuple[float, str]]:
