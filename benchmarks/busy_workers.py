@@ -35,20 +35,20 @@ CLIPS = 60, 305  # a video has 182 on average, or six minutes
 
 
 def upload(local: Path, name: str, direct: str) -> None:
-    """Its tables, and the summary that a run there would have left."""
+    """The tables of which extraction reads or lists every shard, and the summary that a run would have left."""
 
     def send(files: list[Path]) -> None:
         connection = HTTPConnection(direct.removeprefix("http://"))
         for file in files:
             assert put(connection, f"/{name}/{file.relative_to(local)}", file.read_bytes())
 
-    files = [*local.glob("[!_]*/**/*.parquet")]
+    files = [file for table in ("videos", "files", "clips", "features") for file in local.glob(f"{table}/**/*.parquet")]
     with ThreadPoolExecutor(8) as pool:
         list(pool.map(send, [files[first::8] for first in range(8)]))
     send([local / "reelmill.json"])
     here = Store(str(local))
     there = Store(f"s3://{BUCKET}/{name}")
-    with open_writer(there) as writer, writer.transaction():
+    with open_writer(there, create_with=here.manifest().active) as writer, writer.transaction():
         for table in ("videos", "files", summary.COUNTED):
             rows = here.clip_counts() if table == summary.COUNTED else here.read(table)
             for part, stamps in summary.by_part(table, there.shards(table)).items():
@@ -81,6 +81,7 @@ def measure_run(work: Path, catalog: str, options: argparse.Namespace, settings:
     archive = made_up_archive(work / "sleeping", options.files)
     (busy_log := work / "busy.log").unlink(missing_ok=True)
     environment = os.environ | NO_TELEMETRY | settings | {"BUSY_LOG": str(busy_log), "OMP_NUM_THREADS": "1"}
+    environment["DASK_DISTRIBUTED__WORKER__PROFILE__ENABLED"] = "False"  # it would take a core to watch so many threads
     address = f"tcp://127.0.0.1:{free_port()}"
     dask = [sys.executable, "-m", "dask"]
     quiet = ["--no-dashboard", "--dashboard-address", "127.0.0.1:0"]

@@ -55,8 +55,9 @@ class TableStamps:
                 entries = journal.read(self._folder)
                 entry, time = journal.last_entry(entries), self._folder_time()
                 stamps = self._followed(before, entries, time)
-            if stamps is None and (stamps := listed_stamps(self._folder, self._table)) == before.stamps:
-                stamps = before.stamps
+            if stamps is None:
+                listed = listed_stamps(self._folder, self._table)
+                stamps = before.stamps if listed == before.stamps else listed
             self._seen = Seen(self._folder.url, stamps, entry, time)
             return self._seen
 

@@ -5,6 +5,7 @@ import math
 from collections import deque
 from collections.abc import Callable, Collection, Sequence
 from contextlib import ExitStack, suppress
+from dataclasses import replace
 from itertools import islice
 
 from reelmill.data_catalog.location import at_once
@@ -32,6 +33,10 @@ from reelmill.tasks.lifecycle.requirements import requirements_of
 
 BATCH_FILES = 64
 BATCH_BYTES = 2 * 1024**3
+
+# Each task costs the flow, the scheduler and Prefect's server some time, so a large cluster gets longer ones.
+THREADS_AT_FULL_PACE = 100
+MOST_RARITY = 3
 
 LazyCluster = Callable[[], Cluster]
 
@@ -127,8 +132,10 @@ def _extract_jobs(
         buffer.take(Pending(job.file, "worker_lost", "its worker was lost several times"))
 
     def next_submission() -> Submission | None:
-        batch = next_batch(waiting, max(1, cluster.slots()))
-        return Submission(worker.extract, batch, {"config": config}, FEEDING_SHARE, on_lost=lose) if batch else None
+        slots = max(1, cluster.slots())
+        batch = next_batch(waiting, slots)
+        own = replace(config, rarity=min(math.ceil(slots / THREADS_AT_FULL_PACE), MOST_RARITY))
+        return Submission(worker.extract, batch, {"config": own}, FEEDING_SHARE, on_lost=lose) if batch else None
 
     for results in early.keep_busy(cluster, next_submission, waiting, buffer.commit):
         for result in results:

@@ -52,6 +52,7 @@ class ExtractConfig:
     scratch: str  # a folder of the catalog, for this run alone
     gpu: bool = False  # the batches go to workers that offer one
     wanted: Wanted | None = None  # by the steps, for which a new video's download is then kept
+    rarity: int = 1  # results and progress are sent so many times more rarely
 
 
 @dataclass(frozen=True)
@@ -91,7 +92,7 @@ def load_model(config: ExtractConfig, name: str, host: WorkerContext) -> Picture
 def extract_batch(jobs: Sequence[Job], config: ExtractConfig, host: WorkerContext) -> BatchResult:
     waiting = deque(jobs)
     outcomes = []
-    deadline = time.monotonic() + BATCH_SECONDS
+    deadline = time.monotonic() + BATCH_SECONDS * config.rarity
 
     def has_done_enough() -> bool:
         return time.monotonic() > deadline or bool(host.shelf and host.shelf.is_full())
@@ -233,7 +234,7 @@ class _Extraction:
                     own = {name: model.submit(reply.inputs[model.view]) for name, model in models.items()}
                     stretch = [own] if reply.novelty is Novelty.NEW else [*stretch, own]
                 clips.append((replace(reply, inputs={}), stretch[-1:] if reply.inputs else stretch))
-                if (done := reply.index + 1) % REPORT_EVERY_CLIPS == 0:
+                if (done := reply.index + 1) % (REPORT_EVERY_CLIPS * self._config.rarity) == 0:
                     self._host.report(self._file.path, done / reply.expected_clips, done * CLIP_SECONDS)
         tail = _clip_table(clips) if clips else None
         self._host.report(self._file.path, 1, reply.duration_s)
