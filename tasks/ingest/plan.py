@@ -134,7 +134,7 @@ def _sorted_out(
         is_same = np.append(is_plain, False)[rows]
         for name in ("size", "mtime"):
             stored = files[name].cast(pa.int64()).to_numpy()
-            is_same &= np.append(stored, 0)[rows] == listed[name].to_numpy()
+            is_same &= np.pad(stored, (0, 1))[rows] == listed[name].to_numpy()
         is_selected = selection.is_everything or np.fromiter(map(selection.admits, listing.files), bool)
         is_settled[rows[is_same & is_selected]] = True
         unsettled |= {file.path: file for file in listing.files.where(~is_same)}

@@ -130,7 +130,7 @@ def outdated(store: Store, recipe: Recipe) -> Iterator[SubjectBatch]:
 def _is_plainly_done(store: Store, videos: pa.Table, thumbnails: pa.Table, found: Iterable[str]) -> np.ndarray:
     """(videos,) bool: it has no sentence, and its one row is for that. Most videos are so, on most nights."""
     owners = pc.index_in(thumbnails["video_id"], videos["video_id"]).fill_null(len(videos)).to_numpy()
-    durations = np.append(videos["duration_s"].to_numpy(), 0)[owners]
+    durations = np.pad(videos["duration_s"].to_numpy(), (0, 1))[owners]
     is_whole = (thumbnails["start_s"].to_numpy() == 0) & (thumbnails["end_s"].to_numpy() == durations)
     is_plain = is_whole & among(thumbnails, "sentence", [""]).to_numpy()
     every, plain = (np.bincount(some, minlength=len(videos) + 1)[:-1] for some in (owners, owners[is_plain]))
