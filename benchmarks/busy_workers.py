@@ -40,14 +40,16 @@ def upload(local: Path, name: str, direct: str) -> None:
     def send(files: list[Path]) -> None:
         connection = HTTPConnection(direct.removeprefix("http://"))
         for file in files:
-            assert put(connection, f"/{name}/{file.relative_to(local)}", file.read_bytes())
+            assert any(put(connection, f"/{name}/{file.relative_to(local)}", file.read_bytes()) for _ in range(20))
 
     files = [file for table in ("videos", "files", "clips", "features") for file in local.glob(f"{table}/**/*.parquet")]
+    there = Store(f"s3://{BUCKET}/{name}")
+    sent = there.files_under("")
+    files = [file for file in files if str(file.relative_to(local)) not in sent]
     with ThreadPoolExecutor(8) as pool:
         list(pool.map(send, [files[first::8] for first in range(8)]))
     send([local / "reelmill.json"])
     here = Store(str(local))
-    there = Store(f"s3://{BUCKET}/{name}")
     with open_writer(there, create_with=here.manifest().active) as writer, writer.transaction():
         for table in ("videos", "files", summary.COUNTED):
             rows = here.clip_counts() if table == summary.COUNTED else here.read(table)

@@ -4,16 +4,22 @@ A row is tied to a video once, by its name. From then on it knows the video's pa
 is exported again, the new content inherits the row. The old content keeps it too, in case it comes back.
 """
 
+import functools
 import math
 import os
 import time
 from collections import defaultdict
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
+from contextlib import suppress
 from typing import Any
 
-from reelmill.data_catalog.filters import live_copies
+import pyarrow.compute as pc
+
+from reelmill.data_catalog.filters import live_copies, only
 from reelmill.data_catalog.names import AmbiguousNameError, VideoNames, removed_copies
 from reelmill.data_catalog.store import Store
+
+SUFFIX = r"\.[^./]*$"
 
 Row = dict[str, Any]  # with at least `name`, `video_id`, `start_s`, `given_at` and `paths`
 
@@ -24,17 +30,27 @@ def next_given_at(stored: list[Row]) -> float:
 
 
 class Places:
-    """Where each video is now."""
+    """Where the videos of some rows are now, and what has taken their paths. The other videos cost next to nothing."""
 
-    def __init__(self, store: Store) -> None:
-        videos = store.read("videos")
-        copies = live_copies(store.read("files"), videos)
-        facts = videos.select(["video_id", "path", "size", "duration_s", "missing"]).to_pylist()
-        self.videos = {video["video_id"]: video for video in facts}
-        self.video_at = dict(zip(copies["path"].to_pylist(), copies["video_id"].to_pylist(), strict=True))
-        self._by_stem = {os.path.splitext(path)[0]: video_id for path, video_id in self.video_at.items()}
+    def __init__(self, store: Store, rows: Collection[Row]) -> None:
+        self._videos = store.read("videos").select(["video_id", "path", "size", "duration_s", "missing", "moved_from"])
+        self._copies = live_copies(store.read("files").select(["path", "video_id", "missing"]), self._videos)
+        self.videos: dict[str, Row] = {}
+        self.video_at: dict[str, str] = {}
+        self._by_stem: dict[str, str] = {}
         self._paths: dict[str, list[str]] = defaultdict(list)
-        for path, video_id in self.video_at.items():
+        self.include(row["video_id"] for row in rows)
+        paths = {path for row in rows for path in row["paths"] or ()}.union(v["path"] for v in self.videos.values())
+        if left := [path for path in paths if path not in self.video_at]:
+            stems, wanted = (pc.replace_substring_regex(each, SUFFIX, "") for each in (self._copies["path"], left))
+            self.include(self._copies["video_id"].filter(pc.is_in(stems, wanted)).to_pylist())
+
+    def include(self, video_ids: Iterable[str | None]) -> None:
+        new = set(video_ids) - self.videos.keys()
+        self.videos |= {video["video_id"]: video for video in only(self._videos, "video_id", new).to_pylist()}
+        copies = only(self._copies, "video_id", new)
+        for path, video_id in zip(copies["path"].to_pylist(), copies["video_id"].to_pylist(), strict=True):
+            self.video_at[path] = self._by_stem[os.path.splitext(path)[0]] = video_id
             self._paths[video_id].append(path)
 
     def is_live(self, video_id: str | None) -> bool:
@@ -84,7 +100,12 @@ def tied_by_name(
     """The rows that now have a video, and the others, each with its problem. Those of removed videos are dropped."""
     if not untied:
         return [], []
-    names = VideoNames(store)
+    find = functools.cache(VideoNames(store).find)
+    named = set()
+    for row in untied:
+        with suppress(AmbiguousNameError):
+            named.add(find(row["name"]))
+    places.include(named)
     removed = VideoNames(store, removed_copies(store))
     # A file that is given every night goes on naming a renamed video as it did.
     oldest_first = sorted(tied, key=lambda row: (places.is_live(row["video_id"]), row["given_at"]))
@@ -94,7 +115,7 @@ def tied_by_name(
     unmatched = []
     for row in untied:
         try:
-            now = names.find(row["name"])
+            now = find(row["name"])
             before = named_before.get(row["name"])
             video_id = before if places.is_live(before) and not places.is_live(now) else now or before
             if video_id:

@@ -91,7 +91,7 @@ def remember(writer: Writer, file: MetadataFile, summary: RunSummary) -> None:
         if not (stored.rows or file.records):
             return
         given_at = next_given_at(stored.rows)
-        rows = list(map(Places(writer.store).updated, stored.rows))
+        rows = list(map(Places(writer.store, stored.rows).updated, stored.rows))
         for record in file.records:
             row = dict.fromkeys(GIVEN_SCHEMA.names) | {"name": record.video, "line": record.line, "given_at": given_at}
             if record.video.strip():
@@ -109,7 +109,7 @@ def match(writer: Writer, unread_sizes: Collection[int], summary: RunSummary) ->
         stored = _read(store)
         if not (stored.rows or store.shards(GIVEN)):
             return
-        places = Places(store)
+        places = Places(store, stored.rows)
         tied = [places.updated(row) for row in stored.rows if row["video_id"]]
         tied = with_heirs(tied, places, unread_sizes, kin="first_video")
         new, unmatched = tied_by_name(store, [row for row in stored.rows if not row["video_id"]], tied, places)

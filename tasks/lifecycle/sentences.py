@@ -23,7 +23,7 @@ def remember(writer: Writer, captions: list[Caption]) -> None:
             return
         given_at = next_given_at(stored)
         names = {caption.video for caption in captions}
-        places = Places(writer.store)
+        places = Places(writer.store, stored)
         kept = [places.updated(row) for row in stored if row["video_id"] or row["name"] not in names]
         given = [
             {"name": c.video, "sentence": c.text, "start_s": c.start_s, "end_s": c.end_s, "given_at": given_at}
@@ -40,7 +40,7 @@ def match(writer: Writer, unread_sizes: Collection[int], summary: RunSummary) ->
         stored = store.read_shard(TABLE).to_pylist()
         if not stored:
             return
-        places = Places(store)
+        places = Places(store, stored)
         matched, unmatched = _matched(store, stored, places, unread_sizes)
         if matched != stored:
             writer.put_rows(TABLE, [rows(TABLE, matched)])
@@ -55,7 +55,7 @@ def match(writer: Writer, unread_sizes: Collection[int], summary: RunSummary) ->
 def foreseen(store: Store) -> pa.Table:
     """The table as `match` would leave it now. A video that is still to come may make a name ambiguous."""
     stored = store.read_shard(TABLE).to_pylist()
-    return rows(TABLE, stored and _matched(store, stored, Places(store), ())[0])
+    return rows(TABLE, stored and _matched(store, stored, Places(store, stored), ())[0])
 
 
 def _matched(

@@ -13,7 +13,7 @@ from reelmill.data_catalog.filters import live_copies, only, present, under
 from reelmill.data_catalog.schemas import rows
 from reelmill.data_catalog.stored_features import by_shard
 from reelmill.data_catalog.writer import Edit, Writer
-from reelmill.tasks.ingest.discover import Listing
+from reelmill.tasks.ingest.discover import Listing, listed_table
 from reelmill.tasks.ingest.sidecars import paired
 from reelmill.tasks.ingest.source_files import storable
 from reelmill.tasks.steps.finished import SIDECAR_FILES, unmark
@@ -33,8 +33,11 @@ def follow_sidecars(writer: Writer, listings: Sequence[Listing]) -> None:
     stored = present(store.read(SIDECAR_FILES))
     if not pairs and not len(stored):
         return
-    videos = present(store.read("videos"))
-    copies = live_copies(store.read("files"), videos)
+    besides = {*stored["beside"].to_pylist(), *(video for _, video in pairs)}
+    files = only(store.read("files"), "path", map(storable, besides))
+    concerned = {*files["video_id"].to_pylist(), *stored["video_id"].to_pylist()}
+    videos = present(only(store.read("videos"), "video_id", concerned))
+    copies = live_copies(files, videos)
     video_ids = dict(zip(copies["path"].to_pylist(), copies["video_id"].to_pylist(), strict=True))
     sources = {
         _Link(video_ids[video], video, file.path, file.size, file.mtime): file.source
@@ -45,7 +48,8 @@ def follow_sidecars(writer: Writer, listings: Sequence[Listing]) -> None:
     known = set(_links(stored))
     gone = known - sources.keys()
     if gone:
-        listed = {file.path for listing in listings if listing.knows_sidecars for file in listing.files}
+        every = listed_table([listing for listing in listings if listing.knows_sidecars])
+        listed = set(only(every, "path", (link.beside for link in gone))["path"].to_pylist())
         gone = {link for link in gone if link.beside in listed or video_ids.get(link.beside) != link.video_id}
         gone -= set(_links(under(stored, [storable(path) for listing in listings for path in listing.unreadable])))
     new = defaultdict(list)
