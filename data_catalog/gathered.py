@@ -1,6 +1,7 @@
 """A small table's rows from all of its shards, held in memory. Only what has changed is read again."""
 
 import threading
+from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from itertools import accumulate, batched
 
@@ -14,6 +15,7 @@ from reelmill.data_catalog.stamps import Stamps
 
 SHARDS_AT_ONCE = 128  # a file's own small table takes many times the room of its rows
 MOST_CHUNKS = 512
+SCANS = 8  # of a column, before it is worth a lookup
 
 _Place = tuple[pa.Table, int, int]  # the block that holds a shard's rows, the first of them, and how many
 
@@ -31,6 +33,7 @@ class Gathered:
         self._places: dict[str, _Place] = {}
         self._whole: pa.Table | None = None
         self._lookups: dict[str, ShardLookup] = {}
+        self._searches = Counter[str]()
         self._turn = threading.Lock()
 
     def rows(self, stamps: Stamps) -> pa.Table:
@@ -46,6 +49,9 @@ class Gathered:
     def find(self, stamps: Stamps, column: str, values: Sequence[str]) -> pa.Table:
         with self._turn:
             self._catch_up(stamps)
+            self._searches[column] += 1
+            if self._searches[column] <= SCANS:
+                return only(self._all(), column, values)
             if column not in self._lookups or self._lookups[column].is_worn:
                 self._lookups[column] = ShardLookup(self._all(), column, self._row_counts())
             return only(self._of(sorted(self._lookups[column].shards_with(values) & stamps.keys())), column, values)

@@ -66,7 +66,7 @@ class VideoNames:
         raise InputError(f"{name}: no such video in {self._store.url}; {remedy}")
 
     def _check_is_copy(self, path: str, video_id: str) -> None:
-        for video in only(self._store.read("videos"), "video_id", [video_id]).to_pylist():
+        for video in self._store.find("videos", "video_id", [video_id]).to_pylist():
             if video["size"] and video["size"] != os.path.getsize(path):
                 raise InputError(
                     f"{path}: this file is not in {self._store.url}, and its namesake {video['path']} is another "

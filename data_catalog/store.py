@@ -224,7 +224,7 @@ class Store:
         return rows if columns is None else rows.select(columns)
 
     def find(self, table: str, column: str, values: Iterable[str]) -> pa.Table:
-        """The rows of `read` that have one of these texts. After a first, slow call, a large table costs no more."""
+        """The rows of `read` that have one of these texts. After the first few calls, a large table costs no more."""
         return self._gathering(table, None).find(self._some_shards(table), column, list(values))
 
     def read_some(self, table: str, shards: Iterable[str]) -> pa.Table:

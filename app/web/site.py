@@ -13,7 +13,6 @@ import numpy as np
 from fastapi import Depends, HTTPException, Request
 
 from reelmill.data_catalog.errors import InputError
-from reelmill.data_catalog.filters import only
 from reelmill.data_catalog.keyframes import KeyframeReader
 from reelmill.data_catalog.location import is_url
 from reelmill.data_catalog.run_records import report_name
@@ -104,7 +103,7 @@ class Visit:
 
     def catalogued(self, video_id: str) -> dict[str, Any]:
         """Its row of `videos`, whose path is not for guests."""
-        if not (rows := only(self.site.store.read("videos"), "video_id", [video_id]).to_pylist()):
+        if not (rows := self.site.store.find("videos", "video_id", [video_id]).to_pylist()):
             raise HTTPException(404, NO_SUCH_VIDEO)
         return dict(rows[0])
 

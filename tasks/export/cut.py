@@ -8,7 +8,6 @@ from typing import Any
 import av
 
 from reelmill.data_catalog.errors import InputError
-from reelmill.data_catalog.filters import only
 from reelmill.data_catalog.recipe import Limits
 from reelmill.data_catalog.store import Store
 from reelmill.data_catalog.timecode import Timecode, exact_rate
@@ -47,7 +46,7 @@ FORMATS = {
 def cut(store: Store, video_id: str, span: Span, out: Path, apart: Limits | None = None) -> dict[str, Any]:
     """It holds the frames that start in the span. With `apart`, the work is done in a decoder process."""
     check_out(store, out, FORMATS)
-    videos = only(store.read("videos"), "video_id", [video_id]).to_pylist()
+    videos = store.find("videos", "video_id", [video_id]).to_pylist()
     if not videos:
         raise InputError(f"{video_id}: no such video in {store.url}; it may have been removed")
     video = videos[0]

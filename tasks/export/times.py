@@ -3,7 +3,6 @@
 import re
 
 from reelmill.data_catalog.errors import InputError
-from reelmill.data_catalog.filters import only
 from reelmill.data_catalog.store import Store
 from reelmill.data_catalog.timecode import Timecode
 
@@ -25,7 +24,7 @@ def seconds_in(store: Store, video_id: str, given: float | str) -> float:
 
 
 def _of_timecode(store: Store, video_id: str, label: str) -> float:
-    (video,) = only(store.read("videos"), "video_id", [video_id]).to_pylist()
+    (video,) = store.find("videos", "video_id", [video_id]).to_pylist()
     if not video["fps"]:
         raise InputError(f"{video['path']}: the catalog has no frame rate for it; give the time in seconds")
     timecode = Timecode.of(video["timecode"], video["fps"])

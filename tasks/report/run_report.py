@@ -12,7 +12,6 @@ from pathlib import Path
 
 import jinja2
 
-from reelmill.data_catalog.filters import only
 from reelmill.data_catalog.keyframes import keyframes_of
 from reelmill.data_catalog.location import is_url
 from reelmill.data_catalog.lock import Lock
@@ -97,7 +96,7 @@ def _trends(store: Store, results: history.Results) -> dict[str, Chart]:
 
 
 def _keyframe(store: Store, video_id: str, clip: int) -> str:
-    for shard in only(store.read("videos"), "video_id", [video_id])["shard"].to_pylist():
+    for shard in store.find("videos", "video_id", [video_id])["shard"].to_pylist():
         for _, jpegs in keyframes_of(store, shard, [video_id]):
             return "data:image/jpeg;base64," + base64.b64encode(list(islice(jpegs, clip + 1))[-1]).decode()
     return ""

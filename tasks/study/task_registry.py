@@ -12,7 +12,6 @@ import numpy as np
 
 from reelmill.data_catalog.captions import CaptionFile
 from reelmill.data_catalog.errors import InputError
-from reelmill.data_catalog.filters import only
 from reelmill.data_catalog.runs import new_run_id
 from reelmill.data_catalog.search_log import Log
 from reelmill.data_catalog.side_files import LOGS
@@ -79,7 +78,7 @@ class TaskRegistry:
         """With the seconds since it began."""
         found = self._attempts.get(task_id)
         # A purged video's task must not be written back, nor its hints told.
-        if not found or not len(only(self._store.read("videos"), "video_id", [found[0].scene.video_id])):
+        if not found or not len(self._store.find("videos", "video_id", [found[0].scene.video_id])):
             raise InputError("the server knows no such task: it was restarted, or the video was removed; start another")
         return found[0], time.monotonic() - found[1]
 

@@ -63,6 +63,7 @@ def test_a_new_process_reads_only_the_shards_that_changed_since_the_summary(add,
 def test_a_reader_keeps_up_with_another_process(add, folder, monkeypatch, most_entries):
     monkeypatch.setattr(journal, "MOST_ENTRIES", most_entries)
     monkeypatch.setattr(gathered, "MOST_CHUNKS", 3)
+    monkeypatch.setattr(gathered, "SCANS", 1)
     monkeypatch.setattr(lookup, "MOST_ADDED", 3)
     store = add(folder, *"abc")
     reader = Store(str(folder))

@@ -28,7 +28,7 @@ from support.mirror import Mirror
 from support.tables import read
 
 import reelmill
-from reelmill.data_catalog import stamps
+from reelmill.data_catalog import gathered, stamps
 from reelmill.data_catalog.location import Folder
 from reelmill.data_catalog.runs import RunFailedError
 from reelmill.tasks.decode.contract import UnusableError
@@ -513,6 +513,7 @@ def test_no_history_loses_or_misstates_anything(tmp_path, tiny, other, prefect_s
 
     monkeypatch.setattr(extract, "decode", decode)
     monkeypatch.setattr(batches, "SHARD_CLIPS", 4)
+    monkeypatch.setattr(gathered, "SCANS", 0)
     monkeypatch.setattr(stamps, "FEW_SHARDS", 0)
     monkeypatch.setattr(commit_buffer, "COMMIT_EVERY_S", 0)
     monkeypatch.setattr(missing, "LOSS_ALWAYS_ALLOWED", ALWAYS_ALLOWED)
