@@ -6,6 +6,7 @@ import typer
 
 import reelmill
 from reelmill.cli.output import CatalogOption, JsonOption, OverdueOption, fail, print_json, print_table, say
+from reelmill.cli.reading import catalog_to_read
 from reelmill.data_catalog.constants import OVERDUE_HOURS
 from reelmill.data_catalog.wording import clock, counted
 
@@ -25,7 +26,7 @@ def thumbnail(
 
     Example: reelmill thumbnail holiday.mp4 "a dog on a beach" --out dog.webp
     """
-    picked = reelmill.Catalog(catalog).thumbnail(video, sentence, out=out)
+    picked = catalog_to_read(catalog).thumbnail(video, sentence, out=out)
     if as_json:
         print_json(picked)
         return
@@ -53,7 +54,7 @@ def status(
 
     Example: reelmill status --catalog s3://bucket/catalog
     """
-    state = reelmill.Catalog(catalog).status(check=check, overdue_hours=overdue_hours)
+    state = catalog_to_read(catalog).status(check=check, overdue_hours=overdue_hours)
     if as_json:
         print_json(state)
     else:
@@ -96,7 +97,7 @@ def verify(catalog: CatalogOption = "catalog", as_json: JsonOption = False) -> N
 
     Example: reelmill verify --catalog catalog
     """
-    verdict = reelmill.Catalog(catalog).verify()
+    verdict = catalog_to_read(catalog).verify()
     if as_json:
         print_json(verdict)
     else:

@@ -4,9 +4,9 @@ from typing import Annotated
 
 import typer
 
-import reelmill
 from reelmill.cli.commands import VideoArgument
 from reelmill.cli.output import CatalogOption, JsonOption, option, print_json, say
+from reelmill.cli.reading import catalog_to_read
 from reelmill.data_catalog.wording import counted
 
 
@@ -22,7 +22,7 @@ def cut(
 
     Example: reelmill cut interview.mov --start 12 --end 20.5 --out answer.mov
     """
-    made = reelmill.Catalog(catalog).cut(video, start=start, end=end, out=out)
+    made = catalog_to_read(catalog).cut(video, start=start, end=end, out=out)
     if as_json:
         print_json(made)
         return
@@ -40,7 +40,7 @@ def export(
 
     Example: reelmill export s3://lake/reelmill/full
     """
-    done = reelmill.Catalog(catalog).export(folder, after=after)
+    done = catalog_to_read(catalog).export(folder, after=after)
     if as_json:
         print_json(done)
         return

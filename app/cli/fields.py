@@ -4,8 +4,8 @@ from typing import Annotated, Any
 
 import typer
 
-import reelmill
 from reelmill.cli.output import CatalogOption, JsonOption, option, print_json, print_table, say
+from reelmill.cli.reading import catalog_to_read
 from reelmill.data_catalog.wording import counted
 
 LONGEST_VALUE = 40
@@ -23,7 +23,7 @@ def fields(
 
     Example: reelmill fields "rights:cleared" --field programme --values 50
     """
-    found = reelmill.Catalog(catalog).fields(query, field=field, start=start, values=values)
+    found = catalog_to_read(catalog).fields(query, field=field, start=start, values=values)
     if as_json:
         print_json(found)
         return

@@ -11,6 +11,7 @@ import typer
 import reelmill
 from reelmill.cli.commands import VideoArgument
 from reelmill.cli.output import CatalogOption, JsonOption, option, print_json, print_table, say
+from reelmill.cli.reading import catalog_to_read
 from reelmill.data_catalog.errors import InputError
 from reelmill.data_catalog.wording import clock, counted
 
@@ -97,11 +98,11 @@ def search(
         return
     hits: Sequence[Mapping[str, Any]]
     if as_map:
-        hits = reelmill.Catalog(catalog).map(query or "", image=image, **options)
+        hits = catalog_to_read(catalog).map(query or "", image=image, **options)
         _show(hits, ["row", "column", "size", "score"], as_json, query or "")
     else:
         options |= {"by": by.value, "top": top, "out": out, "handles": handles}
-        hits = reelmill.Catalog(catalog).search(query or "", image=image, **options)
+        hits = catalog_to_read(catalog).search(query or "", image=image, **options)
         _show(hits, ["score"], as_json, query or "")
         if out and not as_json:
             say(f"Wrote {counted(len(hits), 'span')} to {out}")
@@ -120,7 +121,7 @@ def browse(
 
     Example: reelmill browse holiday.mp4 12
     """
-    opened = reelmill.Catalog(catalog)
+    opened = catalog_to_read(catalog)
     _show(opened.summary(video) if clip is None else opened.context(video, clip, around=around), [], as_json)
 
 
@@ -133,7 +134,7 @@ def prompts(
 
     Example: reelmill prompts bea
     """
-    found = reelmill.Catalog(catalog).prompts(start)
+    found = catalog_to_read(catalog).prompts(start)
     _show(
         found if as_json else [{**prompt, **hit} for prompt in found for hit in prompt["hits"]],
         ["word", "score"],
@@ -221,7 +222,7 @@ def _explain_labels(catalog: str, query: str) -> None:
 
     operators = (operator for step in split_steps(query) for operator in split_operators(step, strict=False)[1])
     for label in dict.fromkeys(operator.value for operator in operators if operator.name == "object"):
-        if not reelmill.Catalog(catalog).search(steps=[{"objects": [{"label": label}]}], top=1):
+        if not catalog_to_read(catalog).search(steps=[{"objects": [{"label": label}]}], top=1):
             say(f"No clip has the object {label}. It goes by its detector's label, such as person, car or cell_phone.")
 
 

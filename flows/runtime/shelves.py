@@ -20,11 +20,14 @@ BLOCK_BYTES = 8 * 1024**2
 ANSWER_WITHIN_S = 60
 LOOK_EVERY_S = 60
 
+_folders: set[str] = set()  # whose files other workers may ask for
+
 
 def shelf_of(worker: distributed.Worker, catalog: str, scratch: str) -> Shelf:
     """In the worker's own folder, which Dask clears after a crash."""
     folder = f"{worker.local_directory}/reelmill-{PurePath(scratch).name}"
     worker.handlers["reelmill_read"] = _read
+    _folders.add(folder)
     with suppress(FileExistsError):
         os.mkdir(folder)
         threading.Thread(target=_outlive_run, args=(folder, catalog, scratch), daemon=True).start()
@@ -57,6 +60,9 @@ async def _block_of(worker: distributed.Worker, kept: Kept, start: int) -> bytes
 
 
 async def _read(path: str, start: int) -> bytes:
+    if os.path.dirname(path) not in _folders:
+        raise PermissionError(f"{path}: it is no download that this worker keeps")
+
     def read() -> bytes:
         with open(path, "rb") as file:
             return os.pread(file.fileno(), BLOCK_BYTES, start)
