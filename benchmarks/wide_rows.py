@@ -60,7 +60,7 @@ class Bench:
 
         A command always starts cold. `warm` calls are made once first, and then give their median of three.
         """
-        ours = {"command": command and [*REELMILL, *command], **calls}
+        ours = {**calls, "command": command and [*REELMILL, *command]}  # last, so that it fills no cache on disk
         took = {interface: timed(call, warm) for interface, call in ours.items() if call}
         figures = [f"{interface} {each}" for interface, each in took.items()]
         self.row(name, *figures, *(self.beside(max(took.values()), *peer, warm) for peer in (beside or {}).items()))

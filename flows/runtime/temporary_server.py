@@ -32,7 +32,7 @@ def _app() -> tuple[Callable[..., Any], AbstractAsyncContextManager[Any]]:
         else:
             put_off.append(partial(add_route, router, *route, **options))
 
-    PrefectRouter.add_api_route = add_if_usual  # type: ignore[method-assign, assignment]
+    PrefectRouter.add_api_route = add_if_usual
     Settings.hash_key = lambda _: ""  # type: ignore[method-assign, assignment]  # it is slow, and tells apps apart
     from prefect.server.api.server import create_app
 

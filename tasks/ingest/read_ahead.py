@@ -31,7 +31,7 @@ class ReadAhead:
 
     def withdraw(self) -> None:
         """If nobody has taken it. This does not wait."""
-        if _offered.get(self._path) is self and _offered.pop(self._path, None):
+        if _offered.get(self._path) is self and _offered.pop(self._path, None) is self:
             self._drop()
 
     def _run(self, begin: Callable[[Cores], tuple[Request, Replies]]) -> None:
