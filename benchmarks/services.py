@@ -69,10 +69,16 @@ def prefect_server(work):
 def deployments(work):
     """A function that runs a deployment with these parameters, and returns when it has finished."""
 
+    def ask(method, route, **options):
+        """Again while its database is busy, as Prefect's own client does."""
+        while (answer := api.request(method, route, **options)).status_code == httpx.codes.SERVICE_UNAVAILABLE:
+            time.sleep(0.05)
+        return answer.raise_for_status().json()
+
     def deployed(name, **parameters):
-        deployment = api.get(f"/deployments/name/{name}").json()["id"]
-        run = api.post(f"/deployments/{deployment}/create_flow_run", json={"parameters": parameters}).json()
-        while (state := api.get(f"/flow_runs/{run['id']}").json()["state"])["type"] != "COMPLETED":
+        deployment = ask("GET", f"/deployments/name/{name}")["id"]
+        run = ask("POST", f"/deployments/{deployment}/create_flow_run", json={"parameters": parameters})
+        while (state := ask("GET", f"/flow_runs/{run['id']}")["state"])["type"] != "COMPLETED":
             assert state["type"] in ("SCHEDULED", "PENDING", "RUNNING"), state["message"]
             time.sleep(0.2)
 
