@@ -122,7 +122,7 @@ if __name__ == "__main__":
     parser.add_argument("work", type=Path, help="a scratch folder")
     parser.add_argument("catalogs", nargs="*", default=["empty", "full"], choices=["empty", "full"])
     parser.add_argument("--threads", type=int, default=256)
-    parser.add_argument("--files", type=int, default=1536)
+    parser.add_argument("--files", type=int, default=1280)
     options = parser.parse_args()
     work = options.work.absolute()
     describe_machine()

@@ -132,17 +132,21 @@ class Store:
         return stamp_of(self._folder, table, shard)
 
     def check_nothing_lost(self, encoders: Iterable[str] = ()) -> None:
-        """Files that no crash can leave absent: thumbnails are written after `videos`, and features before it."""
-        picked = self.shards("thumbnails")
-        lost = [f"videos/{s}" for s in picked.keys() - self.shards("videos") if self.row_count("thumbnails", s)]
+        """Files that no crash can leave absent: thumbnails are written after `videos`, and the rest before it."""
+        lost = [
+            f"{earlier}/{shard}"
+            for later, earlier in (("thumbnails", "videos"), ("videos", "clips"))
+            for shard in self.shards(later).keys() - self.shards(earlier)
+            if self.row_count(later, shard)
+        ]
         for encoder in encoders:
             videos = self.read("videos", ["encoders", "shard"])
             needed = videos["shard"].filter(has_encoder(videos, encoder)).unique().to_pylist()
             lost += [f"features/{encoder}/{s}" for s in set(needed) - self.shards(f"features/{encoder}").keys()]
         if lost:
             raise InputError(
-                f"{self.url}/{min(lost)}.parquet: the file has gone; restore it from a backup, or delete the "
-                "files of that name in `videos` and `thumbnails`, and the next run does those videos again"
+                f"{self.url}/{min(lost)}.parquet: the file has gone; restore it from a backup, or delete any "
+                "file of that name in `videos` and `thumbnails`, and the next run does those videos again"
             )
 
     def change_mark(self, folders: Sequence[str]) -> object:

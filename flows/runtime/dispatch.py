@@ -2,6 +2,7 @@
 
 import functools
 import math
+import random
 from collections import deque
 from collections.abc import Callable, Collection, Sequence
 from contextlib import ExitStack, suppress
@@ -134,7 +135,8 @@ def _extract_jobs(
     def next_submission() -> Submission | None:
         slots = max(1, cluster.slots())
         batch = next_batch(waiting, slots)
-        own = replace(config, rarity=min(math.ceil(slots / THREADS_AT_FULL_PACE), MOST_RARITY))
+        # Of differing lengths, or all would end together, and wait for one another to store their clips.
+        own = replace(config, rarity=random.randint(1, min(math.ceil(slots / THREADS_AT_FULL_PACE), MOST_RARITY)))
         return Submission(worker.extract, batch, {"config": own}, FEEDING_SHARE, on_lost=lose) if batch else None
 
     for results in early.keep_busy(cluster, next_submission, waiting, buffer.commit):

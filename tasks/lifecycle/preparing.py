@@ -8,7 +8,7 @@ from reelmill.models.runtime.gpus import idle_gpu_note
 from reelmill.tasks.ingest import checkpoints
 from reelmill.tasks.ingest.plan import Plan, make_plan, unread_sizes
 from reelmill.tasks.ingest.source_files import storable
-from reelmill.tasks.lifecycle import metadata, missing, sentences
+from reelmill.tasks.lifecycle import metadata, missing, purge, sentences
 from reelmill.tasks.lifecycle.survey import Survey
 from reelmill.tasks.lifecycle.verify import settle_strays
 from reelmill.tasks.search.recipe_features import features_needed, to_extract
@@ -20,6 +20,7 @@ def prepare(writer: Writer, survey: Survey, recipe: Recipe, options: RunOptions,
     listings = survey.listings
     store.check_nothing_lost(features_needed(store, recipe))
     settle_strays(writer)
+    purge.finish_removals(writer)
     checkpoints.discard_abandoned(store.side_files)
     sentences.remember(writer, survey.captions)
     metadata.remember(writer, survey.metadata, summary)

@@ -99,6 +99,17 @@ def remove(writer: Writer, name: str) -> Removal:
     return Removal(video_id, barred["path"].to_pylist(), models)
 
 
+def finish_removals(writer: Writer) -> None:
+    """A barred video is still there if `remove` was cut short, or if its shard was restored from a backup."""
+    store = writer.store
+    if len(store.read("removed")):
+        with writer.transaction():
+            left = store.find("videos", "video_id", store.read("removed")["video_id"].to_pylist())
+            _purge(writer, left, scrub=left["path"].to_pylist())
+        if len(left):
+            _rebuild_derived(writer)
+
+
 def _removable(store: Store, name: str) -> str:
     """A purge cannot be undone. So a name that a video no longer has is not its own, and a command that is given
     twice finds the video that it removed, and not a namesake."""

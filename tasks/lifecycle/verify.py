@@ -32,12 +32,15 @@ def verify(store: Store) -> Verdict:
         store.check_nothing_lost()
     except InputError as error:
         verdict.problems.append(str(error).removeprefix(f"{store.url}/"))
+    removed = _read(store, "removed", FIRST_SHARD, Verdict())
     seen: dict[str, Counter[str]] = {"video_id": Counter(), "path": Counter()}
     for shard in sorted({shard for table in tables for shard in store.shards(table)}):
         read = {table: _read(store, table, shard, verdict) for table in sorted(tables, key=lambda t: t != "videos")}
         if (videos := read.pop("videos")) is None:
             continue
         verdict.videos += len(videos)
+        for path in only(videos, "video_id", () if removed is None else removed["video_id"])["path"].to_pylist():
+            verdict.problems.append(f"videos/{shard}.parquet: {path} was removed, and is still here; a run purges it")
         seen["video_id"].update(videos["video_id"].to_pylist())
         for encoder in pc.list_flatten(videos["encoders"]).unique().to_pylist():
             read.setdefault(f"features/{encoder}", SCHEMAS["clips"].empty_table())

@@ -47,15 +47,16 @@ class Segment:
         self.shots = arrays["shots"].to_numpy()
         self.vectors = arrays["vectors"].to_numpy().reshape(len(self.shots), -1)
         self.colours = arrays["colours"].to_numpy().reshape(3, -1, len(self.shots))
-        self.estimate: Callable[[np.ndarray, np.ndarray], object]
+        self._codes = None
         if "codes" in arrays:
             from reelmill.models.ranking.codes import Codes
 
-            self.estimate = Codes(*(arrays[name].to_numpy() for name in ("scan", "codes", "mean"))).estimate
-        else:
-            self.estimate = self._exactly
+            self._codes = Codes(*(arrays[name].to_numpy() for name in ("scan", "codes", "mean")))
 
-    def _exactly(self, queries: np.ndarray, out: np.ndarray) -> None:
+    def estimate(self, queries: np.ndarray, out: np.ndarray) -> None:
+        if self._codes:
+            self._codes.estimate(queries, out)
+            return
         for start in range(0, len(self.vectors), ROWS_AT_ONCE):
             wide = widened(self.vectors, np.arange(start, min(start + ROWS_AT_ONCE, len(self.vectors))))
             for query, scores in zip(queries, out, strict=True):

@@ -186,7 +186,7 @@ def test_verify_names_what_is_damaged(filled, folder):
         assert re.search(expected, problems)
 
 
-@pytest.mark.parametrize("table", ["videos", "features/*"])
+@pytest.mark.parametrize("table", ["videos", "clips", "features/*"])
 def test_a_lost_file_is_damage_and_its_neighbours_are_kept(filled, folder, archive, table):
     next(folder.glob(f"{table}/000000.parquet")).unlink()
     assert not filled.verify()["ok"]
@@ -197,6 +197,17 @@ def test_a_lost_file_is_damage_and_its_neighbours_are_kept(filled, folder, archi
     for name in ("videos", "thumbnails"):
         (folder / name / "000000.parquet").unlink(missing_ok=True)
     assert (filled.run(archive)["processed"], filled.verify()["ok"]) == (3, True)
+
+
+def test_a_removed_video_that_comes_back_with_a_backup_is_reported_and_removed_again(filled, folder, archive, tmp_path):
+    backup = shutil.copytree(folder, tmp_path / "backup", ignore=shutil.ignore_patterns("removed", "_*"))
+    video_id = filled.remove("a.mp4")["video_id"]
+    shutil.copytree(backup, folder, dirs_exist_ok=True)
+    (problem,) = filled.verify()["problems"]
+    assert "a.mp4 was removed" in problem
+    filled.run(archive)
+    assert filled.verify()["ok"]
+    assert video_id not in {*read(folder, "keyframes").video_id, *(hit["video_id"] for hit in filled.search("a dog"))}
 
 
 def test_rows_without_a_video_are_removed_by_the_next_run(filled, folder, archive):

@@ -194,7 +194,7 @@ def test_an_export_of_changes_reads_only_the_shards_that_changed(folder, tiny, t
     opened = []
     real = Store.map
     monkeypatch.setattr(Store, "map", lambda store, name: opened.append(name) or real(store, name))
-    made.store._kept.clear()
+    made.store._gathered.clear()
     assert made.catalog.export(tmp_path / "out", after=made.first_run)["rows"]["clips"] == 3
     assert {name for name in opened if name.startswith(("videos", "clips", "keyframes"))} == {
         f"{table}/000002.parquet" for table in ("videos", "clips", "keyframes")
