@@ -23,7 +23,7 @@ from reelmill.tasks.search import index, index_files
 from reelmill.tasks.search.recipe_features import encoder_of
 from reelmill.tasks.thumbnails import picks
 
-ROUNDS = 15
+ROUNDS = 21
 
 
 def commands(folder: Path, shards: int) -> str:

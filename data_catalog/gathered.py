@@ -15,7 +15,7 @@ from reelmill.data_catalog.stamps import Stamps
 
 SHARDS_AT_ONCE = 128  # a file's own small table takes many times the room of its rows
 MOST_CHUNKS = 512
-SCANS = 8  # of a column, before it is worth a lookup
+SCANS = 4  # of a column, before it is worth a lookup
 
 _Place = tuple[pa.Table, int, int]  # the block that holds a shard's rows, the first of them, and how many
 
@@ -49,6 +49,8 @@ class Gathered:
     def find(self, stamps: Stamps, column: str, values: Sequence[str]) -> pa.Table:
         with self._turn:
             self._catch_up(stamps)
+            if not values:
+                return self._of(())
             self._searches[column] += 1
             if self._searches[column] <= SCANS:
                 return only(self._all(), column, values)

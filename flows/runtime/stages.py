@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar, copy_context
 
+import pyarrow as pa
 from prefect import State, get_run_logger, task
 from prefect.cache_policies import NONE
 
@@ -52,6 +53,7 @@ class Stages:
 
     def __call__[**P, R](self, name: str, function: Callable[P, R], /, *args: P.args, **kwargs: P.kwargs) -> R:
         stop_if_interrupted()
+        pa.default_memory_pool().release_unused()  # or a large catalog's stages add up
         with self.progress.timing(name), self._logging_progress():
             self.recorder.save()
             result, self._last = as_task(name, lambda: function(*args, **kwargs), self._last)

@@ -109,7 +109,7 @@ def outdated(store: Store, recipe: Recipe) -> Iterator[SubjectBatch]:
     chooser = chooser_of(store, recipe)
     hits = _best_hits(store, recipe)
     videos = searchable(store, *chooser.features, columns=["video_id", "duration_s", "shard"])
-    current = only(store.read("thumbnails").select([*Subject._fields, "model"]), "model", [chooser.name])
+    current = only(store.read("thumbnails", [*Subject._fields, "model"]), "model", [chooser.name])
     videos = videos.filter(~_is_plainly_done(store, videos, current, hits))
     current = only(current, "video_id", videos["video_id"])
     stored = defaultdict(set)
