@@ -79,7 +79,7 @@ def cpu_s(process) -> float:
     return sum(sum(member.cpu_times()[:2]) for member in (family, *family.children(recursive=True)))
 
 
-def measure_run(work: Path, catalog: str, options: argparse.Namespace, settings: dict[str, str], to_the_end: bool):
+def measure_run(work: Path, catalog: str, options: argparse.Namespace, settings: dict[str, str]):
     archive = made_up_archive(work / "sleeping", options.files)
     (busy_log := work / "busy.log").unlink(missing_ok=True)
     environment = os.environ | NO_TELEMETRY | settings | {"BUSY_LOG": str(busy_log), "OMP_NUM_THREADS": "1"}
@@ -98,7 +98,7 @@ def measure_run(work: Path, catalog: str, options: argparse.Namespace, settings:
         run = start(*REELMILL, "run", archive, "--catalog", catalog, "--scheduler", address)
         ends = {}  # of the stages
         store = Store(catalog)
-        while run.poll() is None and (to_the_end or "extract" not in ends):
+        while run.poll() is None and (options.to_the_end or "extract" not in ends):
             time.sleep(1)
             if busy_log.exists():
                 (record,) = last_runs(store, 1)
@@ -123,6 +123,7 @@ if __name__ == "__main__":
     parser.add_argument("catalogs", nargs="*", default=["empty", "full"], choices=["empty", "full"])
     parser.add_argument("--threads", type=int, default=256)
     parser.add_argument("--files", type=int, default=1280)
+    parser.add_argument("--to-the-end", action="store_true", help="and not only extraction; `full` has no index yet")
     options = parser.parse_args()
     work = options.work.absolute()
     describe_machine()
@@ -133,5 +134,4 @@ if __name__ == "__main__":
             name = "full" if kind == "full" else uuid.uuid4().hex[:8]
             if kind == "full" and not Store(f"s3://{BUCKET}/full").exists():
                 upload(work / "22000" / "catalog", name, direct)
-            # The full one has no index there, which would take far longer than the extraction.
-            measure_run(work, f"s3://{BUCKET}/{name}", options, settings | {"AWS_ENDPOINT_URL": slow}, kind == "empty")
+            measure_run(work, f"s3://{BUCKET}/{name}", options, settings | {"AWS_ENDPOINT_URL": slow})

@@ -39,6 +39,7 @@ FEEDING_SHARE = 1 / 1024
 TRAINING_SHARE = 1 / 2  # each training has a model of its own
 ENCRYPTED = ("tls://", "wss://", "inproc://")
 WORKERS_TRIED = 2
+SPARE_SHARE = 1 / 4  # of the threads: so many more tasks are sent ahead, and one besides
 
 log = logging.getLogger(__name__)
 
@@ -103,7 +104,7 @@ class Cluster:
 
         while True:
             is_alone &= bool(running)
-            while not is_alone and len(running) <= self.slots():
+            while not is_alone and len(running) <= self.slots() * (1 + SPARE_SHARE):
                 if not (coming := suspects.popleft() if suspects else next_submission()):
                     break
                 running[self._submit(coming)] = coming

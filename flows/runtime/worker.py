@@ -61,6 +61,7 @@ def _extract(batch: Opaque[list[Job]], config: ExtractConfig) -> BatchResult:
 
     host = WorkerContext(worker.state.nthreads, report, _cancellation(), shelf, own_cores)
     result = _outlasting_gpus(lambda: extract_batch(batch.contents, config, host))
+    distributed.secede()  # the next batch need not wait while this one's clips are stored
     return replace(result, outcomes=spill(open_store(config.catalog), config.scratch, result.outcomes))
 
 
