@@ -30,7 +30,8 @@ from reelmill.data_catalog.store import Store
 from reelmill.data_catalog.writer import open_writer
 from reelmill.tasks.ingest.batches import SHARD_CLIPS
 
-WORKERS = 8
+WORKERS = 4
+OTHER_MACHINES = 10  # the niceness of what would not share the flow's and the scheduler's cores
 CLIPS = 60, 305  # a video has 182 on average, or six minutes
 
 
@@ -84,6 +85,7 @@ def measure_run(work: Path, catalog: str, options: argparse.Namespace, settings:
     (busy_log := work / "busy.log").unlink(missing_ok=True)
     environment = os.environ | NO_TELEMETRY | settings | {"BUSY_LOG": str(busy_log), "OMP_NUM_THREADS": "1"}
     environment["DASK_DISTRIBUTED__WORKER__PROFILE__ENABLED"] = "False"  # it would take a core to watch so many threads
+    environment["DASK_DISTRIBUTED__ADMIN__TICK__INTERVAL"] = "500ms"
     address = f"tcp://127.0.0.1:{free_port()}"
     dask = [sys.executable, "-m", "dask"]
     quiet = ["--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
@@ -93,6 +95,8 @@ def measure_run(work: Path, catalog: str, options: argparse.Namespace, settings:
         start = lambda *command: stack.enter_context(running(command, env=environment, stdout=log, stderr=log))  # noqa: E731
         scheduler = start(*dask, "scheduler", "--host", address, *quiet)
         workers = [start(*worker) for _ in range(WORKERS)]
+        for process in workers:
+            os.setpriority(os.PRIO_PGRP, process.pid, OTHER_MACHINES)
         with distributed.Client(address, timeout=120) as client:
             client.wait_for_workers(WORKERS)
         run = start(*REELMILL, "run", archive, "--catalog", catalog, "--scheduler", address)
@@ -119,7 +123,7 @@ def measure_run(work: Path, catalog: str, options: argparse.Namespace, settings:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("work", type=Path, help="a scratch folder")
+    parser.add_argument("work", type=Path, help="a scratch folder, with 10 GB free for each run")
     parser.add_argument("catalogs", nargs="*", default=["empty", "full"], choices=["empty", "full"])
     parser.add_argument("--threads", type=int, default=256)
     parser.add_argument("--files", type=int, default=1280)
@@ -129,6 +133,8 @@ if __name__ == "__main__":
     describe_machine()
     os.environ |= CREDENTIALS
     with slow_s3(work / "s3", work / "requests.log") as (direct, slow), prefect_server(work) as settings:
+        for server in psutil.Process().children():
+            os.setpriority(os.PRIO_PGRP, server.pid, OTHER_MACHINES + 9 * ("prefect" in server.cmdline()))
         fsspec.config.conf["s3"] = {"endpoint_url": direct}
         for kind in options.catalogs:
             name = "full" if kind == "full" else uuid.uuid4().hex[:8]

@@ -69,8 +69,9 @@ class Cluster:
 
     def slots(self) -> int:
         """How many extractions can run at once."""
-        workers = workers_of(self.client).values()
-        return sum(w["nthreads"] for w in workers if w["resources"].get("GPU") or not self.gpu)
+        if not self.gpu:  # which costs the scheduler far less to answer
+            return sum(self.client.nthreads().values())
+        return sum(w["nthreads"] for w in workers_of(self.client).values() if w["resources"].get("GPU"))
 
     def work_off(
         self, task: Task[..., Any], batches: Iterable[object], *, gpu_share: float = 0, **parameters: Any
@@ -104,7 +105,8 @@ class Cluster:
 
         while True:
             is_alone &= bool(running)
-            while not is_alone and len(running) <= self.slots() * (1 + SPARE_SHARE):
+            most = self.slots() * (1 + SPARE_SHARE)
+            while not is_alone and len(running) <= most:
                 if not (coming := suspects.popleft() if suspects else next_submission()):
                     break
                 running[self._submit(coming)] = coming
