@@ -61,10 +61,11 @@ def upload(local: Path, name: str, direct: str) -> None:
 
 def made_up_archive(folder: Path, files: int) -> Path:
     (archive := folder / uuid.uuid4().hex).mkdir(parents=True)
+    least_size = 10**6 + int(time.time()) % 10**5 * 20  # no size is that of an earlier run's file
     for number, clips in enumerate(np.random.default_rng(0).integers(*CLIPS, files)):
         with open(archive / f"{number}.mp4", "w") as file:
             file.write(f"{clips} {uuid.uuid4()} ")
-            file.truncate(2 * 10**6 + number)
+            file.truncate(least_size + number)
     return archive
 
 
